@@ -1,0 +1,191 @@
+#include "base/json.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+void json_free(Json *json) {
+    if (!json)
+        return;
+    JSON_FOREACH (item, json)
+        json_free(item);
+    free(json->items);
+    free(json->text);
+    free(json->key);
+    free(json);
+}
+
+static Json **member_slot(const Json *object, const char *key, size_t length) {
+    for (size_t i = 0; json_is(object, JSON_OBJECT) && i < object->count; i++)
+        if (strncmp(object->items[i]->key, key, length) == 0 && object->items[i]->key[length] == '\0')
+            return &object->items[i];
+    return NULL;
+}
+
+Json *json_get(const Json *object, const char *key) {
+    Json **slot = member_slot(object, key, strlen(key));
+    return slot ? *slot : NULL;
+}
+
+Json *json_find(const Json *object, const char *dotted_keys) {
+    for (const char *dot; (dot = strchr(dotted_keys, '.')); dotted_keys = dot + 1) {
+        Json **slot = member_slot(object, dotted_keys, (size_t) (dot - dotted_keys));
+        object = slot ? *slot : NULL;
+    }
+    return json_get(object, dotted_keys);
+}
+
+const char *json_string(const Json *json) {
+    return json_is(json, JSON_STRING) ? json->text : NULL;
+}
+
+bool json_is_true(const Json *json) {
+    return json_is(json, JSON_BOOL) && json->boolean;
+}
+
+/* Exact, where strtod() would round 30000.0000000000001 to a whole number. */
+int json_to_u64(const Json *json, uint64_t *ret) {
+    if (!json_is(json, JSON_NUMBER))
+        return -EINVAL;
+
+    bool negative = json->text[0] == '-';
+    const char *digits = json->text + negative, *end = digits + strcspn(digits, "eE");
+    long exponent = *end ? strtol(end + 1, NULL, 10) : 0;
+    exponent = exponent > INT32_MAX ? INT32_MAX : exponent < INT32_MIN ? INT32_MIN : exponent;
+
+    int64_t whole_digits = (int64_t) strcspn(digits, ".eE") + exponent;
+    uint64_t value = 0;
+    bool overflow = false;
+
+    for (const char *at = digits; at < end || (whole_digits > 0 && value != 0 && !overflow);) {
+        char c = at < end ? *at++ : (char) '0';
+        if (c == '.')
+            continue;
+        if (c != '0' && (negative || whole_digits <= 0))
+            return -EINVAL;
+        if (whole_digits-- > 0)
+            overflow |= __builtin_mul_overflow(value, 10U, &value) ||
+                        __builtin_add_overflow(value, (unsigned) (c - '0'), &value);
+    }
+    if (overflow)
+        return -ERANGE;
+    *ret = value;
+    return 0;
+}
+
+uint64_t json_u64_or(const Json *json, uint64_t fallback) {
+    (void) json_to_u64(json, &fallback);
+    return fallback;
+}
+
+bool json_equal(const Json *a, const Json *b) {
+    if (!a || !b)
+        return false;
+    autofree char *x = json_to_string(a, JSON_CANONICAL), *y = json_to_string(b, JSON_CANONICAL);
+    return streq(x, y);
+}
+
+static Json *json_new(JsonType type, char *text, size_t length) {
+    Json *json = new0(Json);
+    *json = (Json){ .type = type, .text = text, .length = length };
+    return json;
+}
+
+Json *json_new_null(void) {
+    return json_new(JSON_NULL, NULL, 0);
+}
+
+Json *json_new_bool(bool value) {
+    Json *json = json_new(JSON_BOOL, NULL, 0);
+    json->boolean = value;
+    return json;
+}
+
+Json *json_new_u64(uint64_t value) {
+    char *text = xasprintf("%" PRIu64, value);
+    return json_new(JSON_NUMBER, text, strlen(text));
+}
+
+Json *json_new_i64(int64_t value) {
+    char *text = xasprintf("%" PRId64, value);
+    return json_new(JSON_NUMBER, text, strlen(text));
+}
+
+Json *json_new_bytes(const char *data, size_t length) {
+    Buf text = { 0 };
+    utf8_repair(data, length, &text);
+    size_t repaired_length = text.length;
+    return json_new(JSON_STRING, buf_steal(&text), repaired_length);
+}
+
+Json *json_new_string(const char *s) {
+    return s ? json_new_bytes(s, strlen(s)) : json_new_null();
+}
+
+Json *json_new_printf(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    autofree char *s = xvasprintf(format, args);
+    va_end(args);
+    return json_new_string(s);
+}
+
+Json *json_new_hash(const Hash *hash) {
+    return json_new_string(hash->text[0] ? hash->text : NULL);
+}
+
+Json *json_new_array(void) {
+    return json_new(JSON_ARRAY, NULL, 0);
+}
+
+Json *json_new_strv(const Strv *strings) {
+    Json *array = json_new_array();
+    STRV_FOREACH (s, strings)
+        json_append(array, json_new_string(s));
+    return array;
+}
+
+Json *json_new_object(void) {
+    return json_new(JSON_OBJECT, NULL, 0);
+}
+
+Json *json_copy(const Json *json) {
+    if (!json)
+        return json_new_null();
+
+    Json *copy = json_new(json->type, json->text ? xmemdup0(json->text, json->length) : NULL, json->length);
+    copy->boolean = json->boolean;
+    JSON_FOREACH (item, json)
+        json_append(copy, json_copy(item))->key = item->key ? xstrdup(item->key) : NULL;
+    return copy;
+}
+
+Json *json_append(Json *array, Json *value) {
+    value->parent = array;
+    return *ARRAY_PUSH(array->items, array->count) = value;
+}
+
+Json *json_set(Json *object, const char *key, Json *value) {
+    Json **slot = member_slot(object, key, strlen(key));
+
+    value->key = xstrdup(key);
+    if (!slot)
+        return json_append(object, value);
+    json_free(*slot);
+    value->parent = object;
+    return *slot = value;
+}
+
+Json *json_take(Json *object, const char *key) {
+    Json **slot = member_slot(object, key, strlen(key));
+    if (!slot)
+        return NULL;
+
+    Json *member = *slot;
+    object->count--;
+    memmove(slot, slot + 1, (size_t) (object->items + object->count - slot) * sizeof(Json *));
+    member->parent = NULL;
+    free(move_ptr(&member->key));
+    return member;
+}

@@ -1,0 +1,32 @@
+#include "base/log.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+/* JOURNAL_STREAM is inherited, so it counts only if it names our own standard error. */
+static bool stderr_is_journal(void) {
+    struct stat st;
+    if (fstat(STDERR_FILENO, &st) < 0)
+        return false;
+    autofree char *stream = xasprintf("%ju:%ju", (uintmax_t) st.st_dev, (uintmax_t) st.st_ino);
+    return streq(getenv("JOURNAL_STREAM"), stream);
+}
+
+void log_line(int priority, const char *format, ...) {
+    if (priority == LOG_DEBUG && !getenv("HUMANWORK_SANDBOX_DEBUG"))
+        return;
+
+    va_list args;
+    va_start(args, format);
+    autofree char *raw = xvasprintf(format, args);
+    va_end(args);
+
+    autofree char *line = text_printable(raw, 2 * KIB);
+    if (stderr_is_journal())
+        fprintf(stderr, "<%d>%s\n", priority, line);
+    else
+        fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+}

@@ -1,0 +1,24 @@
+/* A list of owned strings. Once anything was added it ends with NULL, as execve() wants. */
+#pragma once
+
+#include "base/macro.h"
+
+typedef struct Strv {
+    char **items;
+    size_t count;
+} Strv;
+
+#define STRV_FOREACH(name, strv) \
+    for (char **name##_at = (strv)->items, *name; name##_at && (name = *name##_at); name##_at++)
+
+void strv_done(Strv *v);
+void strv_take(Strv *v, char *s);
+void strv_add(Strv *v, const char *s);
+PRINTF(2, 3) void strv_addf(Strv *v, const char *format, ...);
+void strv_add_unique(Strv *v, const char *s);
+void strv_extend(Strv *v, const char *const *list);
+#define strv_add_all(v, ...) strv_extend(v, (const char *const[]){ __VA_ARGS__, NULL })
+
+bool strv_contains(const Strv *v, const char *s);
+void strv_sort(Strv *v);
+char *strv_join(const Strv *v, const char *separator);
