@@ -1,0 +1,1 @@
+add_module(host settings.c USES base)

@@ -1,0 +1,35 @@
+/* Where things are on this host. Each setting comes from a HUMANWORK_SANDBOX_* variable, which the units
+ * read from host.env in the configuration directory. */
+#pragma once
+
+#include "base/error.h"
+
+#define SERVICE_USER "humanwork-sandbox"
+#define REGISTRY_USER "humanwork-sandbox-registry"
+#define ADMIN_GROUP "humanwork-sandbox-admin"
+
+/* Files in the configuration directory. */
+#define HOST_ENV_FILE "host.env"
+#define BWRAP_PIN_FILE "bwrap.sha256"
+
+typedef struct Settings {
+    char *root;              /* _ROOT: slots/, runs/ and cache/ */
+    char *runtime_dir;       /* _RUNTIME_DIR: the sockets */
+    char *supervisor_socket; /* _SUPERVISOR_SOCK */
+    char *registry_socket;   /* _REGISTRY_SOCK */
+    char *config_dir;        /* _CONFIG_DIR: the operator's files */
+    char *executable_dir;    /* _EXECUTABLE_DIR: by default where the running program is */
+    char *policy_dir;        /* _POLICY_DIR: the shipped policy, by default beside the executables */
+    char *bwrap;             /* _BWRAP */
+    uint64_t slots;          /* _SLOTS: how many operations run at once */
+    uint64_t proxy_port;     /* _PROXY_ENDPOINT, as ":3128"; 0 where proxy-only is not enabled */
+} Settings;
+
+int settings_load(Settings *ret, Error *err);
+void settings_done(Settings *settings);
+
+/* The path of one of our own programs. */
+char *settings_program(const Settings *settings, const char *name);
+
+/* For programs that no unit starts: adds host.env, if there is one, to the environment. What is set stays. */
+int settings_import_host_env(Error *err);

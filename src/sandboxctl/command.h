@@ -1,0 +1,68 @@
+/* A command is a row that describes it and a function. Parsing and help both come from the row. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+#include "host/settings.h"
+
+#define EXIT_USAGE 2
+
+typedef struct Option {
+    const char *name;       /* without the dashes */
+    const char *value_name; /* NULL for a switch */
+    const char *help;
+} Option;
+
+typedef struct Command Command;
+
+typedef struct Invocation {
+    const Command *command;
+    Strv operands;
+    Strv options; /* "name=value", in the order given */
+    bool dev;     /* --dev; the settings then lead to the development backend's state */
+    const char *url;
+    Settings settings;
+} Invocation;
+
+enum {
+    COMMAND_DEV = 1 << 0,        /* takes --dev */
+    COMMAND_URL = 1 << 1,        /* takes --url */
+    COMMAND_ALWAYS_DEV = 1 << 2, /* as if --dev were given */
+    COMMAND_TAKES_ARGV = 1 << 3, /* options end at the first operand */
+};
+
+struct Command {
+    const char *name;
+    const char *operands; /* as help shows them */
+    const char *summary;
+    const Option *options; /* ending with a row that has no name; may be NULL */
+    size_t min_operands, max_operands;
+    unsigned flags;
+    int failure_status; /* the exit status for a negative return or bad usage; by default 1 and EXIT_USAGE */
+    /* Returns the exit status, or a negative errno with err set. */
+    int (*run)(const Invocation *inv, Error *err);
+};
+
+void command_register(const Command *command);
+
+/* DEFINE_COMMAND(get, .name = "get", ...) */
+#define DEFINE_COMMAND(id, ...)                                    \
+    static const Command id##_command = { __VA_ARGS__ };           \
+    __attribute__((constructor)) static void id##_register(void) { \
+        command_register(&id##_command);                           \
+    }
+
+/* All commands, in name order. */
+const Command *const *command_list(size_t *ret_count);
+/* A command's own options and then the common ones that it takes. The caller frees the array. */
+Option *command_options(const Command *command);
+
+bool option_given(const Invocation *inv, const char *name);
+/* The last value given, or fallback. */
+const char *option_value(const Invocation *inv, const char *name, const char *fallback);
+void option_values(const Invocation *inv, const char *name, Strv *values);
+/* Leaves *value alone if the option was not given. */
+int option_u64(const Invocation *inv, const char *name, uint64_t *value, Error *err);
+
+/* Prints a document: indented on a terminal, else as one line. */
+void print_json(const Json *json);
