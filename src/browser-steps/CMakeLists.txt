@@ -1,0 +1,1 @@
+add_module(browser-steps keys.c steps.c USES base)
