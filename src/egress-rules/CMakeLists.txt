@@ -1,0 +1,1 @@
+add_module(egress-rules address.c destination.c rules.c USES base)
