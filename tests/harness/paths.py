@@ -1,0 +1,12 @@
+"""Where the code under test is."""
+
+import os
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("HUMANWORK_TEST_BUILD", CHECKOUT / "build")).resolve()
+
+
+def helper(name: str) -> Path:
+    """A program or library that was built for the tests alone."""
+    return BUILD / "tests" / name

@@ -1,0 +1,45 @@
+"""The fixtures, and which tests run where."""
+
+import os
+from collections.abc import Iterator
+
+import pytest
+
+from harness.development import DevelopmentSandbox
+from harness.installed import InstalledSandbox
+from harness.paths import CHECKOUT
+from harness.sandbox import Sandbox
+
+INSTALLED = os.environ.get("HUMANWORK_TEST_BACKEND") == "installed"  # hostsmoke/vm sets it.
+
+
+def _backend() -> Iterator[Sandbox]:
+    backend = InstalledSandbox() if INSTALLED else DevelopmentSandbox()
+    with backend.undo:
+        yield backend
+
+
+@pytest.fixture
+def sandbox() -> Iterator[Sandbox]:
+    yield from _backend()
+
+
+@pytest.fixture(scope="module")
+def shared_sandbox() -> Iterator[Sandbox]:
+    """One for a whole file, for its module-scoped fixtures."""
+    yield from _backend()
+
+
+@pytest.hookimpl(tryfirst=True)  # type: ignore[misc]
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    elsewhere = []
+    for item in items:
+        if "vm" in getattr(item, "fixturenames", ()):
+            item.add_marker("drives_vm")
+        needs_units = item.path.is_relative_to(CHECKOUT / "hostsmoke")
+        if INSTALLED and not needs_units and not item.get_closest_marker("both_backends"):
+            elsewhere.append(item)
+        elif needs_units and not INSTALLED:
+            item.add_marker(pytest.mark.skip(reason="needs the installed units; use hostsmoke/vm run"))
+    config.hook.pytest_deselected(items=elsewhere)
+    items[:] = [item for item in items if item not in elsewhere]

@@ -1,0 +1,21 @@
+"""Waiting on conditions. The limit only ends a test that has already failed, so it is generous."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+PATIENCE_S = 120.0
+
+T = TypeVar("T")
+
+
+def wait_until(condition: Callable[[], T | None], what: str = "", timeout: float = PATIENCE_S) -> T:
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    pause = 0.005
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout:g} s for {what or condition}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.25)
+    return value
