@@ -60,8 +60,8 @@ class Sandbox(abc.ABC):
 
     def spawn(self, *args: Argument, **options: Any) -> subprocess.Popen[str]:
         """Starts sandboxctl in the background, with its output on pipes."""
-        pipes: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return self.popen(self.command(*args), **(pipes | {"text": True} | options))
+        defaults: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return self.popen(self.command(*args), **(defaults | options))
 
     def ctl(
         self,
