@@ -1,0 +1,31 @@
+/* The /30 that a proxy-only operation leases, and the link that carries it. The supervisor makes the link;
+ * the registry frees the lease once no link has this name. Addresses are in host byte order. */
+#pragma once
+
+#include <inttypes.h>
+#include <net/if.h>
+#include <stdio.h>
+
+#define SUBNET_PREFIX_BITS 30
+
+/* No network manager claims this prefix by default, as systemd-networkd does "ve-". */
+#define LINK_NAME_PREFIX "hwsb"
+
+typedef struct LinkName {
+    char text[IFNAMSIZ];
+} LinkName;
+
+/* 169.254.128.4/30 gives "hwsba9fe8004". */
+static inline LinkName subnet_link_name(uint32_t subnet) {
+    LinkName name;
+    snprintf(name.text, sizeof name.text, LINK_NAME_PREFIX "%08" PRIx32, subnet);
+    return name;
+}
+
+static inline uint32_t subnet_host_address(uint32_t subnet) {
+    return subnet + 1;
+}
+
+static inline uint32_t subnet_sandbox_address(uint32_t subnet) {
+    return subnet + 2;
+}
