@@ -1,0 +1,1 @@
+add_module(client client.c USES protocol)

@@ -1,0 +1,79 @@
+/* The host's policy: the operation manifest and the runtimes, as read at one moment. */
+#pragma once
+
+#include "base/json.h"
+#include "host/settings.h"
+#include "protocol/dispatch.h"
+
+typedef struct Limits {
+    uint64_t pids_max;
+    uint64_t memory_max_bytes;
+    uint64_t cpu_percent; /* of one core */
+    uint64_t io_bytes_per_second, io_operations_per_second;
+} Limits;
+
+#define CPU_PERIOD_USEC 100000
+
+typedef struct WorkspaceCaps {
+    uint64_t total_bytes, output_bytes, logs_bytes;
+} WorkspaceCaps;
+
+typedef struct StoreRules {
+    uint64_t run_max_bytes, run_max_files;
+    uint64_t run_lifetime_seconds; /* from its last use */
+} StoreRules;
+
+typedef struct Range {
+    uint64_t fallback, max;
+} Range;
+
+typedef struct OperationRules {
+    bool listed;
+    const Json *networks; /* the names of the permitted modes */
+    const Json *runtimes; /* the names of the permitted runtimes; NULL for all */
+    const Json *seccomp;  /* file names in policy/seccomp */
+    Limits limits;        /* 0 where the default applies */
+} OperationRules;
+
+typedef struct Manifest {
+    uint64_t version;
+    Limits limits;
+    WorkspaceCaps workspace;
+    StoreRules store;
+    Range timeout_ms, stdio_max_bytes;
+    const Json *egress;
+    OperationRules operations[OP_COUNT];
+} Manifest;
+
+typedef struct Runtime Runtime;
+typedef struct PolicyFile PolicyFile;
+
+typedef struct Policy {
+    Manifest manifest;
+    Runtime *runtimes;
+    size_t runtime_count;
+    Hash hash; /* operationManifestHash: of the manifest's and every runtime's name and bytes */
+    PolicyFile *files;
+    size_t file_count;
+} Policy;
+
+/* A mistake is reported as "FILE:LINE: cause", with the file's name below its policy directory. */
+int policy_load(const Settings *settings, Policy **ret, Error *err);
+void policy_free(Policy *policy);
+DEFINE_AUTOPTR(Policy, policy, policy_free)
+
+/* What the policy grants to a request of some shape. */
+typedef struct Grant {
+    Limits limits;
+    const Runtime **runtimes; /* in name order */
+    size_t runtime_count;
+} Grant;
+
+/* Needs only the policy; whether the runtimes are installed is a later question. */
+int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict);
+void grant_done(Grant *grant);
+
+/* What a caller gets, who asked for `asked` or NOT_GIVEN. */
+static inline uint64_t range_clamp(Range range, uint64_t asked) {
+    return min_u64(asked == NOT_GIVEN ? range.fallback : asked, range.max);
+}

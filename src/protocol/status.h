@@ -1,0 +1,76 @@
+/* How an operation ends. The reason decides the status. */
+#pragma once
+
+#include "base/error.h"
+
+typedef enum Status {
+    STATUS_OK,
+    STATUS_DENIED,
+    STATUS_TIMEOUT,
+    STATUS_CANCELLED,
+    STATUS_ERROR,
+    STATUS_COUNT,
+} Status;
+
+typedef enum Reason {
+    REASON_NONE,
+
+    REASON_INVALID_REQUEST,
+    REASON_REQUEST_TOO_LARGE,
+    REASON_UNKNOWN_OPERATION,
+    REASON_EXECUTABLE_NOT_ALLOWED,
+    REASON_RUNTIME_UNAVAILABLE,
+    REASON_NETWORK_NOT_PERMITTED,
+    REASON_PATH_NOT_ALLOWED,
+    REASON_ARTIFACT_NOT_FOUND,
+    REASON_DUPLICATE_OPERATION,
+    REASON_CAPACITY_EXHAUSTED,
+    REASON_PROXY_ONLY_UNAVAILABLE,
+
+    REASON_TIMEOUT,
+
+    REASON_CANCELLED,
+    REASON_CANCELLED_BEFORE_START,
+    REASON_CLIENT_DISCONNECTED,
+    REASON_SHUTTING_DOWN,
+
+    REASON_OUTPUT_CAP_EXCEEDED,
+    REASON_MEMORY_LIMIT_EXCEEDED,
+    REASON_WORKSPACE_QUOTA_EXCEEDED,
+    REASON_ARTIFACT_QUOTA_EXCEEDED,
+    REASON_ARTIFACT_CONFLICT,
+    REASON_BROWSER_STEP_FAILED,
+    REASON_HOST_NOT_READY,
+    REASON_REGISTRY_UNAVAILABLE,
+    REASON_SANDBOX_SETUP_FAILED,
+    REASON_CLEANUP_FAILED,
+    REASON_SUPERVISOR_LOST,
+
+    REASON_COUNT,
+} Reason;
+
+const char *status_name(Status status);
+/* STATUS_COUNT for a name that is none of ours, or NULL. */
+Status status_from_name(const char *name);
+
+/* NULL for REASON_NONE. */
+const char *reason_name(Reason reason);
+/* REASON_COUNT for a name that is none of ours; REASON_NONE for NULL. */
+Reason reason_from_name(const char *name);
+Status reason_status(Reason reason);
+
+/* Why an operation does not end as ok, for a program and for a person. */
+typedef struct Verdict {
+    Reason reason;
+    Error err;
+} Verdict;
+
+/* Gives a failure that is already described in verdict->err its reason, and passes the code on. */
+static inline int verdict_blame(Verdict *verdict, Reason reason, int code) {
+    if (code < 0)
+        verdict->reason = reason;
+    return code;
+}
+
+#define reject(verdict, reason, ...) \
+    verdict_blame(verdict, reason, refuse(&(verdict)->err, -EINVAL, __VA_ARGS__))
