@@ -1,0 +1,1 @@
+add_module(filter filter.c rules.c USES base PkgConfig::seccomp)
