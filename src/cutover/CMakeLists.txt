@@ -1,0 +1,1 @@
+add_module(cutover attestation.c gate.c USES evidence host)

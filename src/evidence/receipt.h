@@ -1,0 +1,14 @@
+/* A receipt is a record with the registry's signature: {receiptVersion, keyId, signature, record}. */
+#pragma once
+
+#include "evidence/key.h"
+
+#define RECEIPT_VERSION 1
+#define RECEIPT_PURPOSE "humanwork-sandbox receipt v1"
+
+Json *receipt_sign(const SigningKey *key, const Json *record);
+
+/* Gives the record, which points into the receipt, if a trusted key signed it. Fails with -EINVAL if the
+ * receipt is malformed, -ENOKEY if its key is not in the ring, and -EBADMSG if the signature does not hold.
+ */
+int receipt_check(const Keyring *trusted, const Json *receipt, const Json **ret_record, Error *err);
