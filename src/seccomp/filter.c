@@ -149,30 +149,37 @@ static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
     }
 }
 
+static int filter_build(Filter *filter, const Rules *rules, Error *err) {
+    int r = emit_program(&filter->program, rules, err);
+    if (r < 0)
+        return r;
+
+    RefusalTable table = { 0 };
+    for (size_t i = 0; i < rules->count; i++)
+        table.known[rules->items[i].number] = 1;
+    buf_append(&filter->refusals, &table, sizeof table);
+    emit_stacked(&filter->refusals, rules, &filter->program);
+
+    size_t instructions = (filter->refusals.length - sizeof table) / sizeof(Instruction);
+    if (instructions > BPF_MAXINSNS)
+        return refuse(err, -E2BIG, "the seccomp policy needs %zu instructions, and the kernel takes %d",
+                      instructions, BPF_MAXINSNS);
+    return 0;
+}
+
 int filter_compile(const FilterSource *sources, size_t count, const char *arch, Filter *ret, Error *err) {
     autodone(rules) Rules rules = { 0 };
     int r = rules_read(sources, count, arch, &rules, err);
     if (r < 0)
         return r;
 
-    autodone(filter) Filter filter = { 0 };
-    r = emit_program(&filter.program, &rules, err);
+    Filter filter = { 0 };
+    r = filter_build(&filter, &rules, err);
     if (r < 0)
-        return r;
-
-    RefusalTable table = { 0 };
-    for (size_t i = 0; i < rules.count; i++)
-        table.known[rules.items[i].number] = 1;
-    buf_append(&filter.refusals, &table, sizeof table);
-    emit_stacked(&filter.refusals, &rules, &filter.program);
-
-    size_t instructions = (filter.refusals.length - sizeof table) / sizeof(Instruction);
-    if (instructions > BPF_MAXINSNS)
-        return refuse(err, -E2BIG, "the seccomp policy needs %zu instructions, and the kernel takes %d",
-                      instructions, BPF_MAXINSNS);
-    *ret = filter;
-    filter = (Filter){ 0 };
-    return 0;
+        filter_done(&filter);
+    else
+        *ret = filter;
+    return r;
 }
 
 void filter_done(Filter *f) {

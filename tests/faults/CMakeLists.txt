@@ -1,0 +1,2 @@
+add_library(fault-shim MODULE shim.c)
+set_target_properties(fault-shim PROPERTIES PREFIX "")
