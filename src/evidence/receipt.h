@@ -5,6 +5,8 @@
 
 #define RECEIPT_VERSION 1
 #define RECEIPT_PURPOSE "humanwork-sandbox receipt v1"
+/* The registry publishes its public key under this name in the runtime directory. */
+#define RECEIPT_PUBLIC_KEY_FILE "receipt.pub"
 
 Json *receipt_sign(const SigningKey *key, const Json *record);
 
