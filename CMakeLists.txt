@@ -13,6 +13,10 @@ set(CMAKE_C_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+if(CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)
+    set(CMAKE_INSTALL_PREFIX /usr CACHE PATH "" FORCE)
+endif()
+
 include(src/Flags.cmake)
 
 # The build tree has the installed shape, bin/ beside policy/, which is how the programs find both.
@@ -21,6 +25,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/policy ${PROJECT_BINARY_DIR}/policy SYMBOLIC)
 
 add_subdirectory(src)
+include(packaging/Install.cmake)
 
 if(BUILD_TESTING)
     add_subdirectory(tests)

@@ -1,0 +1,43 @@
+# What `cmake --install` puts where. With the prefix /usr (the default) or /usr/local it is a host's
+# installation: programs and policy in /opt/humanwork/sandbox-supervisor, and the units. Any other prefix gets
+# a self-contained one with no units, which serves as a client and for the development backend.
+
+set(units ${PROJECT_SOURCE_DIR}/units)
+
+install(CODE [[
+    set(prefix ${CMAKE_INSTALL_PREFIX})
+    if(prefix MATCHES "^/usr(/local)?$")
+        set(for_host TRUE)
+        set(private /opt/humanwork/sandbox-supervisor)
+        set(link_target ${private}/bin/sandboxctl)
+    else()
+        set(private ${prefix}/lib/humanwork-sandbox)
+        set(link_target ../lib/humanwork-sandbox/bin/sandboxctl)
+    endif()
+    file(MAKE_DIRECTORY $ENV{DESTDIR}${prefix}/bin)
+    file(CREATE_LINK ${link_target} $ENV{DESTDIR}${prefix}/bin/sandboxctl SYMBOLIC)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES ${prefix}/bin/sandboxctl)
+]])
+
+# install_on_host(DESTINATION PATTERN...): files from units/. A relative destination is below the prefix.
+function(install_on_host destination)
+    list(TRANSFORM ARGN PREPEND ${units}/)
+    file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+    install(CODE "if(for_host)")
+    install(FILES ${files} DESTINATION ${destination})
+    install(CODE "endif()")
+endfunction()
+
+install_on_host(lib/systemd/system *.service *.socket *.timer *.slice)
+install_on_host(lib/systemd/catalog *.catalog)
+install_on_host(lib/systemd/network *.network)
+install_on_host(lib/sysusers.d sysusers.d/*.conf)
+install_on_host(lib/tmpfiles.d tmpfiles.d/*.conf)
+install_on_host(/usr/share/dbus-1/system.d org.humanwork.*.conf) # The broker looks nowhere in /usr/local.
+
+install(CODE [[set(CMAKE_INSTALL_PREFIX ${private})]])
+get_property(programs GLOBAL PROPERTY INSTALLED_PROGRAMS)
+install(TARGETS ${programs} DESTINATION bin)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/policy/ DESTINATION policy OPTIONAL)
+install_on_host(drop-ins proxy-only.conf)
+install(CODE [[set(CMAKE_INSTALL_PREFIX ${prefix})]])
