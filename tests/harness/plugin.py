@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
+from guest.machine import Flavour, Machine, exclusive
 from harness.development import DevelopmentSandbox
 from harness.installed import InstalledSandbox
 from harness.paths import CHECKOUT
@@ -28,6 +29,13 @@ def sandbox() -> Iterator[Sandbox]:
 def shared_sandbox() -> Iterator[Sandbox]:
     """One for a whole file, for its module-scoped fixtures."""
     yield from _backend()
+
+
+@pytest.fixture
+def vm() -> Iterator[Machine]:
+    """The test VM from outside, with the build installed. The guest's own tests take sandbox."""
+    with exclusive(), Machine(Flavour()).session() as machine:
+        yield machine
 
 
 @pytest.hookimpl(tryfirst=True)  # type: ignore[misc]
