@@ -1,0 +1,36 @@
+#include "sandboxctl/progress.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define FIRST_DRAW_USEC (500 * USEC_PER_MSEC)
+#define REDRAW_USEC (200 * USEC_PER_MSEC)
+#define ERASE_LINE "\r\033[K"
+
+Progress progress_start(const char *verb) {
+    uint64_t now = now_usec();
+    return (Progress){ verb, now, isatty(STDERR_FILENO) ? now + FIRST_DRAW_USEC : UINT64_MAX };
+}
+
+void progress_update(Progress *p, uint64_t done, uint64_t total) {
+    uint64_t now = now_usec();
+    if (!p->verb || now < p->next_usec)
+        return;
+
+    char share[64] = "";
+    if (total > 0)
+        snprintf(share, sizeof share, " of %s (%u%%)", format_bytes(total).text,
+                 (unsigned) (done * 100 / total));
+    fprintf(stderr, ERASE_LINE "%s %s%s, %s/s", p->verb, format_bytes(done).text, share,
+            format_bytes(done * USEC_PER_SEC / (now - p->started_usec)).text);
+    p->drawn = true;
+    p->next_usec = now + REDRAW_USEC;
+}
+
+void progress_done(Progress *p) {
+    if (p->drawn)
+        fputs(ERASE_LINE, stderr);
+    p->drawn = false;
+}

@@ -1,0 +1,242 @@
+/* --url: each call becomes a request to one of the worker's routes. */
+#include "sandboxctl/remote.h"
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "protocol/control.h"
+#include "protocol/names.h"
+#include "protocol/result.h"
+#include "sandboxctl/fetch.h"
+#include "worker/api.h"
+
+typedef struct Remote {
+    const Call *call;
+    Json *request; /* NULL if it is not JSON, which the worker will say better than we could */
+    Identity identity;
+    Buf target;
+    Fetch fetch;
+    Json *last_line; /* of a stream */
+} Remote;
+
+static void remote_done(Remote *remote) {
+    json_free(remote->request);
+    json_free(remote->last_line);
+    buf_done(&remote->target);
+    fetch_done(&remote->fetch);
+}
+
+static int check_id(const char *what, const char *id, Error *err) {
+    return id_is_valid(id) ? 0 : refuse(err, -EINVAL, "%s must match " ID_PATTERN, what);
+}
+
+static int parse_answer(const Fetch *f, Json **ret, Error *err) {
+    if (json_parse(buf_string(&f->body), f->body.length, JSON_LIMITS_TRUSTED, ret, NULL) < 0)
+        return refuse(err, -EBADMSG, "%s answered HTTP %ld without JSON; is a worker serving there?",
+                      f->base_url, f->status);
+    return 0;
+}
+
+static int refuse_answer(const Fetch *f, const Json *answer, Error *err) {
+    const char *reason = json_string(json_get(answer, "reason"));
+    const char *message = json_string(json_get(answer, "message"));
+    return refuse(err, f->status == 404 ? -ENOENT : -EREMOTEIO, "%s answered HTTP %ld, %s: %s", f->base_url,
+                  f->status, reason ? reason : "no reason", message ? message : "no message");
+}
+
+static int ask_about(const char *url, const char *run_id, const char *method, const char *id,
+                     const char *suffix, Json **ret, Error *err) {
+    if (check_id("an operation's id", id, err) < 0)
+        return -EINVAL;
+
+    autofree char *target = xasprintf(OPS_ROUTE "/%s%s", id, suffix);
+    autodone(fetch) Fetch f = { url, method, target, run_id, .json = streq(method, "POST") ? "" : NULL };
+    autoptr(json) Json *answer = NULL;
+    int r = fetch_perform(&f, err);
+    if (r >= 0)
+        r = parse_answer(&f, &answer, err);
+    if (r < 0)
+        return r;
+    if (f.status != 200 || !json_string(json_get(answer, "state")))
+        return refuse_answer(&f, answer, err);
+    *ret = move_ptr(&answer);
+    return 0;
+}
+
+int remote_inspect(const Invocation *inv, const char *id, Json **ret, Error *err) {
+    return ask_about(inv->url, option_value(inv, "run", NULL), "GET", id, "", ret, err);
+}
+
+int remote_cancel(const Invocation *inv, const char *id, char **ret_state, Error *err) {
+    autoptr(json) Json *answer = NULL;
+    int r = ask_about(inv->url, option_value(inv, "run", NULL), "POST", id, "/cancel", &answer, err);
+    if (r >= 0)
+        *ret_state = xstrdup(json_get(answer, "state")->text);
+    return r;
+}
+
+/* Hanging up cancels too, but only an explicit cancel leaves us there to hear how the operation ended. A
+ * transfer that is under way can only be cut. */
+static bool on_interrupt(Fetch *f) {
+    const Remote *remote = f->context;
+    autoptr(json) Json *answer = NULL;
+    Error err;
+
+    if (f->download_fd || (f->upload_fd && !f->upload_ended) || !remote->identity.id)
+        return false;
+    if (ask_about(f->base_url, f->run_id, "POST", remote->identity.id, "/cancel", &answer, &err) >= 0)
+        return true;
+    log_warning("%s", err.message);
+    return false;
+}
+
+static int on_stream_data(Fetch *f, size_t added, Error *err) {
+    Remote *remote = f->context;
+    Buf *in = &f->body;
+    size_t start = 0, scanned = in->length - added;
+
+    for (char *end; (end = memchr(in->data + scanned, '\n', in->length - scanned)); start = scanned) {
+        scanned = (size_t) (end - in->data) + 1;
+        json_free(move_ptr(&remote->last_line));
+        if (json_parse(in->data + start, scanned - start, JSON_LIMITS_TRUSTED, &remote->last_line, err) < 0)
+            return fail_within(err, -EBADMSG, "the worker's answer");
+
+        const char *event = json_string(json_get(remote->last_line, "event"));
+        if (streq(event, "error"))
+            return refuse_answer(f, remote->last_line, err);
+        int r = event ? remote->call->on_event(remote->last_line, remote->call->context) : 0;
+        if (r < 0)
+            return fail(err, r, "pass on the operation's output");
+    }
+    buf_drop_front(in, start);
+    return 0;
+}
+
+/* Adds the members of an object that have one of these names to the query. */
+static int add_parameters(Buf *target, const Json *object, const char *const *names, Error *err) {
+    for (; *names; names++) {
+        const Json *value = json_get(object, *names);
+        if (!value || !value->text)
+            continue;
+        buf_printf(target, "%c%s=", strchr(target->data, '?') ? '&' : '?', *names);
+        if (url_append_escaped(target, value->text, err) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+static int route_to_run(Remote *remote, const char *method, const char *suffix, Error *err) {
+    const Identity *identity = &remote->identity;
+
+    if (check_id("orgId", identity->org_id, err) < 0 || check_id("runId", identity->run_id, err) < 0)
+        return -EINVAL;
+    remote->fetch.method = method;
+    return buf_printf(&remote->target, RUNS_ROUTE "/%s/%s%s", identity->org_id, identity->run_id, suffix);
+}
+
+static int route_control(Remote *remote, Error *err) {
+    Control control;
+    Verdict verdict;
+
+    if (control_read(remote->request, &control, &verdict) < 0)
+        return refuse(err, -EINVAL, "%s", verdict.err.message);
+
+    remote->fetch.method = "GET";
+    switch (control.kind) {
+    case CONTROL_HEALTH:
+        return buf_append_string(&remote->target, "/health");
+    case CONTROL_RUNTIMES:
+        return buf_append_string(&remote->target, RUNTIMES_ROUTE);
+    case CONTROL_DELETE_RUN:
+        return route_to_run(remote, "DELETE", "", err);
+    case CONTROL_LIST_ARTIFACTS:
+        if (route_to_run(remote, "GET", "/artifacts", err) < 0)
+            return -EINVAL;
+        return add_parameters(&remote->target, remote->request,
+                              (const char *const[]){ "prefix", "after", "limit", NULL }, err);
+    default:
+        return refuse(err, -EINVAL, "a worker has no route for this control");
+    }
+}
+
+static int route_transfer(Remote *remote, Error *err) {
+    const Call *call = remote->call;
+
+    remote->fetch.upload_fd = call->upload_fd;
+    remote->fetch.upload_bytes = call->upload_bytes;
+    remote->fetch.download_fd = call->download_fd;
+    if (route_to_run(remote, call->upload_fd ? "PUT" : "GET", "/artifacts/", err) < 0 ||
+        url_append_escaped(&remote->target, call->artifact_path, err) < 0 ||
+        add_parameters(&remote->target, remote->request,
+                       (const char *const[]){ "id", "correlationId", "timeoutMs", NULL }, err) < 0)
+        return -EINVAL;
+    return add_parameters(&remote->target, json_get(remote->request, "args"),
+                          (const char *const[]){ "offset", "length", NULL }, err);
+}
+
+static int route_dispatch(Remote *remote) {
+    remote->fetch.method = "POST";
+    remote->fetch.json = remote->call->request ? remote->call->request : "";
+    remote->fetch.json_length = remote->call->request_length;
+    if (remote->call->on_event) {
+        remote->fetch.accept = NDJSON_TYPE;
+        remote->fetch.on_body = on_stream_data;
+    }
+    return buf_append_string(&remote->target, OPS_ROUTE);
+}
+
+static const char *request_text(const Remote *remote, const char *known, const char *key) {
+    return known ? known : json_string(json_get(remote->request, key));
+}
+
+static int read_reply(Remote *remote, Json **ret, Error *err) {
+    const Fetch *f = &remote->fetch;
+
+    if (f->download_fd && f->status == 200) {
+        *ret = json_new_object();
+        result_set_outcome(*ret, REASON_NONE, "the artifact was downloaded");
+        return 0;
+    }
+
+    autoptr(json) Json *reply = move_ptr(&remote->last_line);
+    if (!reply && parse_answer(f, &reply, err) < 0)
+        return -EBADMSG;
+    /* A result says more than its HTTP status does, and so does the health document. */
+    bool is_answer = is_control(remote->request) ? f->status == 200 || json_get(reply, "status")
+                                                 : result_status(reply) != STATUS_COUNT;
+    if (!is_answer)
+        return refuse_answer(f, reply, err);
+    *ret = move_ptr(&reply);
+    return 0;
+}
+
+int remote_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err) {
+    autodone(remote) Remote remote = { .call = call };
+
+    (void) json_parse(call->request, call->request_length, JSON_LIMITS_DEFAULT, &remote.request, NULL);
+    remote.identity = (Identity){
+        .id = request_text(&remote, call->id, "id"),
+        .org_id = request_text(&remote, call->org_id, "orgId"),
+        .run_id = request_text(&remote, call->run_id, "runId"),
+    };
+    remote.fetch = (Fetch){
+        .base_url = inv->url,
+        .run_id = remote.identity.run_id,
+        .on_interrupt = is_control(remote.request) ? NULL : on_interrupt,
+        .context = &remote,
+    };
+
+    int r = is_control(remote.request)             ? route_control(&remote, err)
+            : call->upload_fd || call->download_fd ? route_transfer(&remote, err)
+                                                   : route_dispatch(&remote);
+    if (r < 0)
+        return r;
+
+    remote.fetch.target = remote.target.data;
+    r = fetch_perform(&remote.fetch, err);
+    if (r == -EINTR) {
+        *ret_reply = result_new(&remote.identity, REASON_CLIENT_DISCONNECTED,
+                                "interrupted; the worker cancels an operation whose client has gone");
+        return 0;
+    }
+    return r < 0 ? r : read_reply(&remote, ret_reply, err);
+}
