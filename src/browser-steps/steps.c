@@ -75,6 +75,7 @@ static int field_any(const Json *value, UNUSED const Field *field, void *target,
 #define EXPRESSION(flags) \
     { "expression", field_string, AT(expression), flags, 1, BROWSER_TEXT_MAX_BYTES }, \
     { "arg", field_any, AT(arg) }
+#define ACCEPT_DIALOGS { "acceptDialogs", field_bool, AT(accept_dialogs) }
 #define PATH { "path", field_path, AT(path), 0, 1, BROWSER_PATH_MAX_BYTES }
 
 static const Field *const action_fields[] = {
@@ -84,14 +85,16 @@ static const Field *const action_fields[] = {
     [ACTION_CLICK] = FIELDS(
         SELECTOR(FIELD_REQUIRED),
         { "button", field_choice, AT(button), .detail = mouse_button_names },
-        { "clickCount", field_u64, AT(click_count), 0, 1, 3 }),
+        { "clickCount", field_u64, AT(click_count), 0, 1, 3 },
+        ACCEPT_DIALOGS),
     [ACTION_TYPE] = FIELDS(
         SELECTOR(FIELD_REQUIRED),
         { "text", field_string, AT(text), FIELD_REQUIRED, 0, BROWSER_TEXT_MAX_BYTES },
         { "append", field_bool, AT(append) }),
     [ACTION_PRESS] = FIELDS(
         { "key", field_chord, AT(chord), FIELD_REQUIRED, 1, 64 },
-        SELECTOR(0)),
+        SELECTOR(0),
+        ACCEPT_DIALOGS),
     [ACTION_WAIT_FOR] = FIELDS(
         SELECTOR(0),
         { "text", field_string, AT(text), 0, 1, BROWSER_SELECTOR_MAX_BYTES },

@@ -70,7 +70,7 @@ typedef struct Step {
     MouseButton button;
     PaperFormat format;
     uint64_t click_count, duration_ms;
-    bool append, full_page, landscape, print_background;
+    bool accept_dialogs, append, full_page, landscape, print_background;
 } Step;
 
 typedef struct Viewport {

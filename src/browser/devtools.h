@@ -1,0 +1,43 @@
+/* The DevTools protocol over a pair of pipes: JSON messages, each ended by a NUL. Whatever comes from the
+ * browser may have been shaped by a page. */
+#pragma once
+
+#include "base/json.h"
+
+#define DEVTOOLS_MESSAGE_MAX_BYTES (96 * MIB)
+
+/* session is NULL for an event of the browser itself. The handler may call devtools_send(). */
+typedef void (*EventHandler)(const char *session, const char *method, const Json *params, void *context);
+
+typedef struct Devtools {
+    int read_fd, write_fd; /* neither blocks */
+    EventHandler on_event;
+    void *context;
+    Buf incoming, outgoing;
+    uint64_t last_id, awaited_id;
+    Json *reply; /* to awaited_id */
+} Devtools;
+
+void devtools_done(Devtools *devtools);
+
+/* Queues a command and returns its id. Takes over params. Both session and params may be NULL. */
+uint64_t devtools_send(Devtools *devtools, const char *session, const char *method, Json *params);
+/* Queues a command whose reply will be kept in devtools->reply. Any earlier reply is forgotten. */
+void devtools_ask(Devtools *devtools, const char *session, const char *method, Json *params);
+/* Takes the result out of the reply. -EPROTO, with the browser's words, if it is an error. ret may be NULL.
+ */
+int devtools_take_result(Devtools *devtools, Json **ret, Error *err);
+
+/* Moves bytes both ways, once. -ETIMEDOUT, with no message, past the deadline; -EPIPE if the browser is gone.
+ */
+int devtools_pump(Devtools *devtools, uint64_t deadline_usec, Error *err);
+/* Handles bytes from the browser, cut anywhere. */
+int devtools_feed(Devtools *devtools, const char *data, size_t length, Error *err);
+
+/* Parses JSON that came from JavaScript, whose strings may hold half of a surrogate pair. Such a half becomes
+ * U+FFFD, in text too. */
+int devtools_parse(char *text, size_t length, JsonLimits limits, Json **ret, Error *err);
+
+/* Makes an object of keys and values: PARAMS("url", json_new_string(url), "flatten", json_new_bool(true)). */
+#define PARAMS(...) devtools_params(__VA_ARGS__, NULL)
+__attribute__((sentinel)) Json *devtools_params(const char *key, ...);
