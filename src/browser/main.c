@@ -22,8 +22,11 @@
 #include "inside/wire.h"
 
 #define PATIENCE_DEFAULT_USEC (30 * USEC_PER_SEC)
-/* For the title of a page, and for the picture of a failure. A page that hangs gives neither. */
-#define EPILOGUE_USEC (5 * USEC_PER_SEC)
+/* The part of the operation's time, a quarter at most, that is kept for reporting a failure. */
+#define RESERVE_USEC (10 * USEC_PER_SEC)
+/* A page that hangs gives neither its title nor a picture. */
+#define TITLE_USEC (5 * USEC_PER_SEC)
+#define PICTURE_USEC (20 * USEC_PER_SEC)
 
 typedef struct Job {
     const Json *steps, *viewport;
@@ -34,8 +37,9 @@ typedef struct Run {
     Page page;
     Report report;
     int logs_fd;
-    uint64_t give_up_usec; /* shortly before the operation's time is up */
-    uint64_t abandon_usec; /* well after: the supervisor should have ended us */
+    uint64_t give_up_usec;   /* the reserve begins */
+    uint64_t last_call_usec; /* the operation's time is nearly up */
+    uint64_t abandon_usec;   /* well after: the supervisor should have ended us */
 } Run;
 
 static int read_job(Json **ret_document, Job *ret, Error *err) {
@@ -65,11 +69,11 @@ static void set_deadlines(Run *run, const Step *step) {
     run->page.patience_usec = min_u64(own, run->give_up_usec);
 }
 
-static void describe_page(Page *page, Json *entry) {
+static void describe_page(Page *page, uint64_t limit_usec, Json *entry) {
     autoptr(json) Json *title = NULL;
     Error ignored;
 
-    page->deadline_usec = page->patience_usec = now_usec() + EPILOGUE_USEC;
+    page->deadline_usec = min_u64(now_usec() + TITLE_USEC, limit_usec);
     const Tab *tab = tabs_current(&page->tabs);
     if (tab && !tab->navigating)
         (void) script_probe(page, "title", &(Step){ 0 }, &title, &ignored);
@@ -96,9 +100,7 @@ static void picture_failure(Run *run, size_t number) {
         devtools_send(&run->page.devtools, tab->session.text, "Page.stopLoading", NULL);
         devtools_send(&run->page.devtools, tab->session.text, "Runtime.terminateExecution", NULL);
     }
-    run->page.deadline_usec = now_usec() + 4 * EPILOGUE_USEC;
-    run->page.deadline_usec =
-        min_u64(run->page.deadline_usec, max_u64(run->give_up_usec, now_usec()) + EPILOGUE_USEC / 2);
+    run->page.deadline_usec = min_u64(now_usec() + PICTURE_USEC, run->last_call_usec);
     (void) capture_screenshot(&run->page, &(Step){ 0 }, run->logs_fd, name, &size, &ignored);
 }
 
@@ -128,7 +130,7 @@ static int run_step(Run *run, const Step *step, size_t number, Error *err) {
     if (r < 0)
         picture_failure(run, number);
 
-    describe_page(&run->page, entry);
+    describe_page(&run->page, r < 0 ? run->last_call_usec : UINT64_MAX, entry);
     if (r >= 0)
         r = report_add(&run->report, entry, false, err);
     if (r >= 0)
@@ -184,10 +186,12 @@ static int run_adapter(const char *program, Error *err) {
     }
 
     uint64_t timeout_usec = job.timeout_ms * USEC_PER_MSEC, end = now_usec() + timeout_usec;
+    uint64_t reserve_usec = min_u64(timeout_usec / 4, RESERVE_USEC);
     Run run = {
         .report = { .fd = FD_REPORT },
         .logs_fd = logs_fd,
-        .give_up_usec = end - min_u64(timeout_usec / 4, EPILOGUE_USEC),
+        .give_up_usec = end - reserve_usec,
+        .last_call_usec = end - reserve_usec / 4,
         .abandon_usec = end + PATIENCE_DEFAULT_USEC,
     };
     page_init(&run.page, viewport);

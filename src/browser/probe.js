@@ -143,7 +143,6 @@ async function probe(task, { selector, text, state, append }) {
     }
 
     function readDocument() {
-        if (document.readyState === "loading") return { wait: "the page has not finished loading" };
         const root = document.documentElement;
         if (task === "text") return { value: root ? readText(document.body ?? root) : "" };
         const doctype = document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
