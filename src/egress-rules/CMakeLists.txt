@@ -1,1 +1,1 @@
-add_module(egress-rules address.c destination.c rules.c USES base)
+add_module(egress-rules address.c destination.c rules.c wire.c USES base)

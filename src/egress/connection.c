@@ -1,0 +1,330 @@
+#include "egress/connection.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "egress/dial.h"
+#include "egress/ledger.h"
+
+#define LINGER_USEC (5 * USEC_PER_SEC)
+
+typedef enum Phase {
+    PHASE_READING, /* the request's head */
+    PHASE_DIALING, /* Nothing is watched, so the connection outlives its dial. */
+    PHASE_ASKING,  /* the upstream proxy, for a tunnel */
+    PHASE_RELAYING,
+    PHASE_LINGERING, /* To close with input unread would reset the connection, and lose our last words. */
+    PHASE_OVER,
+} Phase;
+
+typedef struct Side {
+    int fd;
+    sd_event_source *source;
+} Side;
+
+typedef struct Connection {
+    Proxy *proxy;
+    Phase phase;
+    bool is_admitted;
+    Side client, origin;
+    HttpMessage request, response;
+    Flow upload, download;
+    Dial dial;
+    sd_event_source *timer;
+    uint64_t active_usec;
+} Connection;
+
+static void side_close(Side *side) {
+    side->source = sd_event_source_disable_unref(side->source);
+    close_fd(&side->fd);
+}
+
+/* epoll reports a hang-up whatever it is asked for, so a side that we cannot serve now is not watched. */
+static int side_watch(const Side *side, bool input, bool output) {
+    if (!side->source)
+        return 0;
+    if (!input && !output)
+        return sd_event_source_set_enabled(side->source, SD_EVENT_OFF);
+
+    int r = sd_event_source_set_io_events(side->source, (input ? EPOLLIN : 0) | (output ? EPOLLOUT : 0));
+    return r < 0 ? r : sd_event_source_set_enabled(side->source, SD_EVENT_ON);
+}
+
+/* Our own words are short, and the first on their socket, so its buffer takes them whole. */
+static int side_say(const Side *side, const char *text) {
+    return send(side->fd, text, strlen(text), 0) == (ssize_t) strlen(text) ? 0 : -EIO;
+}
+
+static void release_origin(Connection *c) {
+    flow_stop(&c->upload, &c->proxy->relay);
+    flow_stop(&c->download, &c->proxy->relay);
+    side_close(&c->origin);
+    c->proxy->n_admitted -= c->is_admitted;
+    c->is_admitted = false;
+}
+
+static void connection_free(Connection *c) {
+    release_origin(c);
+    side_close(&c->client);
+    dial_done(&c->dial);
+    http_message_done(&c->request);
+    http_message_done(&c->response);
+    sd_event_source_disable_unref(c->timer);
+    c->proxy->n_accepted--;
+    sd_event_source_set_enabled(c->proxy->listener, SD_EVENT_ON);
+    free(c);
+}
+
+/* A reset, so that neither side takes a part for the whole. */
+static void cut_off(Connection *c) {
+    static const struct linger reset = { .l_onoff = 1 };
+
+    (void) setsockopt(c->client.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    (void) setsockopt(c->origin.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    c->phase = PHASE_OVER;
+}
+
+static void linger(Connection *c) {
+    release_origin(c);
+    c->active_usec = now_usec();
+    c->phase = shutdown(c->client.fd, SHUT_WR) < 0 ? PHASE_OVER : PHASE_LINGERING;
+}
+
+/* Most clients show only the status line of an answer to CONNECT, so the reason is there too. */
+static void answer(Connection *c, llhttp_status_t status, const char *reason, const char *text) {
+    autofree char *body = xasprintf("Sandbox egress proxy: %s.\n", text);
+    autofree char *message = xasprintf("HTTP/1.1 %d %s\r\n"
+                                       "Content-Type: text/plain; charset=utf-8\r\n"
+                                       "Content-Length: %zu\r\n"
+                                       "X-Content-Type-Options: nosniff\r\n"
+                                       "X-Sandbox-Egress: %s\r\n"
+                                       "Connection: close\r\n\r\n%s",
+                                       (int) status, reason, strlen(body), reason,
+                                       c->request.parser.method == HTTP_HEAD ? "" : body);
+
+    if (side_say(&c->client, message) < 0)
+        cut_off(c);
+    else
+        linger(c);
+}
+
+static void turn_away(Connection *c, Verdict verdict) {
+    const Destination *destination = &c->request.destination;
+    autofree char *text =
+        xasprintf("%s %s", destination_format(destination).text, verdict_explanation(verdict));
+
+    ledger_record(c->proxy->ledger, destination, verdict);
+    answer(c, verdict_is_denial(verdict) ? HTTP_STATUS_FORBIDDEN : HTTP_STATUS_BAD_GATEWAY,
+           verdict_name(verdict), text);
+}
+
+static void start_relaying(Connection *c) {
+    Ledger *ledger = c->proxy->ledger;
+    LedgerEntry *entry = ledger_record(ledger, &c->request.destination, VERDICT_ALLOWED);
+
+    if (!proxy_has_upstream(c->proxy))
+        entry->address = c->dial.address;
+    c->upload.counters[0] = &entry->traffic.sent;
+    c->upload.counters[1] = &ledger->traffic.sent;
+    c->download.counters[0] = &entry->traffic.received;
+    c->download.counters[1] = &ledger->traffic.received;
+    c->phase = PHASE_RELAYING;
+
+    if (c->request.is_raw) {
+        c->download.message = &c->request; /* A tunnel is raw in both directions. */
+        if (side_say(&c->client, "HTTP/1.1 200 Connection established\r\n\r\n") < 0)
+            cut_off(c);
+    }
+}
+
+/* Until the upstream proxy agrees it gets nothing from the client, which it would read as a new request. */
+static void ask_upstream(Connection *c) {
+    DestinationText target = destination_format(&c->request.destination);
+    autofree char *head = xasprintf("CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n", target.text, target.text);
+
+    c->phase = PHASE_ASKING;
+    if (side_say(&c->origin, head) < 0)
+        turn_away(c, VERDICT_UPSTREAM_FAILED);
+}
+
+static void hear_upstream(Connection *c) {
+    Error err;
+
+    int r = flow_read(&c->download, &err);
+    if (c->response.has_head && c->response.status / 100 == 2)
+        start_relaying(c);
+    else if (r < 0 || c->response.has_head || c->download.has_ended)
+        turn_away(c, VERDICT_UPSTREAM_FAILED);
+}
+
+static void relay_failed(Connection *c, int r, llhttp_status_t status, const Error *err) {
+    if (r == -EDQUOT)
+        ledger_record(c->proxy->ledger, &c->request.destination, VERDICT_BYTE_LIMIT);
+
+    if (r == -EDQUOT || c->download.message->has_head || flow_wants_output(&c->download))
+        cut_off(c);
+    else if (status == HTTP_STATUS_BAD_REQUEST)
+        answer(c, status, "bad_request", err->message);
+    else
+        answer(c, status, "bad_response", r == -EBADMSG ? err->message : "the origin did not answer");
+}
+
+static void relay(Connection *c) {
+    Relay *shared = &c->proxy->relay;
+    Error err;
+
+    int up = flow_pump(&c->upload, shared, &err);
+    if (up == -EDQUOT || up == -EBADMSG) {
+        relay_failed(c, up, HTTP_STATUS_BAD_REQUEST, &err);
+        return;
+    }
+    /* An origin may stop reading, and still have an answer. If it is the client that is gone, the origin now
+     * learns that no more will come. */
+    if (up < 0) {
+        flow_stop(&c->upload, shared);
+        (void) shutdown(c->origin.fd, SHUT_WR);
+    }
+
+    int down = flow_pump(&c->download, shared, &err);
+    if (up > 0 || down > 0)
+        c->active_usec = now_usec();
+    if (down < 0 || (c->download.has_ended && !c->download.message->has_head))
+        relay_failed(c, down, HTTP_STATUS_BAD_GATEWAY, &err);
+    else if (c->download.has_ended && (c->upload.has_ended || !c->request.is_raw))
+        linger(c);
+}
+
+static Verdict judge_request(const Proxy *proxy, const Destination *destination) {
+    if (!egress_allows(&proxy->policy, destination))
+        return egress_allows_host(&proxy->policy, destination) ? VERDICT_PORT_NOT_ALLOWED
+                                                               : VERDICT_HOST_NOT_ALLOWED;
+    if (proxy->relay.budget_bytes == 0)
+        return VERDICT_BYTE_LIMIT;
+    return proxy->n_admitted < proxy->policy.max_connections ? VERDICT_ALLOWED : VERDICT_CONNECTION_LIMIT;
+}
+
+static void admit(Connection *c) {
+    Verdict verdict = judge_request(c->proxy, &c->request.destination);
+
+    c->proxy->ledger->requests++;
+    if (verdict != VERDICT_ALLOWED) {
+        turn_away(c, verdict);
+        return;
+    }
+    c->proxy->n_admitted++;
+    c->is_admitted = true;
+    c->phase = PHASE_DIALING;
+    if (dial_start(&c->dial) < 0)
+        turn_away(c, VERDICT_CONNECT_FAILED);
+}
+
+static void read_request(Connection *c) {
+    Error err;
+
+    int r = flow_read(&c->upload, &err);
+    if (r == -EBADMSG)
+        answer(c, HTTP_STATUS_BAD_REQUEST, "bad_request", err.message);
+    else if (r < 0 || c->upload.has_ended)
+        c->phase = PHASE_OVER;
+    else if (c->request.has_head)
+        admit(c);
+}
+
+static void discard_input(Connection *c) {
+    ssize_t n = recv(c->client.fd, NULL, MIB, MSG_TRUNC);
+    if (n == 0 || (n < 0 && errno != EAGAIN))
+        c->phase = PHASE_OVER;
+}
+
+static uint64_t idle_deadline(const Connection *c) {
+    if (c->phase == PHASE_DIALING)
+        return UINT64_MAX;
+    return c->active_usec +
+           (c->phase == PHASE_LINGERING ? LINGER_USEC : c->proxy->policy.idle_timeout_ms * USEC_PER_MSEC);
+}
+
+/* Ends every event: watches what the phase waits for, or frees the connection. */
+static int carry_on(Connection *c) {
+    bool relaying = c->phase == PHASE_RELAYING;
+    bool from_client =
+        relaying ? flow_wants_input(&c->upload) : c->phase == PHASE_READING || c->phase == PHASE_LINGERING;
+
+    if (c->phase == PHASE_OVER ||
+        side_watch(&c->client, from_client, relaying && flow_wants_output(&c->download)) < 0 ||
+        side_watch(&c->origin, flow_wants_input(&c->download), relaying && flow_wants_output(&c->upload)) <
+            0 ||
+        sd_event_source_set_time(c->timer, idle_deadline(c)) < 0 ||
+        sd_event_source_set_enabled(c->timer, SD_EVENT_ONESHOT) < 0)
+        connection_free(c);
+    return 0;
+}
+
+static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context) {
+    Connection *c = context;
+
+    if (c->phase == PHASE_READING)
+        read_request(c);
+    else if (c->phase == PHASE_ASKING)
+        hear_upstream(c);
+    else if (c->phase == PHASE_RELAYING)
+        relay(c);
+    else if (c->phase == PHASE_LINGERING)
+        discard_input(c);
+    return carry_on(c);
+}
+
+static int on_idle(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context) {
+    Connection *c = context;
+
+    if (c->phase == PHASE_ASKING)
+        turn_away(c, VERDICT_UPSTREAM_FAILED);
+    else if (c->phase == PHASE_RELAYING && !c->download.message->has_head && !flow_wants_output(&c->download))
+        answer(c, HTTP_STATUS_GATEWAY_TIMEOUT, "idle_timeout", "nothing moved for egress.idleTimeoutMs");
+    else if (c->phase == PHASE_RELAYING)
+        cut_off(c);
+    else
+        c->phase = PHASE_OVER;
+    return carry_on(c);
+}
+
+static void on_dialed(void *context) {
+    Connection *c = context;
+    bool through_upstream = c->request.is_raw && proxy_has_upstream(c->proxy);
+
+    c->origin.fd = c->upload.to = c->download.from = move_fd(&c->dial.fd);
+    c->active_usec = now_usec();
+    http_message_init(&c->response, through_upstream ? HTTP_RESPONSE_TO_CONNECT : HTTP_RESPONSE_FOR_CLIENT);
+
+    if (c->dial.verdict != VERDICT_ALLOWED)
+        turn_away(c, c->dial.verdict);
+    else if (sd_event_add_io(c->proxy->event, &c->origin.source, c->origin.fd, EPOLLIN, on_io, c) < 0)
+        turn_away(c, VERDICT_CONNECT_FAILED);
+    else if (through_upstream)
+        ask_upstream(c);
+    else
+        start_relaying(c);
+    carry_on(c);
+}
+
+void connection_start(Proxy *proxy, int client_fd) {
+    Connection *c = new0(Connection);
+
+    *c = (Connection){
+        .proxy = proxy,
+        .client.fd = client_fd,
+        .origin.fd = -1,
+        .upload = { .from = client_fd, .to = -1, .message = &c->request },
+        .download = { .from = -1, .to = client_fd, .message = &c->response },
+        .dial = { proxy, &c->request.destination, on_dialed, c, .fd = -1 },
+        .active_usec = now_usec(),
+    };
+    http_message_init(&c->request,
+                      proxy_has_upstream(proxy) ? HTTP_REQUEST_FOR_UPSTREAM : HTTP_REQUEST_FOR_ORIGIN);
+
+    /* The rest wait in the listener's backlog. */
+    if (++proxy->n_accepted >= proxy->policy.max_connections + PROXY_SPARE_CONNECTIONS)
+        sd_event_source_set_enabled(proxy->listener, SD_EVENT_OFF);
+    if (sd_event_add_io(proxy->event, &c->client.source, client_fd, EPOLLIN, on_io, c) < 0 ||
+        sd_event_add_time(proxy->event, &c->timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_idle, c) < 0)
+        c->phase = PHASE_OVER;
+    carry_on(c);
+}

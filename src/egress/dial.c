@@ -1,0 +1,168 @@
+#include "egress/dial.h"
+
+#include <netinet/tcp.h>
+
+#include "base/clock.h"
+#include "netlink/route.h"
+
+/* An address that does not answer is given up sooner while there is another to try. */
+#define ATTEMPT_USEC (3 * USEC_PER_SEC)
+#define LAST_ATTEMPT_USEC (30 * USEC_PER_SEC)
+
+/* The kernel is asked each time, because a host's addresses change and a route can make a whole range local.
+ * Without an answer, the address counts as the host's. */
+static bool is_host_address(const Proxy *proxy, const Address *address) {
+    struct in_addr ipv4 = address_to_ipv4(address);
+    Route route;
+
+    int r = address_is_ipv4(address) ? route_find(proxy->route_fd, AF_INET, &ipv4, &route)
+                                     : route_find(proxy->route_fd, AF_INET6, address->bytes, &route);
+    return r < 0 || route.is_local;
+}
+
+static Verdict judge_address(const Proxy *proxy, const Address *address) {
+    static const Verdict by_class[] = {
+        [ADDRESS_PUBLIC] = VERDICT_ALLOWED,
+        [ADDRESS_PRIVATE] = VERDICT_PRIVATE_ADDRESS,
+        [ADDRESS_LOOPBACK] = VERDICT_LOOPBACK_ADDRESS,
+        [ADDRESS_LINK_LOCAL] = VERDICT_LINK_LOCAL_ADDRESS, /* The pool of leases lies here too. */
+        [ADDRESS_METADATA] = VERDICT_METADATA_ADDRESS,
+        [ADDRESS_RESERVED] = VERDICT_RESERVED_ADDRESS,
+    };
+    Verdict verdict = by_class[address_classify(address)];
+    Address target = address_behind_gateway(address);
+
+    if (verdict != VERDICT_ALLOWED && verdict != VERDICT_PRIVATE_ADDRESS)
+        return verdict;
+    if (is_host_address(proxy, address) ||
+        (!address_equal(address, &target) && is_host_address(proxy, &target)))
+        return VERDICT_HOST_ADDRESS;
+    return egress_lists_private(&proxy->policy, address) ? VERDICT_ALLOWED : verdict;
+}
+
+/* Keeps the addresses that pass. If there were some and none does, returns what refused the first. */
+static Verdict keep_permitted(const Proxy *proxy, Lookup *lookup) {
+    Verdict refusal = VERDICT_ALLOWED;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < lookup->count; i++) {
+        Verdict verdict = judge_address(proxy, &lookup->addresses[i]);
+        if (verdict == VERDICT_ALLOWED)
+            lookup->addresses[kept++] = lookup->addresses[i];
+        else if (refusal == VERDICT_ALLOWED)
+            refusal = verdict;
+    }
+    lookup->count = kept;
+    return kept > 0 ? VERDICT_ALLOWED : refusal;
+}
+
+static void wake_after(Dial *dial, uint64_t usec) {
+    sd_event_source_set_time_relative(dial->timer, usec);
+    sd_event_source_set_enabled(dial->timer, SD_EVENT_ONESHOT);
+}
+
+/* The owner hears of it through the timer, and so never while c-ares is on the stack. */
+static void settle(Dial *dial, Verdict verdict) {
+    dial->io = sd_event_source_disable_unref(dial->io);
+    dial->verdict = verdict;
+    dial->is_settled = true;
+    sd_event_source_set_time(dial->timer, 0);
+    sd_event_source_set_enabled(dial->timer, SD_EVENT_ONESHOT);
+}
+
+static int start_connecting(const Address *address, uint16_t port) {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in in;
+        struct sockaddr_in6 in6;
+    } to = { .in6 = { .sin6_family = AF_INET6, .sin6_port = htons(port) } };
+
+    if (address_is_ipv4(address))
+        to.in = (struct sockaddr_in){ AF_INET, htons(port), address_to_ipv4(address) };
+    else
+        memcpy(&to.in6.sin6_addr, address, sizeof to.in6.sin6_addr);
+
+    autoclose int fd = socket(to.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+        (connect(fd, &to.any, sizeof to) < 0 && errno != EINPROGRESS))
+        return -errno;
+    return move_fd(&fd);
+}
+
+static int on_writable(sd_event_source *source, int fd, uint32_t events, void *context);
+
+static void try_next_address(Dial *dial) {
+    const Proxy *proxy = dial->proxy;
+    uint16_t port = proxy_has_upstream(proxy) ? proxy->policy.upstream.port : dial->destination->port;
+
+    dial->io = sd_event_source_disable_unref(dial->io);
+    for (close_fd(&dial->fd); dial->n_tried < dial->lookup.count; close_fd(&dial->fd)) {
+        dial->address = dial->lookup.addresses[dial->n_tried++];
+        dial->fd = start_connecting(&dial->address, port);
+        if (dial->fd >= 0 &&
+            sd_event_add_io(proxy->event, &dial->io, dial->fd, EPOLLOUT, on_writable, dial) >= 0) {
+            wake_after(dial, dial->n_tried < dial->lookup.count ? ATTEMPT_USEC : LAST_ATTEMPT_USEC);
+            return;
+        }
+    }
+    settle(dial, proxy_has_upstream(proxy) ? VERDICT_UPSTREAM_FAILED : VERDICT_CONNECT_FAILED);
+}
+
+static int on_writable(UNUSED sd_event_source *source, UNUSED int fd, uint32_t events, void *context) {
+    if (events & (EPOLLERR | EPOLLHUP))
+        try_next_address(context);
+    else
+        settle(context, VERDICT_ALLOWED);
+    return 0;
+}
+
+static int on_timer(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context) {
+    Dial *dial = context;
+
+    if (dial->is_settled)
+        dial->on_done(dial->context);
+    else
+        try_next_address(dial);
+    return 0;
+}
+
+static void resolve(Dial *dial, const Destination *destination, void (*on_done)(Lookup *lookup)) {
+    dial->lookup = (Lookup){ on_done, dial, { destination->address }, 1 };
+    if (destination->is_address)
+        on_done(&dial->lookup);
+    else
+        resolver_look_up(dial->proxy->resolver, destination->host, &dial->lookup);
+}
+
+/* The operator chose the upstream proxy, so it may be anywhere, also on this host. */
+static void on_upstream_resolved(Lookup *lookup) {
+    try_next_address(lookup->context);
+}
+
+static void on_destination_resolved(Lookup *lookup) {
+    Dial *dial = lookup->context;
+    Verdict verdict = keep_permitted(dial->proxy, lookup);
+
+    if (verdict != VERDICT_ALLOWED)
+        settle(dial, verdict);
+    else if (proxy_has_upstream(dial->proxy)) /* Often only the upstream proxy can resolve outside names. */
+        resolve(dial, &dial->proxy->policy.upstream, on_upstream_resolved);
+    else if (lookup->count == 0)
+        settle(dial, VERDICT_NAME_NOT_RESOLVED);
+    else
+        try_next_address(dial);
+}
+
+int dial_start(Dial *dial) {
+    int r = sd_event_add_time(dial->proxy->event, &dial->timer, CLOCK_MONOTONIC, UINT64_MAX, USEC_PER_MSEC,
+                              on_timer, dial);
+    if (r >= 0)
+        resolve(dial, dial->destination, on_destination_resolved);
+    return r;
+}
+
+void dial_done(Dial *dial) {
+    dial->timer = sd_event_source_disable_unref(dial->timer);
+    dial->io = sd_event_source_disable_unref(dial->io);
+    close_fd(&dial->fd);
+}

@@ -1,0 +1,24 @@
+#include "egress/ledger.h"
+
+#include <stdatomic.h>
+
+LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Verdict verdict) {
+    static LedgerEntry unlisted;
+    LedgerPage *page = verdict_is_denial(verdict) ? &ledger->denied : &ledger->allowed;
+
+    ledger->denials += verdict_is_denial(verdict);
+    for (LedgerEntry *e = page->entries; e < page->entries + page->used; e++)
+        if (e->port == destination->port && e->verdict == verdict && streq(e->host, destination->host)) {
+            e->count++;
+            return e;
+        }
+    if (page->used == LEDGER_PAGE_ENTRIES)
+        return &unlisted;
+
+    LedgerEntry *entry = &page->entries[page->used];
+    *entry = (LedgerEntry){ .port = destination->port, .verdict = verdict, .count = 1 };
+    memcpy(entry->host, destination->host, sizeof entry->host);
+    atomic_signal_fence(memory_order_release); /* We may be killed at any instruction. */
+    page->used++;
+    return entry;
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "egress-rules/wire.h"
+
+/* Counts a verdict, and returns its entry. Once a page is full, that is one which nobody reads. */
+LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Verdict verdict);

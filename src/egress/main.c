@@ -1,0 +1,105 @@
+/* humanwork-sandbox-egress: the HTTP and CONNECT proxy of one sandbox.
+ *
+ *   sandbox ── veth ──> proxy ──> origins, or an upstream proxy
+ *                         └── control socket and ledger (egress-rules/wire.h) ── supervisor
+ *
+ * The supervisor starts it as the only process of new user and pid namespaces, with the service user's id and
+ * in the host's network namespace. It confines itself before it is given its listener, because every byte
+ * that it reads afterwards may be hostile. It has one thread, and ends with its operation. */
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/fd-passing.h"
+#include "base/log.h"
+#include "egress/confine.h"
+#include "egress/connection.h"
+#include "netlink/netlink.h"
+
+static int on_connection(UNUSED sd_event_source *source, int listener, UNUSED uint32_t events,
+                         void *context) {
+    Proxy *proxy = context;
+    struct sockaddr_in peer = { 0 };
+
+    autoclose int fd = accept4(listener, &peer, &(socklen_t){ sizeof peer }, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd >= 0 && peer.sin_addr.s_addr == proxy->peer.s_addr)
+        connection_start(proxy, move_fd(&fd));
+    return 0;
+}
+
+/* Opens what confinement will put out of reach. */
+static int prepare(Proxy *proxy, Error *err) {
+    proxy->ledger = mmap(NULL, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED, PROXY_FD_LEDGER, 0);
+    if (proxy->ledger == MAP_FAILED)
+        return fail(err, -errno, "map the ledger");
+    close(PROXY_FD_LEDGER);
+
+    proxy->route_fd = netlink_open(NETLINK_ROUTE);
+    if (proxy->route_fd < 0)
+        return fail(err, proxy->route_fd, "open a routing socket");
+
+    int r = relay_open(&proxy->relay);
+    if (r < 0)
+        return fail(err, r, "open a pipe");
+    r = sd_event_new(&proxy->event);
+    if (r < 0)
+        return fail(err, r, "make an event loop");
+    r = resolver_new(proxy->event, &proxy->resolver, err);
+    return r < 0 ? r : proxy_confine(err);
+}
+
+static int read_rules(int fd, EgressPolicy *ret, Error *err) {
+    autodone(buf) Buf text = { 0 };
+    autoptr(json) Json *rules = NULL;
+
+    int r = buf_read_all(&text, fd);
+    if (r < 0)
+        return fail(err, r, "read the rules");
+    r = json_parse(buf_string(&text), text.length, JSON_LIMITS_DEFAULT, &rules, err);
+    return r < 0 ? r : egress_policy_read(rules, ret, err);
+}
+
+static int start(Proxy *proxy, Error *err) {
+    autodone(passed_fds) PassedFds passed = { 0 };
+    ProxyStart message;
+
+    ssize_t n = receive_with_fds(PROXY_FD_CONTROL, &message, sizeof message, 0, &passed, NULL);
+    if (n != sizeof message || passed.count != PROXY_START_FDS)
+        return refuse(err, -EPROTO, "expected the listener and the rules");
+
+    int r = read_rules(passed.fds[PROXY_START_RULES], &proxy->policy, err);
+    if (r < 0)
+        return r;
+    proxy->peer = message.peer;
+    proxy->relay.budget_bytes = proxy->policy.max_bytes;
+
+    r = sd_event_add_io(proxy->event, &proxy->listener, move_fd(&passed.fds[PROXY_START_LISTENER]), EPOLLIN,
+                        on_connection, proxy);
+    if (r >= 0) /* Without a handler, the loop ends when the supervisor does. */
+        r = sd_event_add_io(proxy->event, NULL, PROXY_FD_CONTROL, EPOLLIN, NULL, NULL);
+    return r < 0 ? fail(err, r, "watch the sockets") : 0;
+}
+
+static bool report(int r, const Error *err) {
+    ProxyReply reply = { .error = r < 0 ? r : 0 };
+
+    if (r < 0)
+        snprintf(reply.message, sizeof reply.message, "%.250s", err->message);
+    return send(PROXY_FD_CONTROL, &reply, sizeof reply, 0) == sizeof reply && r >= 0;
+}
+
+int main(void) {
+    static Proxy proxy;
+    Error err;
+
+    if (getpid() != 1) {
+        log_error("The supervisor starts this program, once for each proxy-only operation.");
+        return EXIT_FAILURE;
+    }
+    signal(SIGPIPE, SIG_IGN);
+
+    bool served = report(prepare(&proxy, &err), &err) && report(start(&proxy, &err), &err) &&
+                  sd_event_loop(proxy.event) >= 0;
+    _exit(served ? EXIT_SUCCESS : EXIT_FAILURE); /* Exit handlers would meet the seccomp filter. */
+}

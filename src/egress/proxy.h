@@ -1,0 +1,27 @@
+/* What the proxy's connections share. */
+#pragma once
+
+#include "egress-rules/rules.h"
+#include "egress-rules/wire.h"
+#include "egress/relay.h"
+#include "egress/resolver.h"
+
+/* Connections beyond the policy's limit that are accepted, so that they can be told of it. */
+#define PROXY_SPARE_CONNECTIONS 64
+
+typedef struct Proxy {
+    sd_event *event;
+    sd_event_source *listener;
+    struct in_addr peer;
+    EgressPolicy policy;
+    Ledger *ledger;
+    Resolver *resolver;
+    int route_fd;
+    Relay relay;
+    uint64_t n_accepted;
+    uint64_t n_admitted; /* those that reach out, or try to */
+} Proxy;
+
+static inline bool proxy_has_upstream(const Proxy *proxy) {
+    return proxy->policy.upstream.port != 0;
+}

@@ -1,0 +1,21 @@
+/* Reaching into a sandbox's network namespace, and becoming root of a new user namespace. */
+#pragma once
+
+#include "base/error.h"
+
+/* The namespace, and sockets that belong to it. Whoever made a user namespace has every capability in it, so
+ * we can configure the sandbox's side through them, and the sandbox cannot undo it. */
+typedef struct Inside {
+    int namespace_fd, route_fd, firewall_fd, tcp_fd;
+} Inside;
+
+#define INSIDE_CLOSED ((Inside){ -1, -1, -1, -1 })
+
+int inside_open(pid_t pid, int pidfd, Inside *ret, Error *err);
+void inside_done(Inside *inside);
+
+/* Like fork(), into a new user namespace in which the child is root, and the other namespaces in flags.
+ * cgroup_fd may be -1. A child that cannot map its ids exits. The parent reaps it by the pidfd. */
+pid_t namespace_fork(uint64_t flags, int cgroup_fd, int *ret_pidfd);
+/* Kills and reaps a child, and closes its pidfd. Accepts -1. */
+void child_end(int *pidfd);
