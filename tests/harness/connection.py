@@ -1,8 +1,10 @@
 """A raw connection to one supervisor."""
 
+import fcntl
 import json
 import socket
 import subprocess
+import termios
 from collections.abc import Sequence
 
 from harness.schema import Json, is_result, parse_reply
@@ -25,6 +27,9 @@ class Connection:
             self.socket.sendall(data[sent:])
         except (BrokenPipeError, ConnectionResetError):
             pass
+
+    def all_was_read(self) -> bool:
+        return not any(fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)))
 
     def finish_sending(self) -> None:
         self.socket.shutdown(socket.SHUT_WR)
