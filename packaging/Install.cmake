@@ -35,6 +35,17 @@ install_on_host(lib/sysusers.d sysusers.d/*.conf)
 install_on_host(lib/tmpfiles.d tmpfiles.d/*.conf)
 install_on_host(/usr/share/dbus-1/system.d org.humanwork.*.conf) # The broker looks nowhere in /usr/local.
 
+set(packaging ${PROJECT_SOURCE_DIR}/packaging)
+if(NOT CMAKE_CROSSCOMPILING)
+    add_custom_command(OUTPUT sandboxctl.1 COMMAND ${packaging}/man/generate $<TARGET_FILE:sandboxctl> sandboxctl.1
+        DEPENDS sandboxctl ${packaging}/man/generate ${packaging}/man/sandboxctl.1.in VERBATIM)
+    add_custom_target(manual ALL DEPENDS sandboxctl.1)
+endif()
+install(FILES ${PROJECT_BINARY_DIR}/sandboxctl.1 DESTINATION share/man/man1 OPTIONAL)
+install(FILES ${packaging}/man/humanwork-sandbox.7 DESTINATION share/man/man7)
+install(FILES ${packaging}/completion/sandboxctl DESTINATION share/bash-completion/completions)
+install(FILES ${packaging}/completion/_sandboxctl DESTINATION share/zsh/vendor-completions)
+
 install(CODE [[set(CMAKE_INSTALL_PREFIX ${private})]])
 get_property(programs GLOBAL PROPERTY INSTALLED_PROGRAMS)
 install(TARGETS ${programs} DESTINATION bin)
