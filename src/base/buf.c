@@ -80,8 +80,13 @@ void buf_drop_front(Buf *b, size_t length) {
     memmove(b->data, b->data + length, b->length + 1);
 }
 
+void buf_truncate(Buf *b, size_t length) {
+    if (length < b->length)
+        b->data[b->length = length] = '\0';
+}
+
 void buf_clear(Buf *b) {
-    buf_drop_front(b, b->length);
+    buf_truncate(b, 0);
 }
 
 const char *buf_string(const Buf *b) {

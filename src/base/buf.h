@@ -28,6 +28,8 @@ size_t buf_reserve(Buf *b, size_t length);
 void buf_commit(Buf *b, size_t length);
 
 void buf_drop_front(Buf *b, size_t length);
+/* Keeps at most the first length bytes. */
+void buf_truncate(Buf *b, size_t length);
 void buf_clear(Buf *b);
 
 /* Never NULL. */

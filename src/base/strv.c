@@ -11,9 +11,10 @@ void strv_done(Strv *v) {
 }
 
 void strv_take(Strv *v, char *s) {
-    size_t slots = v->items ? v->count + 1 : 0;
-    while (slots < v->count + 2)
-        (void) ARRAY_PUSH(v->items, slots);
+    /* Room doubles at each power of two, with one more for the NULL. */
+    if (!v->items || (v->count & (v->count - 1)) == 0)
+        v->items = xreallocarray(v->items, v->count * 2 + 2, sizeof *v->items);
+    v->items[v->count + 1] = NULL;
     v->items[v->count++] = s;
 }
 

@@ -93,7 +93,7 @@ char *text_printable(const char *s, size_t max_length) {
         if (out.length + 3 <= max_length)
             cut = out.length;
         if (out.length > max_length) {
-            out.length = cut;
+            buf_truncate(&out, cut);
             buf_append_string(&out, "...");
             break;
         }

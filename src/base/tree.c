@@ -70,7 +70,7 @@ static int cursor_leave(Cursor *c) {
 static int walk_entry(Cursor *c, Level *level, TreeVisitor visit, void *context) {
     TreeEntry entry = { .dir_fd = c->fd, .name = level->names.items[level->next++] };
 
-    c->path.length = level->path_length;
+    buf_truncate(&c->path, level->path_length);
     buf_printf(&c->path, "%s%s", c->depth > 1 ? "/" : "", entry.name);
     entry.path = c->path.data;
     if (fstatat(c->fd, entry.name, &entry.st, AT_SYMLINK_NOFOLLOW) < 0)

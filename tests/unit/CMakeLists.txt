@@ -10,6 +10,7 @@ foreach(source IN LISTS sources)
         target_compile_definitions(unit-${module} PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
             BINARY_DIR="${PROJECT_BINARY_DIR}")
         target_link_libraries(unit-${module} PRIVATE ${module} base PkgConfig::criterion)
+        target_link_options(unit-${module} PRIVATE LINKER:--no-gc-sections) # Criterion finds tests by section.
     endif()
     target_sources(unit-${module} PRIVATE ${source})
 endforeach()
