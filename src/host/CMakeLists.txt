@@ -1,1 +1,1 @@
-add_module(host settings.c USES base)
+add_module(host cache.c quota.c settings.c stamps.c USES base)

@@ -1,8 +1,9 @@
 /* The host's policy: the operation manifest and the runtimes, as read at one moment. */
 #pragma once
 
-#include "base/json.h"
+#include "base/json-fields.h"
 #include "host/settings.h"
+#include "host/stamps.h"
 #include "protocol/dispatch.h"
 
 typedef struct Limits {
@@ -13,6 +14,9 @@ typedef struct Limits {
 } Limits;
 
 #define CPU_PERIOD_USEC 100000
+
+/* Each may be left out. */
+extern const Field limit_fields[];
 
 typedef struct WorkspaceCaps {
     uint64_t total_bytes, output_bytes, logs_bytes;
@@ -46,7 +50,12 @@ typedef struct Manifest {
 } Manifest;
 
 typedef struct Runtime Runtime;
-typedef struct PolicyFile PolicyFile;
+
+typedef struct PolicyFile {
+    char *name; /* below its policy directory */
+    Buf text;
+    Json *document;
+} PolicyFile;
 
 typedef struct Policy {
     Manifest manifest;
@@ -55,12 +64,30 @@ typedef struct Policy {
     Hash hash; /* operationManifestHash: of the manifest's and every runtime's name and bytes */
     PolicyFile *files;
     size_t file_count;
+    Stamps stamps;
 } Policy;
 
 /* A mistake is reported as "FILE:LINE: cause", with the file's name below its policy directory. */
 int policy_load(const Settings *settings, Policy **ret, Error *err);
 void policy_free(Policy *policy);
 DEFINE_AUTOPTR(Policy, policy, policy_free)
+
+/* Whether loading it again would give the same. Costs one stat() a file. */
+static inline bool policy_is_current(const Policy *policy) {
+    return stamps_hold(&policy->stamps);
+}
+
+const Runtime *policy_runtime(const Policy *policy, const char *name);
+/* The runtime that has this entry point, or NULL. */
+const Runtime *policy_runtime_of(const Policy *policy, const char *entry_point);
+
+/* Reads a policy file: the operator's, if there is one of that name, else the shipped one. */
+int policy_text_read(const Settings *settings, const char *name, Stamps *stamps, Buf *text, Error *err);
+/* Puts "FILE:LINE" before the message of a fault in that file's document. */
+int policy_file_blame(const PolicyFile *file, Error *err);
+
+/* Fills a manifest from its document (manifest.c). */
+int manifest_read(const Json *document, Manifest *ret, Error *err);
 
 /* What the policy grants to a request of some shape. */
 typedef struct Grant {
@@ -72,6 +99,8 @@ typedef struct Grant {
 /* Needs only the policy; whether the runtimes are installed is a later question. */
 int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict);
 void grant_done(Grant *grant);
+/* Adds a runtime and those that it uses. */
+void grant_add(Grant *grant, const Policy *policy, const Runtime *runtime);
 
 /* What a caller gets, who asked for `asked` or NOT_GIVEN. */
 static inline uint64_t range_clamp(Range range, uint64_t asked) {

@@ -1,0 +1,155 @@
+#include "policy/policy.h"
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "policy/runtime.h"
+#include "protocol/names.h"
+
+#define MANIFEST_FILE "operation-manifest.json"
+#define RUNTIMES_DIR "runtimes"
+#define POLICY_FILE_MAX_BYTES MIB
+
+int policy_file_blame(const PolicyFile *file, Error *err) {
+    return fail_within(err, -EINVAL, "%s:%zu", file->name,
+                       json_line_at(buf_string(&file->text), err->offset));
+}
+
+int policy_text_read(const Settings *settings, const char *name, Stamps *stamps, Buf *text, Error *err) {
+    const char *const dirs[] = { settings->config_dir, settings->policy_dir };
+    int r = -ENOENT;
+
+    text->limit = POLICY_FILE_MAX_BYTES;
+    for (size_t i = 0; i < ELEMENTS(dirs) && r == -ENOENT; i++) {
+        autofree char *path = xasprintf("%s/%s", dirs[i], name);
+        stamps_add(stamps, path);
+        r = file_read_at(AT_FDCWD, path, text);
+    }
+    return r < 0 ? fail(err, r == -ENOBUFS ? -EFBIG : r, "read the policy file %s", name) : 0;
+}
+
+static int load_file(Policy *p, const Settings *settings, const char *name, Hasher *hasher, Error *err) {
+    PolicyFile *file = &p->files[p->file_count++];
+
+    file->name = xstrdup(name);
+    int r = policy_text_read(settings, name, &p->stamps, &file->text, err);
+    if (r < 0)
+        return r;
+    if (json_parse(buf_string(&file->text), file->text.length, JSON_LIMITS_DEFAULT, &file->document, err) < 0)
+        return policy_file_blame(file, err);
+
+    /* As sha256sum would list them, so that the hash can be checked by hand. */
+    Hash hash = hash_bytes(file->text.data, file->text.length);
+    autofree char *line = xasprintf("%s  %s\n", hash_hex(&hash), name);
+    hasher_add(hasher, line, strlen(line));
+    return 0;
+}
+
+static int list_runtime_files(Policy *p, const char *policy_dir, bool required, Strv *files, Error *err) {
+    autofree char *path = xasprintf("%s/" RUNTIMES_DIR, policy_dir);
+    autodone(strv) Strv names = { 0 };
+
+    stamps_add(&p->stamps, path);
+    autoclose int fd = dir_open_at(AT_FDCWD, path);
+    int r = fd < 0 ? fd : dir_list(fd, &names);
+    if (r < 0 && (required || r != -ENOENT))
+        return fail(err, r, "read the policy folder " RUNTIMES_DIR);
+
+    STRV_FOREACH (name, &names) {
+        autofree char *file = xasprintf(RUNTIMES_DIR "/%s", name);
+        if (*name != '.' && endswith(name, ".json"))
+            strv_add_unique(files, file);
+    }
+    return 0;
+}
+
+static int check_names_exist(const Policy *p, const Json *names, Error *err) {
+    JSON_FOREACH (name, names)
+        if (!policy_runtime(p, name->text))
+            return json_refuse(name, err, "there is no runtime \"%.128s\"", name->text);
+    return 0;
+}
+
+static int check_among_others(const Policy *p, const Runtime *runtime, Error *err) {
+    JSON_FOREACH (entry, runtime->entry_points) {
+        const Runtime *owner = policy_runtime_of(p, entry->key);
+        if (owner != runtime)
+            return json_refuse(entry, err, "is an entry point of %s too", owner->file->name);
+    }
+    return check_names_exist(p, runtime->uses, err);
+}
+
+static int read_runtimes(Policy *p, Error *err) {
+    for (size_t i = 1; i < p->file_count; i++) {
+        const PolicyFile *file = &p->files[i];
+        const char *base = path_basename(file->name);
+        Runtime *runtime = &p->runtimes[p->runtime_count++];
+
+        *runtime = (Runtime){ .name = xmemdup0(base, strlen(base) - strlen(".json")), .file = file };
+        if (!program_name_is_valid(runtime->name))
+            return refuse(err, -EINVAL, "%s: a runtime's name holds only letters, digits and _ . + -",
+                          file->name);
+        if (runtime_read(file->document, runtime, err) < 0)
+            return policy_file_blame(file, err);
+    }
+    for (size_t i = 0; i < p->runtime_count; i++)
+        if (check_among_others(p, &p->runtimes[i], err) < 0)
+            return policy_file_blame(p->runtimes[i].file, err);
+    return 0;
+}
+
+int policy_load(const Settings *settings, Policy **ret, Error *err) {
+    autoptr(policy) Policy *p = new0(Policy);
+    autodone(strv) Strv names = { 0 };
+
+    strv_add(&names, MANIFEST_FILE);
+    int r = list_runtime_files(p, settings->policy_dir, true, &names, err);
+    if (r >= 0)
+        r = list_runtime_files(p, settings->config_dir, false, &names, err);
+    strv_sort(&names); /* The manifest stays first. */
+
+    p->files = xcalloc(names.count, sizeof *p->files);
+    p->runtimes = xcalloc(names.count, sizeof *p->runtimes);
+    Hasher hasher = hasher_start();
+    for (size_t i = 0; i < names.count && r >= 0; i++)
+        r = load_file(p, settings, names.items[i], &hasher, err);
+    if (r < 0)
+        return r;
+    p->hash = hasher_finish(&hasher);
+
+    if (manifest_read(p->files[0].document, &p->manifest, err) < 0)
+        return policy_file_blame(&p->files[0], err);
+    r = read_runtimes(p, err);
+    if (r >= 0)
+        *ret = move_ptr(&p);
+    return r;
+}
+
+void policy_free(Policy *p) {
+    if (!p)
+        return;
+    for (size_t i = 0; i < p->runtime_count; i++)
+        free(p->runtimes[i].name);
+    for (size_t i = 0; i < p->file_count; i++) {
+        free(p->files[i].name);
+        buf_done(&p->files[i].text);
+        json_free(p->files[i].document);
+    }
+    free(p->runtimes);
+    free(p->files);
+    stamps_done(&p->stamps);
+    free(p);
+}
+
+const Runtime *policy_runtime(const Policy *p, const char *name) {
+    for (size_t i = 0; i < p->runtime_count; i++)
+        if (streq(p->runtimes[i].name, name))
+            return &p->runtimes[i];
+    return NULL;
+}
+
+const Runtime *policy_runtime_of(const Policy *p, const char *entry_point) {
+    for (size_t i = 0; i < p->runtime_count; i++)
+        if (json_get(p->runtimes[i].entry_points, entry_point))
+            return &p->runtimes[i];
+    return NULL;
+}
