@@ -1,5 +1,6 @@
 #include "evidence/receipt.h"
 
+#include "base/alloc.h"
 #include "base/json-fields.h"
 
 typedef struct Receipt {
@@ -16,6 +17,11 @@ static const Field receipt_fields[] = {
     { "record", field_object, offsetof(Receipt, record), FIELD_REQUIRED },
     { 0 },
 };
+
+int receipt_host_key(const char *runtime_dir, Keyring *ring, Error *err) {
+    autofree char *path = xasprintf("%s/%s", runtime_dir, RECEIPT_PUBLIC_KEY_FILE);
+    return keyring_add_file(ring, path, err);
+}
 
 Json *receipt_sign(const SigningKey *key, const Json *record) {
     autofree char *signature = signature_make(key, RECEIPT_PURPOSE, record);

@@ -5,8 +5,11 @@
 
 #define RECEIPT_VERSION 1
 #define RECEIPT_PURPOSE "humanwork-sandbox receipt v1"
-/* The registry publishes its public key under this name in the runtime directory. */
-#define RECEIPT_PUBLIC_KEY_FILE "receipt.pub"
+/* The registry publishes its public key at this path below the runtime directory. */
+#define RECEIPT_PUBLIC_KEY_FILE "registry/receipt.pub"
+
+/* Adds the key that this host's registry has published. */
+int receipt_host_key(const char *runtime_dir, Keyring *ring, Error *err);
 
 Json *receipt_sign(const SigningKey *key, const Json *record);
 

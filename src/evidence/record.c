@@ -7,6 +7,8 @@
 #include "evidence/ledger.h"
 #include "protocol/result.h"
 
+#define REJECTED_FIELDS_LISTED 64
+
 /* Ids are of a fixed alphabet and come from the API. The rest is the supervisor's own. */
 static const char *const copied_fields[] = {
     "schemaVersion",
@@ -197,5 +199,15 @@ Json *record_of_deletion(const char *org_id, const char *run_id, bool deleted) {
     json_set_string(record, "orgId", org_id);
     json_set_string(record, "runId", run_id);
     json_set_bool(record, "deleted", deleted);
+    return record;
+}
+
+Json *record_of_rejection(const Json *findings) {
+    Json *record = record_new("rejection", ledger_entry(STATUS_ERROR)->event);
+    Json *fields = json_set_array(record, "failedFields");
+
+    JSON_FOREACH (finding, findings)
+        if (fields->count < REJECTED_FIELDS_LISTED)
+            json_append(fields, json_copy(json_get(finding, "field")));
     return record;
 }

@@ -23,6 +23,8 @@
  * its numbers and strings. */
 Json *record_from_result(const Json *result);
 Json *record_of_deletion(const char *org_id, const char *run_id, bool deleted);
+/* For the ledger of an API that refused a result: it names the fields that failed, and believes none. */
+Json *record_of_rejection(const Json *findings);
 
 /* A copy in which each number has the one spelling of the nearest double. Tools such as jq keep no more of a
  * number than that, so this is what survives them. */
