@@ -1,1 +1,1 @@
-add_module(cutover attestation.c gate.c USES evidence host)
+add_module(cutover attestation.c gate.c statement.c USES evidence host)

@@ -7,7 +7,6 @@
 #include "cutover/gate.h"
 #include "protocol/names.h"
 
-#define SECONDS_PER_DAY UINT64_C(86400)
 /* The signer's clock may be this far ahead of the host's. */
 #define CLOCK_SKEW_SEC 300
 #define APPROVALS_MAX 32

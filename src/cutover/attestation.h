@@ -7,6 +7,7 @@
 #define ATTESTATION_VERSION 1
 #define ATTESTATION_PURPOSE "humanwork-sandbox cutover attestation v1"
 #define ATTESTATION_MAX_BYTES (64 * KIB)
+#define SECONDS_PER_DAY UINT64_C(86400)
 
 /* What the shipped policy asks of an attestation. */
 typedef struct CutoverRules {

@@ -1,0 +1,12 @@
+#include "evidence/verify-development.h"
+
+#include "evidence/checks.h"
+
+Json *verify_development_result(const Json *result, const Expectations *expected) {
+    Check c = check_common(result, expected, "linux-bwrap-dev");
+
+    if (expected->production)
+        finding_add(c.findings, "sandboxBackend",
+                    "is the development backend, which never serves production");
+    return c.findings;
+}

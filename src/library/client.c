@@ -1,0 +1,169 @@
+#include "client/client.h"
+
+#include "base/alloc.h"
+#include "evidence/receipt.h"
+#include "evidence/verify.h"
+#include "library/private.h"
+
+struct hws_client {
+    char *socket_path;
+    Keyring keys;
+    Policy *policy;
+    bool production;
+    hws_output_handler on_output;
+    void *context;
+    Error err;
+};
+
+hws_client *hws_client_new(void) {
+    return new0(hws_client);
+}
+
+void hws_client_free(hws_client *client) {
+    if (!client)
+        return;
+    free(client->socket_path);
+    keyring_done(&client->keys);
+    if (client->policy)
+        policy_free(client->policy);
+    free(client);
+}
+
+const char *hws_client_error(const hws_client *client) {
+    return client->err.message;
+}
+
+static void replace_string(char **string, const char *value) {
+    free(*string);
+    *string = value ? xstrdup(value) : NULL;
+}
+
+void hws_client_set_socket(hws_client *client, const char *path) {
+    replace_string(&client->socket_path, path);
+}
+
+int hws_client_trust_keys(hws_client *client, const char *path) {
+    if (!path)
+        return refuse(&client->err, -EINVAL, "the path of the keys is NULL");
+    return keyring_add_file(&client->keys, path, &client->err);
+}
+
+int hws_client_load_policy(hws_client *client, const char *policy_dir, const char *config_dir) {
+    autodone(settings) Settings settings = { 0 };
+    autoptr(policy) Policy *previous = NULL;
+    Policy *policy;
+
+    if (!policy_dir || !config_dir)
+        return refuse(&client->err, -EINVAL, "a directory of the policy is NULL");
+    int r = settings_load(&settings, &client->err);
+    if (r < 0)
+        return r;
+    replace_string(&settings.policy_dir, policy_dir);
+    replace_string(&settings.config_dir, config_dir);
+    r = policy_load(&settings, &policy, &client->err);
+    if (r < 0)
+        return r;
+
+    previous = client->policy;
+    client->policy = policy;
+    return 0;
+}
+
+void hws_client_require_production(hws_client *client) {
+    client->production = true;
+}
+
+void hws_client_on_output(hws_client *client, hws_output_handler handler, void *context) {
+    client->on_output = handler;
+    client->context = context;
+}
+
+/* The host's key is read at each use, since the registry makes it when it first starts. */
+static int load_host_key(hws_client *client, Keyring *ring) {
+    autodone(settings) Settings settings = { 0 };
+
+    int r = settings_load(&settings, &client->err);
+    return r < 0 ? r : receipt_host_key(settings.runtime_dir, ring, &client->err);
+}
+
+static Json *judge(const hws_client *client, const Keyring *keys, const char *dispatch_text,
+                   const Json *document) {
+    autodone(dispatch) Dispatch dispatch = { 0 };
+    Verdict ignored;
+
+    if (dispatch_text)
+        (void) dispatch_parse(dispatch_text, strlen(dispatch_text), false, &dispatch, &ignored);
+    return verify_result(document, &(Expectations){
+                                       .dispatch = dispatch_text ? &dispatch : NULL,
+                                       .policy = client->policy,
+                                       .keys = keys,
+                                       .production = client->production,
+                                       .accept_unsigned_failure = true,
+                                   });
+}
+
+/* A key that cannot be read leaves the ring empty, so that no receipt holds, and the caller still gets the
+ * result of an operation that has run. */
+static hws_result *conclude(hws_client *client, const char *dispatch_text, Json *document) {
+    autodone(keyring) Keyring host_key = { 0 };
+
+    if (client->keys.count == 0)
+        (void) load_host_key(client, &host_key);
+    const Keyring *keys = client->keys.count > 0 ? &client->keys : &host_key;
+    return judged_result_new(document, judge(client, keys, dispatch_text, document));
+}
+
+static int pass_output(const Json *event, void *context) {
+    const hws_client *client = context;
+    const Json *data = json_get(event, "data");
+
+    if (!json_string(data))
+        return 0;
+    return client->on_output(json_string(json_get(event, "event")), data->text, data->length, client->context)
+               ? 0
+               : -ECANCELED;
+}
+
+static int connect_to_supervisor(hws_client *client) {
+    autodone(settings) Settings settings = { 0 };
+
+    if (client->socket_path)
+        return client_connect(client->socket_path, &client->err);
+    int r = settings_load(&settings, &client->err);
+    return r < 0 ? r : client_connect(settings.supervisor_socket, &client->err);
+}
+
+int hws_run(hws_client *client, const char *dispatch, hws_result **ret) {
+    if (!dispatch)
+        return refuse(&client->err, -EINVAL, "the dispatch is NULL");
+    autoclose int fd = connect_to_supervisor(client);
+    if (fd < 0)
+        return fd;
+
+    Exchange exchange = {
+        .request = dispatch,
+        .request_length = strlen(dispatch),
+        .on_event = client->on_output ? pass_output : NULL,
+        .want_output = client->on_output,
+        .content_bytes = NOT_GIVEN,
+        .context = client,
+    };
+    Json *document;
+    int r = client_exchange(fd, &exchange, &document, &client->err);
+    if (r < 0)
+        return r;
+    *ret = conclude(client, dispatch, document);
+    return 0;
+}
+
+int hws_verify(hws_client *client, const char *dispatch, const char *result, size_t result_length,
+               hws_result **ret) {
+    Json *document;
+
+    if (!result)
+        return refuse(&client->err, -EINVAL, "the result is NULL");
+    if (json_parse(result, result_length, JSON_LIMITS_TRUSTED, &document, &client->err) < 0)
+        return fail_within(&client->err, -EBADMSG, "the result, at byte %zu", client->err.offset);
+    *ret = conclude(client, dispatch, document);
+    return 0;
+}

@@ -1,0 +1,73 @@
+/* libhumanwork-sandbox: send a dispatch, judge the evidence of its result, and learn what the ledger should
+ * say. Build with `pkg-config --cflags --libs humanwork-sandbox`.
+ *
+ * A function that returns int gives 0, or a negative errno that hws_client_error() explains. A returned
+ * string lives as long as its object. An object serves one thread at a time; separate objects are
+ * independent. If memory runs out, the process aborts. */
+#ifndef HUMANWORK_SANDBOX_H
+#define HUMANWORK_SANDBOX_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct hws_client hws_client;
+typedef struct hws_result hws_result;
+
+/* As made, a client uses this host's supervisor socket and trusts this host's receipt key. */
+hws_client *hws_client_new(void);
+void hws_client_free(hws_client *client);
+const char *hws_client_error(const hws_client *client);
+
+void hws_client_set_socket(hws_client *client, const char *path);
+/* Trusts the public keys in a PEM file, in place of this host's. Call it once for each file. */
+int hws_client_trust_keys(hws_client *client, const char *path);
+/* Has limits and operationManifestHash compared with a policy: the shipped one, and the operator's files. */
+int hws_client_load_policy(hws_client *client, const char *policy_dir, const char *config_dir);
+/* Has every result refused whose host has not passed the cutover gate. */
+void hws_client_require_production(hws_client *client);
+
+/* Gets output as it comes. stream is "stdout" or "stderr". Returning false cancels the operation, and
+ * hws_run() then fails with -ECANCELED. */
+typedef bool (*hws_output_handler)(const char *stream, const char *data, size_t length, void *context);
+void hws_client_on_output(hws_client *client, hws_output_handler handler, void *context);
+
+/* Sends a dispatch, which is JSON text, waits for its result and judges it. 0 means only that there is a
+ * result: ask hws_result_succeeded(). */
+int hws_run(hws_client *client, const char *dispatch, hws_result **ret);
+/* Judges a result that came another way, such as from a worker. dispatch is the text that was sent, or NULL.
+ */
+int hws_verify(hws_client *client, const char *dispatch, const char *result, size_t result_length,
+               hws_result **ret);
+void hws_result_free(hws_result *result);
+
+/* The status is ok and the evidence holds. The program's own exit code may still be anything. */
+bool hws_result_succeeded(const hws_result *result);
+
+/* The evidence holds if there are no findings. Past the last one, field and problem are NULL. */
+size_t hws_result_finding_count(const hws_result *result);
+const char *hws_result_finding_field(const hws_result *result, size_t index);
+const char *hws_result_finding_problem(const hws_result *result, size_t index);
+
+/* A field such as "status" or "limits.pidsMax": a string as it is, and anything else as JSON. NULL if it is
+ * null or absent. "" gives the whole result. */
+const char *hws_result_get(hws_result *result, const char *field);
+/* The exact bytes of "stdout" or "stderr", followed by a NUL. ret_length may be NULL. */
+const char *hws_result_output(hws_result *result, const char *stream, size_t *ret_length);
+
+/* For the API that sent the dispatch. A result with findings counts as an error, whatever it claims. */
+const char *hws_result_ledger_event(const hws_result *result);
+/* NULL on success. */
+const char *hws_result_error_class(const hws_result *result);
+unsigned hws_result_http_status(const hws_result *result);
+/* JSON of under 4 KiB that holds no output, arguments or names of files. */
+const char *hws_result_ledger_record(hws_result *result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,241 @@
+/* Each result here is signed after it is changed, as a faulty supervisor's would be, so that the check in
+ * question must refuse it and the receipt cannot. */
+
+#include "evidence/verify.h"
+
+#include "evidence/receipt.h"
+#include "evidence/record.h"
+#include "protocol/result.h"
+#include "support.h"
+
+#define HASH "'sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef'"
+#define DEVICE(wbps) "{'major':8,'minor':0,'rbps':10485760,'wbps':" wbps ",'riops':1000,'wiops':1000}"
+
+static const char request[] = "{\"id\":\"op\",\"orgId\":\"org\",\"runId\":\"run\",\"correlationId\":\"c\","
+                              "\"op\":\"exec_argv\",\"args\":{\"argv\":[\"/sandbox/bin/true\"]},"
+                              "\"timeoutMs\":5000,\"network\":\"off\","
+                              "\"allowedExecutables\":[\"/sandbox/bin/true\"]}";
+
+static const char evidence[] =
+    "{'exitCode':0,'durationMs':1,'usage':{},'sandboxBackend':'linux-bwrap-supervisor','supervisorVersion':'"
+    "1',"
+    "'supervisorBuildId':" HASH ",'bwrapVersion':'1','bwrapPath':'/usr/bin/bwrap','capabilityShellHash':" HASH
+    ",'sandboxProfileHash':" HASH ",'seccompProfileHash':" HASH ",'effectiveNetwork':'off',"
+    "'limits':{'timeoutMs':5000,'stdioMaxBytes':262144,'pidsMax':64,'memoryMaxBytes':536870912,"
+    "'cpuMax':'50000 100000','ioMax':[" DEVICE(
+        "10485760") "],'workspaceMaxBytes':1073741824,"
+                    "'workspaceOutputMaxBytes':268435456,'workspaceLogsMaxBytes':67108864},"
+                    "'landlock':{'available':true,'enabled':true,'abi':4,'rulesetApplied':true,'reason':null}"
+                    ","
+                    "'cutover':{'status':'GO','reasons':[]}}";
+
+static SigningKey key;
+static Keyring keys;
+static Dispatch dispatch;
+static Expectations expected;
+static Json *good;
+
+static void set_up(void) {
+    Settings settings = { .config_dir = (char *) test_dir(),
+                          .policy_dir = SOURCE_DIR "/policy",
+                          .executable_dir = BINARY_DIR "/bin" };
+    autoptr(json) Json *fields = test_json(evidence);
+    Policy *policy;
+    Verdict verdict;
+
+    cr_assert_eq(policy_load(&settings, &policy, &verdict.err), 0, "%s", verdict.err.message);
+    cr_assert_eq(dispatch_parse(request, strlen(request), false, &dispatch, &verdict), 0);
+    cr_assert_eq(signing_key_generate(&key, NULL), 0);
+    keyring_add(&keys, &key.public);
+    expected = (Expectations){ &dispatch, policy, &keys, .production = true };
+
+    good = result_new(&dispatch.identity, REASON_NONE, NULL);
+    JSON_FOREACH (field, fields)
+        json_set(good, field->key, json_copy(field));
+    json_set(good, "requestHash", json_new_hash(&dispatch.hash));
+    json_set(good, "operationManifestHash", json_new_hash(&policy->hash));
+    Json *enforcement = json_set_object(good, "enforcement");
+    JSON_FOREACH (limit, json_get(good, "limits"))
+        json_set_string(enforcement, limit->key, "mechanism");
+}
+
+TestSuite(verify, .init = set_up);
+
+static void sign(Json *result) {
+    autoptr(json) Json *record = record_from_result(result);
+    json_set(result, "receipt", receipt_sign(&key, record));
+}
+
+/* A NULL value removes the field. */
+static Json *changed(const Json *result, const char *field, const char *value) {
+    Json *copy = json_copy(result);
+    const char *dot = strchr(field, '.');
+    autofree char *parent = dot ? xmemdup0(field, (size_t) (dot - field)) : NULL;
+    Json *object = dot ? json_get(copy, parent) : copy;
+
+    if (value)
+        json_set(object, dot ? dot + 1 : field, test_json(value));
+    else
+        json_free(json_take(object, dot ? dot + 1 : field));
+    return copy;
+}
+
+/* With a NULL field, that there is no finding. */
+static void assert_finding(const Json *result, const char *field) {
+    autoptr(json) Json *findings = verify_result(result, &expected);
+    autofree char *text = findings_to_text(findings);
+    bool found = !field && findings->count == 0;
+
+    JSON_FOREACH (finding, findings)
+        found = found || streq(json_string(json_get(finding, "field")), field);
+    cr_assert(found, "expected a finding for %s, and got: %s", field ? field : "nothing", text);
+    cr_assert_null(strstr(text, "MARK"), "%s", text);
+}
+
+static void assert_change(const char *field, const char *value, const char *finding) {
+    autoptr(json) Json *result = changed(good, field, value);
+
+    if (!streq(field, "receipt"))
+        sign(result);
+    assert_finding(result, finding);
+}
+
+Test(verify, accepts_a_good_result) {
+    sign(good);
+    assert_finding(good, NULL);
+    expected = (Expectations){ 0 };
+    assert_finding(good, NULL);
+}
+
+Test(verify, misses_no_field) {
+    JSON_FOREACH (field, good) {
+        assert_change(field->key, NULL, field->key);
+        JSON_FOREACH (member, json_is(field, JSON_OBJECT) ? field : NULL) {
+            autofree char *name = xasprintf("%s.%s", field->key, member->key);
+            assert_change(name, NULL, name);
+        }
+    }
+}
+
+Test(verify, names_each_field_that_is_wrong) {
+    static const char *const cases[][3] = {
+        { "schemaVersion", "2" },
+        { "id", "'other'" },
+        { "orgId", "'other'" },
+        { "runId", "'other'" },
+        { "correlationId", "'other'" },
+        { "op", "'artifact_read'" },
+        { "status", "'MARK'" },
+        { "reason", "'timeout'" },
+        { "eventType", "'MARK'" },
+        { "exitCode", "null" },
+        { "signal", "9" },
+        { "sandboxBackend", "'linux-bwrap-dev'" },
+        { "sandboxBackend", "'linux-bwrap-supervisor\\u0000'" },
+        { "sandboxBackend", "null" },
+        { "supervisorVersion", "''" },
+        { "supervisorBuildId", "'sha256:MARK'" },
+        { "operationManifestHash", HASH },
+        { "requestHash", HASH },
+        { "requestedNetwork", "'proxy-only'" },
+        { "effectiveNetwork", "'proxy-only'" },
+        { "effectiveNetwork", "null" },
+        { "proxy", "{}" },
+        { "limits.timeoutMs", "4999" },
+        { "limits.stdioMaxBytes", "262145" },
+        { "limits.pidsMax", "65" },
+        { "limits.pidsMax", "null" },
+        { "limits.memoryMaxBytes", "536870913" },
+        { "limits.memoryMaxBytes", "268435456" },
+        { "limits.cpuMax", "'max 100000'" },
+        { "limits.cpuMax", "'50000 50000'" },
+        { "limits.cpuMax", "'51000 100000'" },
+        { "limits.ioMax", "[]" },
+        { "limits.ioMax", "[" DEVICE("10485760") "," DEVICE("null") "]" },
+        { "limits.workspaceMaxBytes", "2147483648" },
+        { "limits.workspaceOutputMaxBytes", "1073741824" },
+        { "limits.workspaceLogsMaxBytes", "0" },
+        { "limits.outputMaxBytes", "1", "limits" },
+        { "enforcement.pidsMax", "null" },
+        { "landlock.enabled", "false" },
+        { "landlock.rulesetApplied", "false" },
+        { "landlock.abi", "null" },
+        { "landlock.reason", "'MARK'" },
+        { "landlock.available", "false", "landlock.reason" },
+        { "cleanup.processTreeReaped", "false" },
+        { "cleanup.cgroupKilled", "null" },
+        { "cleanup.cgroupRemoved", "false" },
+        { "cleanup.cgroupRemoved", "null" },
+        { "cleanup.workspaceTornDown", "'true'" },
+        { "cleanup.quotaReleased", "false" },
+        { "cutover", "{'status':'NO_GO','reasons':['MARK']}", "cutover.status" },
+        { "cutover.reasons", "['MARK']", "cutover.status" },
+        { "receipt", "null" },
+        { "receipt", "{'MARK':1}" },
+        { "MARK", "1", "result" },
+    };
+
+    for (size_t i = 0; i < ELEMENTS(cases); i++)
+        assert_change(cases[i][0], cases[i][1], cases[i][2] ? cases[i][2] : cases[i][0]);
+}
+
+Test(verify, allows_what_may_vary) {
+    assert_change("cleanup.cgroupKilled", "true", NULL);
+    assert_change("exitCode", "1", NULL);
+    assert_change("limits.pidsMax", "6.4e1", NULL);
+    assert_change("landlock",
+                  "{'available':false,'enabled':false,'abi':null,'rulesetApplied':false,"
+                  "'reason':'kernel_unsupported'}",
+                  NULL);
+    expected.production = false;
+    assert_change("cutover", "{'status':'NO_GO','reasons':['adr_cosign_pending']}", NULL);
+}
+
+Test(verify, without_a_dispatch_takes_only_what_the_policy_could_grant) {
+    expected.dispatch = NULL;
+    assert_change("limits.timeoutMs", "600000", NULL);
+    assert_change("limits.timeoutMs", "600001", "limits.timeoutMs");
+    assert_change("limits.pidsMax", "65", "limits.pidsMax");
+}
+
+Test(verify, proxy_only_needs_its_evidence) {
+    expected.dispatch = NULL;
+    json_set_string(good, "requestedNetwork", "proxy-only");
+    assert_change("effectiveNetwork", "'off'", "effectiveNetwork");
+    json_set_string(good, "effectiveNetwork", "proxy-only");
+    assert_change("proxy", "null", "proxy");
+
+    Json *proxy = json_set(good, "proxy",
+                           test_json("{'configHash':" HASH ",'lease':'169.254.128.0/30','linkRemoved':true,"
+                                     "'hostAddress':'169.254.128.1','sandboxAddress':'169.254.128.2'}"));
+    assert_change("exitCode", "0", NULL);
+    JSON_FOREACH (member, proxy) {
+        autofree char *name = xasprintf("proxy.%s", member->key);
+        assert_change(name, "false", name);
+    }
+}
+
+Test(verify, only_a_failure_may_go_unsigned) {
+    autoptr(json) Json *lost = result_new(&dispatch.identity, REASON_SUPERVISOR_LOST, "gone");
+
+    assert_finding(lost, "receipt");
+    expected.accept_unsigned_failure = true;
+    assert_finding(lost, NULL);
+    assert_finding(good, "receipt");
+    json_set_string(lost, "id", "other");
+    assert_finding(lost, "id");
+}
+
+Test(verify, a_receipt_is_for_one_operation) {
+    autoptr(json) Json *deletion = record_of_deletion("org", "run", true);
+
+    sign(good);
+    json_set_string(good, "stdout", "MARK");
+    assert_finding(good, "stdout");
+    json_set(good, "receipt", receipt_sign(&key, deletion));
+    assert_finding(good, "receipt.record");
+
+    cr_assert_eq(signing_key_generate(&key, NULL), 0);
+    sign(good);
+    assert_finding(good, "receipt.keyId");
+}
