@@ -1,0 +1,21 @@
+option(FUZZ "Link the fuzz targets; tests/fuzz/run sets this, with the compiler and the flags" OFF)
+add_custom_target(fuzzers)
+
+# An ordinary build compiles the targets too, so that they cannot fall behind the code.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    file(STRINGS ${source} line REGEX "Links: " LIMIT_COUNT 1)
+    string(REGEX MATCH "Links: ([a-z -]*[a-z])" line "${line}")
+    separate_arguments(modules UNIX_COMMAND "${CMAKE_MATCH_1}")
+
+    if(FUZZ)
+        add_executable(fuzz-${name} ${source})
+        target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_library(fuzz-${name} OBJECT ${source})
+    endif()
+    target_compile_definitions(fuzz-${name} PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+    target_link_libraries(fuzz-${name} PRIVATE ${modules} base)
+    add_dependencies(fuzzers fuzz-${name})
+endforeach()
