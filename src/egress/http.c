@@ -74,18 +74,24 @@ static int read_url(HttpMessage *m, const char **ret_path) {
     return 0;
 }
 
-static int check_transfer_coding(const HttpMessage *m) {
-    for (size_t i = 0; i + 1 < m->fields.count; i += 2)
-        if (same_token(m->fields.items[i], "Transfer-Encoding") &&
-            !(m->parser.flags & F_CHUNKED && same_token(m->fields.items[i + 1], "chunked")))
+/* Two things that llhttp takes, and that servers read in different ways. */
+static int check_fields(const HttpMessage *m) {
+    for (size_t i = 0; i + 1 < m->fields.count; i += 2) {
+        const char *name = m->fields.items[i], *value = m->fields.items[i + 1];
+
+        if (name[0] == '\0' || strchr(name, ' '))
+            return refuse(m->err, -EBADMSG, "a field's name is empty or holds a space");
+        if (same_token(name, "Transfer-Encoding") &&
+            !(m->parser.flags & F_CHUNKED && same_token(value, "chunked")))
             return refuse(m->err, -EBADMSG, "the only transfer coding is \"chunked\"");
+    }
     return 0;
 }
 
 static int write_request_head(HttpMessage *m) {
     const char *path = "";
 
-    if (read_url(m, &path) < 0 || check_transfer_coding(m) < 0)
+    if (read_url(m, &path) < 0 || check_fields(m) < 0)
         return -EBADMSG;
 
     Destination shown = m->destination;

@@ -1,0 +1,52 @@
+/* What a sandbox sends to its proxy, and what an origin answers. Whatever the proxy passes on as a request
+ * must read as that one request again, for the same destination. */
+/* Links: egress */
+
+#include <assert.h>
+
+#include "egress/http.h"
+#include "fuzz.h"
+
+static bool feed(HttpMessage *message, const char *data, size_t size, size_t step, Buf *out) {
+    Error err;
+
+    for (size_t at = 0; at < size; at += step)
+        if (http_message_feed(message, data + at, min_u64(step, size - at), out, &err) < 0)
+            return false;
+    return true;
+}
+
+static void check_request(const char *data, size_t size, size_t step) {
+    autodone(http_message) HttpMessage first, second;
+    autodone(buf) Buf out = { 0 }, again = { 0 };
+
+    http_message_init(&first, HTTP_REQUEST_FOR_UPSTREAM);
+    http_message_init(&second, HTTP_REQUEST_FOR_UPSTREAM);
+    if (!feed(&first, data, size, step, &out) || !first.has_head)
+        return;
+    assert(first.destination.port != 0 && first.destination.host[0] != '\0');
+
+    /* The fields that the proxy adds can take a head over a limit. */
+    if (first.is_raw || size > 2 * HTTP_FIELDS_MAX)
+        return;
+    assert(feed(&second, out.data, out.length, out.length, &again));
+    assert(streq(first.destination.host, second.destination.host));
+    assert(first.destination.port == second.destination.port && first.is_complete == second.is_complete);
+    assert(out.length == again.length && memcmp(out.data, again.data, out.length) == 0);
+}
+
+static void check_response(const char *data, size_t size, size_t step) {
+    autodone(http_message) HttpMessage response;
+    autodone(buf) Buf out = { 0 };
+
+    http_message_init(&response, HTTP_RESPONSE_FOR_CLIENT);
+    if (feed(&response, data, size, step, &out) && response.has_head)
+        assert(memmem(out.data, out.length, "Connection: close\r\n\r\n", 21));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    check_request((const char *) data, size, size);
+    check_request((const char *) data, size, 1 + size % 7);
+    check_response((const char *) data, size, 1 + size % 61);
+    return 0;
+}

@@ -1,0 +1,22 @@
+#include "network/report.h"
+#include "support.h"
+
+Test(report, a_ledger_of_noise_yields_only_well_formed_entries) {
+    autofree Ledger *ledger = new0(Ledger);
+    uint64_t seed = 1;
+
+    for (size_t i = 0; i < sizeof *ledger; i++)
+        ((uint8_t *) ledger)[i] = (uint8_t) test_random(&seed);
+    ledger->denied.entries[1] = (LedgerEntry){ "a.test", 443, VERDICT_HOST_NOT_ALLOWED, .count = 2 };
+    ledger->denied.entries[2] = (LedgerEntry){ "a.test\x1b[2J", 443, VERDICT_HOST_NOT_ALLOWED };
+    ledger->denied.entries[3] = (LedgerEntry){ "b.test", 443, VERDICT_COUNT };
+    ledger->denied.entries[4] = (LedgerEntry){ "::1", 80, VERDICT_LOOPBACK_ADDRESS, .count = 1 };
+
+    autoptr(json) Json *denials = report_denials(ledger), *proxy = json_new_object();
+    autoptr(json) Json *expected =
+        test_json("[{'name': 'a.test:443', 'reason': 'host_not_allowed', 'count': 2},"
+                  " {'name': '[::1]:80', 'reason': 'loopback_address', 'count': 1}]");
+    cr_expect(json_equal(denials, expected));
+    report_traffic(ledger, proxy);
+    cr_expect_eq(json_get(proxy, "connections")->count, 2);
+}
