@@ -1,0 +1,28 @@
+/* Finished operations. Their receipts are lines in a file that is rotated once, and memory holds only where
+ * each lies. A line is {"version": 1, "recordId", "timeMs", "receipt"}. */
+#pragma once
+
+#include "base/json.h"
+#include "registry/recent.h"
+
+typedef struct HistoryLimits {
+    size_t operations;
+    uint64_t file_bytes;
+} HistoryLimits;
+
+typedef struct History {
+    int dir_fd; /* borrowed */
+    int fd;
+    uint64_t size, max_size;
+    Recent finished;
+} History;
+
+#define HISTORY_CLOSED ((History){ .fd = -1, .finished = RECENT_CLOSED })
+
+int history_open(History *history, int dir_fd, HistoryLimits limits, Error *err);
+void history_done(History *history);
+
+/* id is what the entry can be found by, or NULL. */
+int history_add(History *history, const char *id, const char *record_id, const Json *receipt);
+/* NULL if it has been rotated away. */
+Json *history_receipt(const History *history, const RecentEntry *entry);

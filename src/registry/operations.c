@@ -1,0 +1,282 @@
+#include "registry/operations.h"
+
+#include <fcntl.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "evidence/receipt.h"
+#include "evidence/record.h"
+#include "protocol/result.h"
+#include "registry-client/journal.h"
+#include "registry/leases.h"
+#include "registry/peers.h"
+#include "registry/system-bus.h"
+
+static bool cancel_is_fresh(const RecentEntry *cancel) {
+    return cancel && clock_usec(CLOCK_REALTIME) < cancel->realtime_usec + CANCEL_MEMORY_USEC;
+}
+
+int operation_register(Session *session, const Identity *identity) {
+    Server *server = session->server;
+    SessionState state = session->saved;
+
+    if (state.phase != PHASE_STANDBY)
+        return streq(state.id, identity->id) ? 0 : -EALREADY;
+    if (session_in_flight(server, identity->id))
+        return -EEXIST;
+    if (cancel_is_fresh(recent_find(&server->cancels, identity->id)))
+        return -ECANCELED;
+
+    state.phase = PHASE_RUNNING;
+    state.started_realtime_usec = clock_usec(CLOCK_REALTIME);
+    CELL_SET_TEXT(state.id, identity->id);
+    CELL_SET_TEXT(state.org_id, identity->org_id);
+    CELL_SET_TEXT(state.run_id, identity->run_id);
+    CELL_SET_TEXT(state.correlation_id, identity->correlation_id);
+    CELL_SET_TEXT(state.op, identity->op);
+    CELL_SET_TEXT(state.network, identity->network);
+    int r = session_save(session, &state);
+    if (r < 0)
+        return r;
+
+    server_count(server, &server->totals.started);
+    system_bus_signal(server, "OperationStarted", state.id, state.org_id, state.run_id, state.op, NULL);
+    return 0;
+}
+
+int operation_settle(Session *session) {
+    SessionState state = session->saved;
+
+    if (state.cancelled)
+        return -ECANCELED;
+    state.phase = PHASE_SETTLED;
+    return session_save(session, &state);
+}
+
+/* Whether the supervisor gave up on us and wrote the record itself. */
+static bool take_unsigned_note(const Session *session) {
+    autofree char *path = xasprintf(UNSIGNED_DIR "/%s", session->saved.token);
+    return unlinkat(session->server->runtime_fd, path, 0) == 0;
+}
+
+static void count_outcome(Server *server, Status status) {
+    Totals *totals = &server->totals;
+    uint64_t *const by_status[STATUS_COUNT] = {
+        [STATUS_OK] = &totals->ok,
+        [STATUS_DENIED] = &totals->denied,
+        [STATUS_TIMEOUT] = &totals->timed_out,
+        [STATUS_CANCELLED] = &totals->cancelled,
+        [STATUS_ERROR] = &totals->failed,
+    };
+    server_count(server, by_status[status]);
+}
+
+/* The id under which Cancel and Inspect find a record. A refused request must not speak for another's id. */
+static const char *findable_id(const Session *session, const char *id, const char *reason) {
+    if (session_is_in_flight(session))
+        return session->saved.id;
+    if (!id || !id_is_valid(id) || reason_from_name(reason) == REASON_DUPLICATE_OPERATION)
+        return NULL;
+    return session_in_flight(session->server, id) ? NULL : id;
+}
+
+static void publish(const Session *session, const Json *record, const Json *receipt) {
+    Server *server = session->server;
+    const char *id = json_string(json_get(record, "id")), *reason = json_string(json_get(record, "reason"));
+    Status status = result_status(record);
+
+    int r = history_add(&server->history, findable_id(session, id, reason), session->saved.token, receipt);
+    if (r < 0)
+        log_warning("cannot keep a record for inspection: %s", strerror(-r));
+    if (status != STATUS_COUNT)
+        count_outcome(server, status);
+    if (session_is_in_flight(session))
+        system_bus_signal(server, "OperationFinished", session->saved.id,
+                          status == STATUS_COUNT ? "" : status_name(status), reason ? reason : "", NULL);
+
+    /* Last, and just before the session is saved. A kill between the two repeats the entry, under the same
+     * record id; the other order would lose it. */
+    record_to_journal_as(session->saved.token, record, receipt);
+}
+
+int operation_finish(Session *session, const Json *record, bool clean, Json **ret_receipt) {
+    autoptr(json) Json *receipt = receipt_sign(&session->server->key, record);
+    SessionState state = session->saved;
+
+    /* Ed25519 is deterministic, so the same record gives the same signature. */
+    state.signature_hash = json_hash(json_get(receipt, "signature"));
+    if (state.phase != PHASE_FINISHED) {
+        if (!take_unsigned_note(session))
+            publish(session, record, receipt);
+        state.phase = PHASE_FINISHED;
+        int r = leases_release(session, state, clean);
+        if (r < 0)
+            return r;
+    } else if (!streq(state.signature_hash.text, session->saved.signature_hash.text))
+        return -EALREADY;
+
+    *ret_receipt = move_ptr(&receipt);
+    return 0;
+}
+
+static Json *record_of_loss(const Session *session) {
+    Identity identity = session_identity(session);
+    autoptr(json) Json *result =
+        result_new(&identity, REASON_SUPERVISOR_LOST, "The supervisor ended before the operation did.");
+    return record_from_result(result);
+}
+
+void operation_abandon(Session *session) {
+    Server *server = session->server;
+
+    if (!take_unsigned_note(session) && session_is_in_flight(session)) {
+        autoptr(json) Json *record = record_of_loss(session);
+        autoptr(json) Json *receipt = receipt_sign(&server->key, record);
+        server_count(server, &server->totals.supervisors_lost);
+        publish(session, record, receipt);
+    }
+
+    SessionState state = session->saved;
+    state.phase = PHASE_FINISHED;
+    int r = leases_release(session, state, false);
+    if (r < 0 && session_holds(session, LEASE_SLOT)) {
+        /* The saved state still has the slot as held, so a new start gets to try again. */
+        log_error("cannot save the state: %s", strerror(-r));
+        (void) sd_event_exit(server->event, EXIT_FAILURE);
+        return;
+    }
+    session_remove(session);
+}
+
+static int on_supervisor_exit(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
+                              void *userdata) {
+    Session *session = userdata;
+    Server *server = session->server;
+
+    operation_abandon(session);
+    peers_exit_if_idle(server);
+    return 0;
+}
+
+/* No deadline will do here: a supervisor that is slow to come back is still using its slot. */
+static int watch_supervisor(Session *session) {
+    autoclose int pidfd = session_open_process(session);
+    if (pidfd < 0)
+        return pidfd;
+
+    int r = sd_event_add_io(session->server->event, &session->exit_watch, pidfd, EPOLLIN, on_supervisor_exit,
+                            session);
+    if (r < 0)
+        return r;
+    move_fd(&pidfd);
+    return sd_event_source_set_io_fd_own(session->exit_watch, true);
+}
+
+void operations_recover(Server *server) {
+    for (Session *session = TAILQ_FIRST(&server->sessions), *next; session; session = next) {
+        next = TAILQ_NEXT(session, link);
+        int r = watch_supervisor(session);
+        if (r == -ESRCH)
+            operation_abandon(session);
+        else if (r < 0)
+            log_warning("cannot watch supervisor %d: %s", session->saved.pid, strerror(-r));
+    }
+}
+
+static int cancel_in_flight(Session *session) {
+    SessionState state = session->saved;
+    if (state.cancelled)
+        return 0;
+
+    state.cancelled = true;
+    int r = session_save(session, &state);
+    if (r < 0)
+        return r;
+    session_signal(session, "Cancelled");
+    lease_stop_waiting(session);
+    server_count(session->server, &session->server->totals.cancels_accepted);
+    return 0;
+}
+
+static int cancel_ahead(Server *server, const char *id) {
+    const RecentEntry *victim = recent_next_victim(&server->cancels);
+    bool evicts = cancel_is_fresh(victim) && !streq(victim->id, id);
+    RecentEntry cancel = { .realtime_usec = clock_usec(CLOCK_REALTIME) };
+
+    /* A caller that repeats its cancel in a loop must not push out those of others. */
+    const RecentEntry *earlier = recent_find(&server->cancels, id);
+    if (earlier && cancel.realtime_usec < earlier->realtime_usec + 10 * USEC_PER_SEC)
+        return 0;
+
+    CELL_SET_TEXT(cancel.id, id);
+    int r = recent_add(&server->cancels, cancel);
+    if (r < 0)
+        return r;
+    server_count(server, &server->totals.cancels_remembered);
+    if (evicts)
+        server_count(server, &server->totals.cancels_evicted);
+    return 0;
+}
+
+int operation_cancel(Server *server, const char *id, const char **ret_state) {
+    Session *session = session_in_flight(server, id);
+
+    if (session && session->saved.phase == PHASE_RUNNING) {
+        *ret_state = "cancelling";
+        return cancel_in_flight(session);
+    }
+    if (session || recent_find(&server->history.finished, id)) {
+        *ret_state = "finished";
+        return 0;
+    }
+    *ret_state = "unknown";
+    return cancel_ahead(server, id);
+}
+
+const char *operation_state(const Session *session) {
+    return session->saved.cancelled                ? "cancelling"
+           : session->saved.phase == PHASE_SETTLED ? "finishing"
+                                                   : "running";
+}
+
+static void describe_in_flight(const Session *session, Json *answer) {
+    const SessionState *state = &session->saved;
+    Identity identity = session_identity(session);
+
+    json_set_string(answer, "state", operation_state(session));
+    json_set_string(answer, "orgId", identity.org_id);
+    json_set_string(answer, "runId", identity.run_id);
+    json_set_string(answer, "correlationId", identity.correlation_id);
+    json_set_string(answer, "op", identity.op);
+    json_set_string(answer, "network", identity.network);
+    json_set_u64(answer, "startedMs", state->started_realtime_usec / USEC_PER_MSEC);
+    json_set(answer, "pid", json_new_i64(state->pid));
+    json_set(answer, "slot", state->slot == NO_SLOT ? json_new_null() : json_new_i64(state->slot));
+    json_set_string(answer, "subnet", state->subnet == NO_SUBNET ? NULL : subnet_format(state->subnet).text);
+}
+
+static void describe_finished(const Server *server, const RecentEntry *entry, Json *answer) {
+    Json *receipt = history_receipt(&server->history, entry);
+
+    json_set_string(answer, "state", "finished");
+    json_set_u64(answer, "finishedMs", entry->realtime_usec / USEC_PER_MSEC);
+    json_set(answer, "record", json_copy(json_get(receipt, "record")));
+    json_set(answer, "receipt", receipt ? receipt : json_new_null());
+}
+
+Json *operation_inspect(const Server *server, const char *id) {
+    const Session *session = session_in_flight(server, id);
+    const RecentEntry *finished = recent_find(&server->history.finished, id);
+    Json *answer = json_new_object();
+
+    json_set_string(answer, "id", id);
+    if (session)
+        describe_in_flight(session, answer);
+    else if (finished)
+        describe_finished(server, finished, answer);
+    else {
+        json_set_string(answer, "state", "unknown");
+        json_set_bool(answer, "cancelPending", cancel_is_fresh(recent_find(&server->cancels, id)));
+    }
+    return answer;
+}

@@ -1,0 +1,164 @@
+#include <stdio.h>
+
+#include "registry/interfaces.h"
+#include "registry/leases.h"
+#include "registry/operations.h"
+
+static int read_id(sd_bus_message *call, const char **ret_id, sd_bus_error *error) {
+    int r = sd_bus_message_read(call, "s", ret_id);
+    if (r >= 0 && !id_is_valid(*ret_id))
+        return sd_bus_error_set(error, SD_BUS_ERROR_INVALID_ARGS, "An operation's id must match " ID_PATTERN);
+    return r;
+}
+
+static int method_cancel(sd_bus_message *call, void *server, sd_bus_error *error) {
+    const char *id, *state;
+
+    int r = read_id(call, &id, error);
+    if (r >= 0)
+        r = operation_cancel(server, id, &state);
+    return r < 0 ? r : sd_bus_reply_method_return(call, "s", state);
+}
+
+static int method_inspect(sd_bus_message *call, void *server, sd_bus_error *error) {
+    const char *id;
+    int r = read_id(call, &id, error);
+    if (r < 0)
+        return r;
+
+    autoptr(json) Json *answer = operation_inspect(server, id);
+    autofree char *text = json_to_string(answer, JSON_COMPACT);
+    return sd_bus_reply_method_return(call, "s", text);
+}
+
+static int reply_with_rows(sd_bus_message *call, const Server *server, const char *row_type,
+                           int (*append_rows)(sd_bus_message *reply, const Server *server)) {
+    autoptr(message) sd_bus_message *reply = NULL;
+
+    int r = sd_bus_message_new_method_return(call, &reply);
+    if (r >= 0)
+        r = sd_bus_message_open_container(reply, 'a', row_type);
+    if (r >= 0)
+        r = append_rows(reply, server);
+    if (r >= 0)
+        r = sd_bus_message_close_container(reply);
+    return r < 0 ? r : sd_bus_send(NULL, reply, NULL);
+}
+
+static int append_operations(sd_bus_message *reply, const Server *server) {
+    int r = 0;
+
+    SESSIONS_FOREACH (session, server) {
+        const SessionState *s = &session->saved;
+        if (r >= 0 && session_is_in_flight(session))
+            r = sd_bus_message_append(reply, "(" OPERATION_ROW ")", s->id, s->org_id, s->run_id, s->op,
+                                      s->network, operation_state(session), s->started_realtime_usec,
+                                      (uint32_t) s->pid, s->slot);
+    }
+    return r;
+}
+
+static int method_list_operations(sd_bus_message *call, void *server, UNUSED sd_bus_error *error) {
+    return reply_with_rows(call, server, "(" OPERATION_ROW ")", append_operations);
+}
+
+static int append_lease(sd_bus_message *reply, const char *kind, const char *name, const Session *holder) {
+    const char *state = !holder ? "reclaiming" : holder->saved.phase == PHASE_STANDBY ? "standby" : "held";
+    return sd_bus_message_append(reply, "(" LEASE_ROW ")", kind, name, state, holder ? holder->saved.id : "");
+}
+
+static int append_leases(sd_bus_message *reply, const Server *server) {
+    int r = 0;
+
+    for (unsigned slot = 0; r >= 0 && slot < SLOTS_MAX; slot++) {
+        char name[16];
+        snprintf(name, sizeof name, "%u", slot);
+        if (server->slots[slot].holder || slot_is_orphaned(server, slot))
+            r = append_lease(reply, "slot", name, server->slots[slot].holder);
+    }
+    SESSIONS_FOREACH (session, server)
+        if (r >= 0 && session_holds(session, LEASE_SUBNET))
+            r = append_lease(reply, "subnet", subnet_format(session->saved.subnet).text, session);
+    return r;
+}
+
+static int method_list_leases(sd_bus_message *call, void *server, UNUSED sd_bus_error *error) {
+    return reply_with_rows(call, server, "(" LEASE_ROW ")", append_leases);
+}
+
+static uint64_t count_slots(const Server *server, bool (*test)(const Server *server, unsigned slot)) {
+    uint64_t count = 0;
+    for (unsigned slot = 0; slot < SLOTS_MAX; slot++)
+        count += test(server, slot);
+    return count;
+}
+
+static uint64_t count_sessions(const Server *server, bool (*test)(const Session *session)) {
+    uint64_t count = 0;
+    SESSIONS_FOREACH (session, server)
+        count += test(session);
+    return count;
+}
+
+static bool is_standby(const Session *session) {
+    return session->saved.phase == PHASE_STANDBY && session_holds(session, LEASE_SLOT);
+}
+
+static bool holds_subnet(const Session *session) {
+    return session_holds(session, LEASE_SUBNET);
+}
+
+#define DEFINE_GAUGE(name, value)                                                              \
+    static int name(UNUSED sd_bus *bus, UNUSED const char *path, UNUSED const char *interface, \
+                    UNUSED const char *property, sd_bus_message *reply, void *userdata,        \
+                    UNUSED sd_bus_error *error) {                                              \
+        const Server *server = userdata;                                                       \
+        return sd_bus_message_append(reply, "t", value);                                       \
+    }
+
+DEFINE_GAUGE(get_in_flight, count_sessions(server, session_is_in_flight))
+DEFINE_GAUGE(get_standbys, count_sessions(server, is_standby))
+DEFINE_GAUGE(get_subnets, count_sessions(server, holds_subnet))
+DEFINE_GAUGE(get_slots_total, server->settings->slots)
+DEFINE_GAUGE(get_slots_free, count_slots(server, slot_is_free))
+DEFINE_GAUGE(get_slots_reclaiming, count_slots(server, slot_is_orphaned))
+
+#define GAUGE(name, getter) SD_BUS_PROPERTY(name, "t", getter, 0, 0)
+#define TOTAL(name, member) SD_BUS_PROPERTY(name, "t", NULL, offsetof(Server, totals.member), 0)
+
+/* On the system bus, the broker's policy decides who may call. */
+static const sd_bus_vtable vtable[] = {
+    SD_BUS_VTABLE_START(0),
+    SD_BUS_METHOD_WITH_ARGS("Cancel", SD_BUS_ARGS("s", id), SD_BUS_RESULT("s", state), method_cancel,
+                            SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_ARGS("Inspect", SD_BUS_ARGS("s", id), SD_BUS_RESULT("s", json), method_inspect,
+                            SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_ARGS("ListOperations", SD_BUS_NO_ARGS, SD_BUS_RESULT("a(" OPERATION_ROW ")", operations),
+                            method_list_operations, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_ARGS("ListLeases", SD_BUS_NO_ARGS, SD_BUS_RESULT("a(" LEASE_ROW ")", leases),
+                            method_list_leases, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_SIGNAL_WITH_ARGS("OperationStarted", SD_BUS_ARGS("s", id, "s", org_id, "s", run_id, "s", op), 0),
+    SD_BUS_SIGNAL_WITH_ARGS("OperationFinished", SD_BUS_ARGS("s", id, "s", status, "s", reason), 0),
+    GAUGE("OperationsInFlight", get_in_flight),
+    GAUGE("Standbys", get_standbys),
+    GAUGE("SlotsTotal", get_slots_total),
+    GAUGE("SlotsFree", get_slots_free),
+    GAUGE("SlotsReclaiming", get_slots_reclaiming),
+    GAUGE("SubnetsLeased", get_subnets),
+    TOTAL("OperationsStarted", started),
+    TOTAL("OperationsOk", ok),
+    TOTAL("OperationsDenied", denied),
+    TOTAL("OperationsTimedOut", timed_out),
+    TOTAL("OperationsCancelled", cancelled),
+    TOTAL("OperationsFailed", failed),
+    TOTAL("SupervisorsLost", supervisors_lost),
+    TOTAL("StandbysRevoked", standbys_revoked),
+    TOTAL("CancelsAccepted", cancels_accepted),
+    TOTAL("CancelsRemembered", cancels_remembered),
+    TOTAL("CancelsEvicted", cancels_evicted),
+    SD_BUS_VTABLE_END,
+};
+
+int public_interface_add(sd_bus *bus, Server *server) {
+    return sd_bus_add_object_vtable(bus, NULL, REGISTRY_PATH, REGISTRY_INTERFACE, vtable, server);
+}

@@ -1,0 +1,31 @@
+/* The latest ids of some kind, in a ring of fixed size that is saved as it changes. */
+#pragma once
+
+#include "protocol/names.h"
+#include "registry/cells.h"
+
+typedef struct RecentEntry {
+    char id[ID_MAX_BYTES + 1]; /* empty in an unused cell */
+    uint64_t sequence;         /* set by recent_add() */
+    uint64_t realtime_usec;
+    uint64_t offset, length; /* of a finished operation's line in the records file */
+} RecentEntry;
+
+typedef struct Recent {
+    Cells file;
+    RecentEntry *ring;
+    size_t capacity;
+    uint64_t next_sequence;
+    void *by_id; /* a tsearch() tree of the newest entry for each id */
+} Recent;
+
+#define RECENT_CLOSED ((Recent){ .file = CELLS_CLOSED })
+
+int recent_open(int dir_fd, const char *name, size_t capacity, Recent *ret, Error *err);
+void recent_done(Recent *recent);
+
+const RecentEntry *recent_find(const Recent *recent, const char *id);
+/* The entry that the next addition makes us forget, or NULL. */
+const RecentEntry *recent_next_victim(const Recent *recent);
+/* Changes nothing if it cannot be saved. */
+int recent_add(Recent *recent, RecentEntry entry);

@@ -1,0 +1,137 @@
+#include "registry/server.h"
+
+#include <sys/file.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "registry/leases.h"
+#include "registry/operations.h"
+#include "registry/peers.h"
+
+#define KEY_FILE "receipt.key"
+#define CANCELS_MAX 16384
+
+/* A standalone registry starts for every command, and reads all of this each time. */
+static const HistoryLimits service_history = { .operations = 16384, .file_bytes = 8 * MIB };
+static const HistoryLimits standalone_history = { .operations = 1024, .file_bytes = 4 * MIB };
+
+static int open_directories(Server *server, Error *err) {
+    const char *path = server->settings->runtime_dir;
+
+    server->runtime_fd = dir_open_at(AT_FDCWD, path);
+    if (server->runtime_fd < 0)
+        return fail(err, server->runtime_fd, "open %s", path);
+    server->state_fd = dir_make_at(server->runtime_fd, REGISTRY_STATE_DIR, 0755);
+    if (server->state_fd < 0)
+        return fail(err, server->state_fd, "create %s/" REGISTRY_STATE_DIR, path);
+    if (server->standalone && mkdirat(server->runtime_fd, UNSIGNED_DIR, 0700) < 0 && errno != EEXIST)
+        return fail(err, -errno, "create %s/" UNSIGNED_DIR, path);
+
+    /* A predecessor may still be on its way out. */
+    if (TEMP_FAILURE_RETRY(flock(server->state_fd, LOCK_EX)) < 0)
+        return fail(err, -errno, "lock %s/" REGISTRY_STATE_DIR, path);
+    return 0;
+}
+
+/* Publishing waits for the disk, so a copy that is right is left alone. */
+static int publish_key(const PublicKey *key, int dir_fd, Error *err) {
+    autofree char *pem = public_key_to_pem(key);
+    autodone(buf) Buf present = { .limit = 4 * KIB };
+
+    if (file_read_at(dir_fd, REGISTRY_PUBLIC_KEY_NAME, &present) >= 0 && streq(buf_string(&present), pem))
+        return 0;
+    return public_key_publish(key, dir_fd, REGISTRY_PUBLIC_KEY_NAME, err);
+}
+
+static int load_key(Server *server, Error *err) {
+    autofree char *path = NULL;
+
+    if (server->standalone)
+        path = xasprintf("%s/" REGISTRY_STATE_DIR, server->settings->root);
+    else if (getenv("STATE_DIRECTORY"))
+        path = xstrdup(getenv("STATE_DIRECTORY"));
+    else
+        return refuse(err, -EINVAL, "STATE_DIRECTORY is not set: start humanwork-sandbox-registry.service");
+
+    autoclose int dir_fd = dir_make_at(AT_FDCWD, path, 0700);
+    if (dir_fd < 0)
+        return fail(err, dir_fd, "open %s", path);
+    int r = signing_key_load_or_create(dir_fd, KEY_FILE, &server->key, err);
+    if (r >= 0)
+        r = publish_key(&server->key.public, dir_fd, err);
+    if (r < 0)
+        return fail_within(err, r, "%s", path);
+    return publish_key(&server->key.public, server->state_fd, err);
+}
+
+static int load_past(Server *server, Error *err) {
+    int r = cells_open(server->state_fd, "totals", sizeof server->totals, &server->totals_file, err);
+    if (r < 0)
+        return r;
+    cells_read(&server->totals_file, 0, &server->totals);
+
+    r = recent_open(server->state_fd, "cancels", CANCELS_MAX, &server->cancels, err);
+    if (r < 0)
+        return r;
+    return history_open(&server->history, server->state_fd,
+                        server->standalone ? standalone_history : service_history, err);
+}
+
+int server_new(const Settings *settings, bool standalone, sd_event *event, Server **ret, Error *err) {
+    autoptr(server) Server *server = new0(Server);
+    server->settings = settings;
+    server->standalone = standalone;
+    server->event = event;
+    server->runtime_fd = server->state_fd = -1;
+    server->session_file = server->slot_file = server->totals_file = CELLS_CLOSED;
+    server->cancels = RECENT_CLOSED;
+    server->history = HISTORY_CLOSED;
+    TAILQ_INIT(&server->sessions);
+    TAILQ_INIT(&server->waiting);
+
+    int r = sd_id128_get_boot(&server->boot_id);
+    if (r < 0)
+        return fail(err, r, "read the boot id");
+
+    r = open_directories(server, err);
+    if (r >= 0)
+        r = load_key(server, err);
+    if (r >= 0)
+        r = load_past(server, err);
+    if (r >= 0)
+        r = sessions_load(server, err);
+    if (r >= 0)
+        r = leases_load(server, err);
+    if (r < 0)
+        return r;
+    operations_recover(server);
+    *ret = move_ptr(&server);
+    return 0;
+}
+
+void server_free(Server *server) {
+    peers_done(server);
+    sessions_done(server);
+    sd_bus_close_unref(server->system_bus);
+    sd_event_source_disable_unref(server->system_bus_timer);
+    sd_event_source_disable_unref(server->waiting_timer);
+    history_done(&server->history);
+    recent_done(&server->cancels);
+    cells_done(&server->totals_file);
+    cells_done(&server->slot_file);
+    signing_key_done(&server->key);
+    close_fd(&server->state_fd);
+    close_fd(&server->runtime_fd);
+    free(server);
+}
+
+void server_count(Server *server, uint64_t *total) {
+    ++*total;
+    /* No decision rests on a total, and the next write makes up for one that fails. */
+    (void) cells_write(&server->totals_file, 0, &server->totals);
+}
+
+void timer_arm(sd_event_source *timer, uint64_t delay_usec) {
+    (void) sd_event_source_set_time_relative(timer, delay_usec);
+    (void) sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+}
