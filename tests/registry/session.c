@@ -1,0 +1,87 @@
+/* Stands in for a supervisor, so that a test can make the client's calls in any order. Each line of input is
+ * one call and gets one line of output: "ok [VALUE]", or the errno's name and the message. Between calls it
+ * waits in the event loop, and prints "!cancel" or "!revoke" when a handler runs. */
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "evidence/record.h"
+#include "protocol/result.h"
+#include "registry-client/client.h"
+
+static void on_cancel(UNUSED void *context) {
+    puts("!cancel");
+}
+
+static void on_revoke(UNUSED void *context) {
+    puts("!revoke");
+}
+
+static int finish(Registry *registry, const Identity *identity, const char *reason, char **ret, Error *err) {
+    autoptr(json) Json *result = result_new(identity, reason_from_name(reason), "Made up by a test.");
+    autoptr(json) Json *record = record_from_result(result);
+    autoptr(json) Json *receipt = NULL;
+
+    int r = registry_finish(registry, record, !streq(reason, "cleanup_failed"), &receipt, err);
+    if (r >= 0)
+        *ret = json_to_string(receipt, JSON_COMPACT);
+    return r;
+}
+
+static int perform(Registry *registry, char *line, char **ret, Error *err) {
+    const char *verb = strsep(&line, " "), *argument = strsep(&line, " "), *reason = line;
+    Identity identity = { argument, "org_test", "run_test", "test", "exec_argv", "off" };
+    struct in_addr network = { 0 };
+    unsigned slot = 0;
+    int r = -EINVAL;
+
+    if (streq(verb, "register"))
+        r = registry_register(registry, &identity, err);
+    else if (streq(verb, "slot")) {
+        r = registry_lease_slot(registry, &slot, err);
+        *ret = xasprintf("%u", slot);
+    } else if (streq(verb, "subnet")) {
+        r = registry_lease_subnet(registry, &network, err);
+        *ret = xstrdup(inet_ntoa(network));
+    } else if (streq(verb, "release"))
+        r = registry_release(registry, !streq(argument, "dirty"), err);
+    else if (streq(verb, "settle"))
+        r = registry_settle(registry, err);
+    else if (streq(verb, "finish"))
+        r = finish(registry, &identity, reason, ret, err);
+    return r;
+}
+
+static int on_input(sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *registry) {
+    char line[512];
+    autofree char *value = NULL;
+    Error err = { 0 };
+
+    if (!fgets(line, sizeof line, stdin))
+        return sd_event_exit(sd_event_source_get_event(source), EXIT_SUCCESS);
+    line[strcspn(line, "\n")] = '\0';
+
+    int r = perform(registry, line, &value, &err);
+    if (r < 0)
+        printf("%s %s\n", strerrorname_np(-r), err.message);
+    else
+        printf("ok%s%s\n", value ? " " : "", value ? value : "");
+    return 0;
+}
+
+int main(void) {
+    autodone(settings) Settings settings = { 0 };
+    __attribute__((cleanup(sd_event_unrefp))) sd_event *event = NULL;
+    autoptr(registry) Registry *registry = NULL;
+    Error err = { 0 };
+
+    setbuf(stdin, NULL);
+    setlinebuf(stdout);
+    if (settings_load(&settings, &err) < 0 || sd_event_new(&event) < 0 ||
+        registry_open(&settings, event, (RegistryHandlers){ on_cancel, on_revoke }, &registry, &err) < 0 ||
+        sd_event_add_io(event, NULL, STDIN_FILENO, EPOLLIN, on_input, registry) < 0) {
+        printf("ENOTCONN %s\n", err.message);
+        return EXIT_FAILURE;
+    }
+    return sd_event_loop(event) != 0;
+}
