@@ -130,7 +130,9 @@ static int set_destination(Transfer *t) {
     /* A proxy's loopback is not ours, and it has no need to see the token. */
     if (startswith(host, "127.0.0.1:") || startswith(host, "localhost:") || startswith(host, "[::1]:"))
         set_option(t, PROXY, "");
-    const char *authorities = getenv("SSL_CERT_FILE");
+    const char *authorities = getenv("CURL_CA_BUNDLE");
+    if (!authorities || !*authorities)
+        authorities = getenv("SSL_CERT_FILE");
     if (authorities && *authorities)
         set_option(t, CAINFO, authorities);
     return 0;

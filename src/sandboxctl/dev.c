@@ -1,0 +1,192 @@
+/* sandboxctl dev: stands in for systemd. It holds the sockets, keeps a registry, starts a development
+ * supervisor for each connection, and runs the development worker until that has drained. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <systemd/sd-event.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/socket.h"
+#include "sandboxctl/command.h"
+#include "sandboxctl/development.h"
+#include "worker/api.h"
+#include "worker/listen.h"
+
+#define TOKEN_RANDOM_BYTES 16
+
+typedef struct Stack {
+    const Settings *settings;
+    sd_event *event;
+    int lock_fd, supervisor_fd, registry_fd;
+    sd_event_source *registry_watch;
+    uint64_t registry_held_usec;
+    pid_t worker;
+} Stack;
+
+static void stack_done(Stack *s) {
+    if (s->worker > 0)
+        (void) kill(s->worker, SIGTERM);
+    if (s->supervisor_fd >= 0)
+        (void) unlink(s->settings->supervisor_socket);
+    sd_event_source_disable_unref(s->registry_watch);
+    sd_event_unref(s->event);
+    close_fd(&s->supervisor_fd);
+    close_fd(&s->registry_fd);
+    close_fd(&s->lock_fd);
+}
+
+static int on_connection(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *context) {
+    Stack *s = context;
+    Error err;
+    pid_t pid;
+
+    autoclose int connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
+    if (connection < 0)
+        return 0;
+    if (development_spawn_supervisor(s->settings, connection, &pid, &err) < 0)
+        log_error("%s", err.message);
+    return 0;
+}
+
+static int hold_registry(Stack *s, Error *err);
+
+static int on_registry_gone(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
+                            void *context) {
+    Stack *s = context;
+    Error err = { "the registry ended as soon as it had started" };
+
+    if (now_usec() - s->registry_held_usec < 100 * USEC_PER_MSEC || hold_registry(s, &err) < 0) {
+        log_error("%s", err.message);
+        return sd_event_exit(s->event, EXIT_FAILURE);
+    }
+    return 0;
+}
+
+static int hold_registry(Stack *s, Error *err) {
+    s->registry_watch = sd_event_source_disable_unref(s->registry_watch);
+    close_fd(&s->registry_fd);
+
+    s->registry_fd = development_hold_registry(s->settings, err);
+    if (s->registry_fd < 0)
+        return s->registry_fd;
+    s->registry_held_usec = now_usec();
+    int r = sd_event_add_io(s->event, &s->registry_watch, s->registry_fd, EPOLLRDHUP, on_registry_gone, s);
+    return r < 0 ? fail(err, r, "watch the registry") : 0;
+}
+
+static int on_signal(UNUSED sd_event_source *source, const struct signalfd_siginfo *info, void *context) {
+    Stack *s = context;
+    int status;
+
+    if (info->ssi_signo != SIGCHLD) {
+        (void) kill(s->worker, SIGTERM);
+        return 0;
+    }
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid != s->worker)
+            continue;
+        s->worker = 0;
+        if (WIFSIGNALED(status))
+            log_error("the worker was ended by signal %d", WTERMSIG(status));
+        return sd_event_exit(s->event, status == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    return 0;
+}
+
+static int open_loop(Stack *s, Error *err) {
+    static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
+    sigset_t blocked;
+
+    sigemptyset(&blocked);
+    int r = sd_event_new(&s->event);
+    for (size_t i = 0; i < ELEMENTS(signals) && r >= 0; i++) {
+        sigaddset(&blocked, signals[i]);
+        sigprocmask(SIG_BLOCK, &blocked, NULL);
+        r = sd_event_add_signal(s->event, NULL, signals[i], on_signal, s);
+    }
+    return r < 0 ? fail(err, r, "set up the event loop") : 0;
+}
+
+static int serve_supervisor_socket(Stack *s, Error *err) {
+    const Settings *settings = s->settings;
+    autofree char *lock = xasprintf("%s/dev.lock", settings->runtime_dir);
+
+    s->lock_fd = open(lock, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (s->lock_fd < 0 || flock(s->lock_fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK
+                   ? refuse(err, -EBUSY,
+                            "another `sandboxctl dev` serves %s; for a second, set HUMANWORK_SANDBOX_ROOT",
+                            settings->root)
+                   : fail(err, -errno, "lock %s", lock);
+
+    s->supervisor_fd = unix_listen(settings->supervisor_socket, 0600);
+    int r = s->supervisor_fd < 0
+                ? s->supervisor_fd
+                : sd_event_add_io(s->event, NULL, s->supervisor_fd, EPOLLIN, on_connection, s);
+    return r < 0 ? fail(err, r, "listen on %s", settings->supervisor_socket) : 0;
+}
+
+static char *token_generate(void) {
+    unsigned char random[TOKEN_RANDOM_BYTES];
+    char text[2 * TOKEN_RANDOM_BYTES + 1];
+
+    randombytes_buf(random, sizeof random);
+    return xstrdup(sodium_bin2hex(text, sizeof text, random, sizeof random));
+}
+
+/* Only the worker gets the token. */
+static int start_worker(Stack *s, int listen_fd, const char *token, Error *err) {
+    if (setenv(TOKEN_VARIABLE, token, true) < 0)
+        return fail(err, -errno, "set the environment");
+    int r = development_spawn(s->settings, "humanwork-sandbox-worker-dev", NULL, listen_fd, &s->worker, err);
+    (void) unsetenv(TOKEN_VARIABLE);
+    return r;
+}
+
+/* A token of the user's own may be a real secret, so it is named and not shown. */
+static void print_greeting(const char *url, const char *made_up_token) {
+    printf("The development backend serves %s. Its limits are weaker than production's. Ctrl-C stops it.\n\n"
+           "export SANDBOX_WORKER_URL=%s%s%s\n\n",
+           url, url, made_up_token ? " " TOKEN_VARIABLE "=" : "", made_up_token ? made_up_token : "");
+    printf("curl -sS %s" OPS_ROUTE " -H \"Authorization: Bearer %s\" -d '{\"id\":\"op_1\",\"orgId\":\"demo\","
+           "\"runId\":\"run_1\",\"correlationId\":\"demo\",\"op\":\"exec_argv\",\"network\":\"off\","
+           "\"allowedExecutables\":[\"/sandbox/bin/python3\"],"
+           "\"args\":{\"argv\":[\"/sandbox/bin/python3\",\"-c\",\"print(6 * 7)\"]}}'\n",
+           url, made_up_token ? made_up_token : "$" TOKEN_VARIABLE);
+    fflush(stdout);
+}
+
+static int run_dev(const Invocation *inv, Error *err) {
+    autodone(stack) Stack s = { &inv->settings, .lock_fd = -1, .supervisor_fd = -1, .registry_fd = -1 };
+
+    const char *given = getenv(TOKEN_VARIABLE);
+    bool made_up = !given || !*given;
+    autofree char *token = made_up ? token_generate() : xstrdup(given), *url = NULL;
+    if (!token_is_valid(token))
+        return refuse(err, -EINVAL, TOKEN_VARIABLE " " TOKEN_RULE);
+    (void) unsetenv(TOKEN_VARIABLE);
+
+    autoclose int listen_fd = listen_on(option_value(inv, "listen", LISTEN_DEFAULT), err);
+    if (listen_fd < 0 || listener_url(listen_fd, &url, err) < 0 || open_loop(&s, err) < 0 ||
+        hold_registry(&s, err) < 0 || serve_supervisor_socket(&s, err) < 0 ||
+        start_worker(&s, listen_fd, token, err) < 0)
+        return -EIO;
+    close_fd(&listen_fd);
+
+    print_greeting(url, made_up ? token : NULL);
+    int r = sd_event_loop(s.event);
+    return r < 0 ? fail(err, r, "run the event loop") : r;
+}
+
+static const Option dev_options[] = {
+    { "listen", "HOST:PORT", "Where to serve; by default " LISTEN_DEFAULT },
+    { 0 },
+};
+
+DEFINE_COMMAND(dev, .name = "dev", .summary = "Serve the HTTP interface on the development backend",
+               .options = dev_options, .flags = COMMAND_ALWAYS_DEV, .run = run_dev)

@@ -1,0 +1,36 @@
+/* Answers in JSON, and the reasons for which the worker itself refuses a request. */
+#pragma once
+
+#include "worker/http.h"
+
+typedef enum Refusal {
+    REFUSAL_NONE,
+    REFUSAL_INVALID_REQUEST,
+    REFUSAL_UNAUTHORIZED,
+    REFUSAL_NOT_FOUND,
+    REFUSAL_OPERATION_NOT_FOUND,
+    REFUSAL_METHOD_NOT_ALLOWED,
+    REFUSAL_UNSUPPORTED_MEDIA_TYPE,
+    REFUSAL_QUEUE_FULL,
+    REFUSAL_EVIDENCE_REJECTED,
+    REFUSAL_SUPERVISOR_UNAVAILABLE,
+    REFUSAL_REGISTRY_UNAVAILABLE,
+    REFUSAL_HOST_NOT_READY,
+    REFUSAL_CUTOVER_NO_GO,
+    REFUSAL_SHUTTING_DOWN,
+    REFUSAL_COUNT,
+} Refusal;
+
+const char *refusal_name(Refusal refusal);
+unsigned refusal_status(Refusal refusal);
+/* For when nothing more is known, or the client may not know more. */
+const char *refusal_message(Refusal refusal);
+
+/* Appends a document as one line. */
+void line_append(Buf *out, const Json *document);
+
+/* Takes over a line of JSON. */
+void answer_line(Request *request, unsigned status, Buf *line);
+void answer_json(Request *request, unsigned status, const Json *document);
+/* {"reason", "message"}. The message may be NULL. */
+void answer_refusal(Request *request, Refusal refusal, const char *message);

@@ -1,0 +1,419 @@
+#include "worker/http.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/queue.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "worker/linger.h"
+#include "worker/loop.h"
+
+#define BLOCK_BYTES (64 * KIB)
+/* Of a body or an answer, averaged over the client timeout. */
+#define MIN_BYTES_PER_SEC KIB
+#define IDLE_TIMEOUTS 4
+/* A request may be on its way over an idle connection, and closing that at once would fail it. */
+#define DRAIN_IDLE_USEC USEC_PER_SEC
+
+typedef enum Phase {
+    PHASE_IDLE,
+    PHASE_BODY,
+    PHASE_COMPLETE,
+} Phase;
+
+typedef struct Connection Connection;
+
+struct Request {
+    Connection *connection;
+    Phase phase;
+    const char *method, *path;
+    Handler handler;
+    void *context;
+
+    unsigned status;
+    struct MHD_Response *response;
+    Buf body;
+    bool body_unread;
+};
+
+struct Connection {
+    Http *http;
+    struct MHD_Connection *mhd;
+    int fd;
+    Watch hangup;
+    Timer deadline;
+    uint64_t moved; /* bytes since the deadline was set */
+    bool trusted, suspended, hung_up, cut;
+    Request request;
+    LIST_ENTRY(Connection) link;
+};
+
+struct Http {
+    HttpOptions options;
+    struct MHD_Daemon *daemon;
+    Watch poll;
+    sd_event_source *again;
+    LIST_HEAD(, Connection) connections;
+    size_t connection_count;
+    bool draining;
+};
+
+/* The daemon has work that no descriptor will announce. */
+static void run_soon(Http *http) {
+    (void) sd_event_source_set_enabled(http->again, SD_EVENT_ONESHOT);
+}
+
+static void run(void *context) {
+    Http *http = context;
+    MHD_UNSIGNED_LONG_LONG timeout;
+
+    (void) sd_event_source_set_enabled(http->again, SD_EVENT_OFF);
+    (void) MHD_run(http->daemon);
+    /* The deadlines are ours, so the daemon's only timeout is "at once". */
+    if (MHD_get_timeout(http->daemon, &timeout) == MHD_YES)
+        run_soon(http);
+    if (http->draining && http->connection_count == 0)
+        http->options.on_drained(http->options.context);
+}
+
+static int run_again(UNUSED sd_event_source *source, void *context) {
+    run(context);
+    return 0;
+}
+
+static void await_progress(Connection *c) {
+    c->moved = 0;
+    timer_set(&c->deadline, c->http->options.client_timeout_usec);
+}
+
+/* The time covers the whole head, however that trickles in. */
+static void await_request(Connection *c) {
+    uint64_t usec = c->http->options.client_timeout_usec * (c->trusted ? IDLE_TIMEOUTS : 1);
+    c->moved = 0;
+    timer_set(&c->deadline, c->http->draining ? DRAIN_IDLE_USEC : usec);
+}
+
+/* The wait is now ours, so the client has no deadline. */
+static void suspend(Connection *c) {
+    if (c->suspended)
+        return;
+    c->suspended = true;
+    timer_stop(&c->deadline);
+    MHD_suspend_connection(c->mhd);
+}
+
+static void resume(Connection *c) {
+    if (!c->suspended)
+        return;
+    c->suspended = false;
+    await_progress(c);
+    MHD_resume_connection(c->mhd);
+    run_soon(c->http);
+}
+
+/* The daemon then closes the connection, in whatever state it is. */
+static void cut(Connection *c) {
+    c->cut = true;
+    (void) shutdown(c->fd, SHUT_RDWR);
+    resume(c);
+}
+
+static void on_deadline(void *context) {
+    Connection *c = context;
+
+    if (c->moved >= MIN_BYTES_PER_SEC * c->http->options.client_timeout_usec / USEC_PER_SEC)
+        await_progress(c);
+    else
+        cut(c);
+}
+
+/* The daemon does not watch a suspended connection, and can miss an end that comes with the last data. */
+static void on_hangup(void *context) {
+    Connection *c = context;
+
+    watch_done(&c->hangup);
+    c->hung_up = true;
+    if (c->request.handler.ends_with_client)
+        cut(c);
+}
+
+static void on_connection(void *context, struct MHD_Connection *mhd, void **slot,
+                          enum MHD_ConnectionNotificationCode code) {
+    Http *http = context;
+    Connection *c = *slot;
+
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+        watch_done(&c->hangup);
+        timer_done(&c->deadline);
+        LIST_REMOVE(c, link);
+        http->connection_count--;
+        free(c);
+        run_soon(http); /* to listen again, if it was at its limit */
+        return;
+    }
+
+    *slot = c = new0(Connection);
+    int fd = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    *c = (Connection){ http, mhd, fd, .hangup = { on_hangup, c }, .deadline = { on_deadline, c } };
+    LIST_INSERT_HEAD(&http->connections, c, link);
+    http->connection_count++;
+    watch_set(&c->hangup, fd, EPOLLRDHUP);
+    await_request(c);
+}
+
+static enum MHD_Result send_answer(Request *r) {
+    Http *http = r->connection->http;
+
+    if (http->draining)
+        request_add_header(r, MHD_HTTP_HEADER_CONNECTION, "close");
+    http->options.on_answer(r->status, http->options.context);
+    return MHD_queue_response(r->connection->mhd, r->status, r->response);
+}
+
+static enum MHD_Result take_head(Connection *c, const char *method, const char *path) {
+    Request *r = &c->request;
+
+    *r = (Request){ c, PHASE_BODY, method, path };
+    await_progress(c);
+    c->http->options.on_request(r, c->http->options.context);
+
+    /* An answer at this point costs the connection, so one to a request without a body waits a moment. */
+    r->body_unread = r->response && request_length(r) > 0;
+    return r->body_unread ? send_answer(r) : MHD_YES;
+}
+
+/* The daemon cannot answer in the middle of a body. The rest is dropped, and earns the client no time. */
+static void take_body(Request *r, const char *data, size_t length) {
+    if (r->response || !r->handler.on_body)
+        return;
+    r->connection->moved += length;
+    r->handler.on_body(r->context, data, length);
+}
+
+static enum MHD_Result take_end(Request *r) {
+    if (r->phase == PHASE_BODY) {
+        r->phase = PHASE_COMPLETE;
+        if (!r->response && r->handler.on_complete)
+            r->handler.on_complete(r->context);
+    }
+    if (r->response)
+        return send_answer(r);
+    suspend(r->connection);
+    return MHD_YES;
+}
+
+static enum MHD_Result on_access(UNUSED void *context, struct MHD_Connection *mhd, const char *path,
+                                 const char *method, UNUSED const char *version, const char *data,
+                                 size_t *length, void **slot) {
+    Connection *c = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+
+    if (c->cut || (c->hung_up && c->request.handler.ends_with_client))
+        return MHD_NO;
+    if (!*slot) {
+        *slot = &c->request;
+        return take_head(c, method, path);
+    }
+    if (*length == 0)
+        return take_end(&c->request);
+    take_body(&c->request, data, *length);
+    *length = 0;
+    return MHD_YES;
+}
+
+static void on_finished(UNUSED void *context, UNUSED struct MHD_Connection *mhd, void **slot,
+                        enum MHD_RequestTerminationCode code) {
+    Request *r = move_ptr(slot);
+    if (!r)
+        return;
+
+    Connection *c = r->connection;
+    if (r->handler.on_end)
+        r->handler.on_end(r->context);
+    if (r->response)
+        MHD_destroy_response(r->response);
+    if (r->body_unread && code == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        linger_on(c->fd);
+    buf_done(&r->body);
+    *r = (Request){ 0 };
+    await_request(c);
+}
+
+/* Decoding is left to the routes: the daemon's would let %00 end a path early, and %2F split one. */
+static size_t keep_escapes(UNUSED void *context, UNUSED struct MHD_Connection *mhd, char *text) {
+    return strlen(text);
+}
+
+int http_start(int listen_fd, const HttpOptions *options, Http **ret, Error *err) {
+    autofree Http *http = new0(Http);
+    *http = (Http){ .options = *options, .poll = { run, http } };
+
+    /* Connections inherit it. It fails, harmlessly, for a socket that is not TCP. */
+    (void) setsockopt(listen_fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    int r = fd_set_nonblocking(listen_fd);
+    if (r < 0)
+        return fail(err, r, "take over the listening socket");
+
+    /* clang-format off */
+    http->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_access, http,
+        MHD_OPTION_LISTEN_SOCKET, listen_fd,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned) CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t) BLOCK_BYTES,
+        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
+        MHD_OPTION_NOTIFY_COMPLETED, on_finished, http,
+        MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+        MHD_OPTION_END);
+    /* clang-format on */
+    if (!http->daemon)
+        return fail(err, -errno, "start the HTTP server");
+
+    watch_set(&http->poll, MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EPOLLIN);
+    r = sd_event_add_defer(sd_event_source_get_event(http->poll.source), &http->again, run_again, http);
+    if (r < 0) {
+        http_free(move_ptr(&http));
+        return fail(err, r, "start the HTTP server");
+    }
+    *ret = move_ptr(&http);
+    return 0;
+}
+
+void http_drain(Http *http) {
+    /* Left to itself the daemon would shut the socket down, for systemd and the next worker too. */
+    int listen_fd = MHD_quiesce_daemon(http->daemon);
+    close_fd(&listen_fd);
+
+    http->draining = true;
+    Connection *c;
+    LIST_FOREACH (c, &http->connections, link)
+        if (c->request.phase == PHASE_IDLE)
+            await_request(c);
+    run_soon(http);
+}
+
+void http_free(Http *http) {
+    if (!http)
+        return;
+
+    http_drain(http);
+    Connection *c;
+    LIST_FOREACH (c, &http->connections, link)
+        cut(c);
+    watch_done(&http->poll);
+    MHD_stop_daemon(http->daemon);
+    sd_event_source_disable_unref(http->again);
+    linger_end_all();
+    free(http);
+}
+
+size_t http_connection_count(const Http *http) {
+    return http->connection_count;
+}
+
+const char *request_method(const Request *r) {
+    return r->method;
+}
+
+const char *request_path(const Request *r) {
+    return r->path;
+}
+
+const char *request_header(const Request *r, const char *name) {
+    return MHD_lookup_connection_value(r->connection->mhd, MHD_HEADER_KIND, name);
+}
+
+uint64_t request_length(const Request *r) {
+    const char *text = request_header(r, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    uint64_t length = 0;
+
+    if (request_header(r, MHD_HTTP_HEADER_TRANSFER_ENCODING) || (text && parse_u64(text, &length) < 0))
+        return LENGTH_UNKNOWN;
+    return length;
+}
+
+static enum MHD_Result add_pair(void *pairs, UNUSED enum MHD_ValueKind kind, const char *name,
+                                const char *value) {
+    if (*name || value)
+        strv_add_all(pairs, name, value ? value : "");
+    return MHD_YES;
+}
+
+void request_query(const Request *r, Strv *pairs) {
+    (void) MHD_get_connection_values(r->connection->mhd, MHD_GET_ARGUMENT_KIND, add_pair, pairs);
+}
+
+void request_trust(Request *r) {
+    r->connection->trusted = true;
+}
+
+void request_attach(Request *r, const Handler *handler, void *context) {
+    r->handler = *handler;
+    r->context = context;
+}
+
+void request_pause(Request *r) {
+    suspend(r->connection);
+}
+
+void request_resume(Request *r) {
+    resume(r->connection);
+}
+
+static ssize_t read_answer(void *context, uint64_t position, char *data, size_t room) {
+    Request *r = context;
+    ssize_t n;
+
+    if (r->connection->cut)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    if (r->body.data) {
+        n = (ssize_t) min_u64(room, r->body.length - position);
+        memcpy(data, r->body.data + position, (size_t) n);
+    } else
+        n = r->handler.on_read(r->context, data, room);
+
+    if (n == -EAGAIN) {
+        suspend(r->connection);
+        return 0;
+    }
+    if (n <= 0)
+        return n == 0 ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
+    r->connection->moved += (uint64_t) n;
+    return n;
+}
+
+static void set_answer(Request *r, unsigned status, const char *type, struct MHD_Response *response) {
+    if (!response || r->response)
+        abort();
+    r->status = status;
+    r->response = response;
+    request_add_header(r, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    request_add_header(r, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    request_add_header(r, "X-Content-Type-Options", "nosniff");
+    resume(r->connection);
+}
+
+void request_answer(Request *r, unsigned status, const char *type, Buf *body) {
+    r->body = *body;
+    *body = (Buf){ 0 };
+
+    /* A short answer leaves in one write with its head. A long one is read out, which shows its progress. */
+    set_answer(r, status, type,
+               r->body.length <= BLOCK_BYTES
+                   ? MHD_create_response_from_buffer(r->body.length, r->body.data, MHD_RESPMEM_PERSISTENT)
+                   : MHD_create_response_from_callback(r->body.length, BLOCK_BYTES, read_answer, r, NULL));
+}
+
+void request_answer_stream(Request *r, const char *type, uint64_t length) {
+    set_answer(r, MHD_HTTP_OK, type,
+               MHD_create_response_from_callback(length, BLOCK_BYTES, read_answer, r, NULL));
+}
+
+void request_add_header(Request *r, const char *name, const char *value) {
+    (void) MHD_add_response_header(r->response, name, value);
+}
+
+bool request_is_answered(const Request *r) {
+    return r->response;
+}

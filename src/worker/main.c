@@ -1,0 +1,263 @@
+/* humanwork-sandbox-worker: the HTTP service that the platform calls.
+ *
+ * One long-lived process with one thread. It runs as the service user, without privileges and without sight
+ * of the state directory, and it cannot start a process (backend-production.c). Its channels:
+ *
+ *   the listening socket   from systemd or --listen; every byte is untrusted, and all but two routes need the
+ * token supervisor.sock        a connection for each operation, some opened ahead of need; results are
+ * believed only once their evidence holds registry.sock          cancel, inspect and counters
+ *
+ * routes.c leads to the serve-*.c files, which run operations as jobs (job.h). */
+#include <getopt.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/log.h"
+#include "worker/backend.h"
+#include "worker/job.h"
+#include "worker/listen.h"
+#include "worker/routes.h"
+
+#define EXIT_USAGE 2
+#define CONTROLS_AT_ONCE 4
+#define CONTROLS_WAITING 256
+
+/* In the production stage, so that no operation has to ask. */
+#define GATE_POLL_USEC (5 * USEC_PER_SEC)
+/* For clients to read why their operations were ended. */
+#define LAST_WORDS_USEC (2 * USEC_PER_SEC)
+
+typedef struct Arguments {
+    const char *listen, *env_file;
+} Arguments;
+
+/* As many as there are slots, and as fit in memory at the default limit with an eighth left for the host. */
+static uint64_t places_for(const Worker *w, uint64_t slots, uint64_t memory_max_bytes) {
+    struct sysinfo host;
+
+    if (w->config.concurrency > 0)
+        return min_u64(w->config.concurrency, slots);
+    if (memory_max_bytes == 0 || sysinfo(&host) < 0)
+        return slots;
+    return max_u64(1, min_u64(slots, (uint64_t) host.totalram * host.mem_unit / 8 * 7 / memory_max_bytes));
+}
+
+/* The supervisor's word comes first, since a pod has neither the host's settings nor its policy. */
+static void set_capacity(Worker *w) {
+    const Json *told = json_get(w->probe.health, "capacity");
+    const Manifest *manifest = w->judge.policy ? &w->judge.policy->manifest : NULL;
+
+    w->operations.limits.running = places_for(
+        w, json_u64_or(json_get(told, "slots"), w->settings.slots),
+        json_u64_or(json_get(told, "memoryMaxBytes"), manifest ? manifest->limits.memory_max_bytes : 0));
+    w->upload_max_bytes = json_u64_or(json_get(told, "outputMaxBytes"),
+                                      manifest ? manifest->workspace.output_bytes : UINT64_MAX);
+}
+
+static void on_host_learned(void *context) {
+    Worker *w = context;
+    const Json *gate = json_find(w->probe.health, "checks.productionCutoverGate.status");
+
+    if (w->probe.health)
+        w->gate_is_go = streq(json_string(gate), "GO");
+    if (w->probe.health || w->operations.limits.running == 0)
+        set_capacity(w);
+    if (w->config.production)
+        timer_set(&w->gate_timer, GATE_POLL_USEC);
+    jobs_advance(w);
+}
+
+static void poll_gate(void *context) {
+    Worker *w = context;
+    probe_refresh(&w->probe);
+}
+
+static void on_answer(unsigned status, void *context) {
+    Worker *w = context;
+    w->metrics.answers[status]++;
+}
+
+static void stop_now(void *context) {
+    const Worker *w = context;
+    (void) sd_event_exit(w->event, 0);
+}
+
+static void end_drain(void *context) {
+    Worker *w = context;
+
+    if (w->jobs_by_id)
+        log_warning("cancelling the operations that have not finished");
+    jobs_end_all(w);
+    w->drain_timer.expired = stop_now;
+    timer_set(&w->drain_timer, LAST_WORDS_USEC);
+}
+
+/* Whatever was accepted is served, queue included. A second signal ends that. */
+static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info,
+                     void *context) {
+    Worker *w = context;
+
+    if (w->draining) {
+        end_drain(w);
+        return 0;
+    }
+    w->draining = true;
+    (void) sd_notify(false, "STOPPING=1\nSTATUS=Finishing the operations under way");
+    if (w->jobs_by_id)
+        log_notice("stopping once %zu operation(s) have finished; signal again to cancel them",
+                   w->operations.running + w->operations.waiting);
+    standbys_stop(&w->standbys);
+    http_drain(w->http);
+    timer_set(&w->drain_timer, w->config.drain_sec * USEC_PER_SEC);
+    return 0;
+}
+
+static int open_loop(Worker *w, Error *err) {
+    sigset_t stopping;
+
+    signal(SIGPIPE, SIG_IGN);
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGINT);
+    sigprocmask(SIG_BLOCK, &stopping, NULL);
+
+    int r = sd_event_default(&w->event);
+    if (r >= 0)
+        r = sd_event_add_signal(w->event, NULL, SIGTERM, on_signal, w);
+    if (r >= 0)
+        r = sd_event_add_signal(w->event, NULL, SIGINT, on_signal, w);
+    if (r >= 0)
+        r = sd_event_set_watchdog(w->event, true);
+    return r < 0 ? fail(err, r, "set up the event loop") : 0;
+}
+
+static int open_listener(const char *address, Error *err) {
+    int count = sd_listen_fds(true);
+
+    if (address && count > 0)
+        return refuse(err, -EINVAL, "--listen was given, and systemd has passed a socket too");
+    if (address)
+        return listen_on(address, err);
+    if (count != 1 || sd_is_socket(SD_LISTEN_FDS_START, AF_UNSPEC, SOCK_STREAM, true) <= 0)
+        return refuse(err, -EINVAL,
+                      "needs one listening socket: start humanwork-sandbox-worker.socket, or give --listen");
+    return SD_LISTEN_FDS_START;
+}
+
+static void tune_process(void) {
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void) setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Left alone, glibc raises this after the first large request, and then keeps such memory for good. */
+    (void) mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
+}
+
+static void assemble(Worker *w) {
+    const Config *config = &w->config;
+
+    queue_init(&w->operations, (QueueLimits){ 0, config->org_concurrency, config->queue, config->org_queue });
+    queue_init(&w->controls,
+               (QueueLimits){ CONTROLS_AT_ONCE, CONTROLS_AT_ONCE, CONTROLS_WAITING, CONTROLS_WAITING / 2 });
+    judge_init(&w->judge, &w->settings, config->production);
+    w->supervisor.path = w->settings.supervisor_socket;
+    w->probe = (Probe){ &w->settings, w->event, &w->supervisor, on_host_learned, w };
+    w->gate_timer = (Timer){ poll_gate, w };
+    w->drain_timer = (Timer){ end_drain, w };
+
+    /* In the production stage operations wait in the queue until the gate has been seen. */
+    set_capacity(w);
+    if (config->production)
+        w->operations.limits.running = 0;
+    standbys_start(&w->standbys, &w->supervisor, &w->operations, config->standbys);
+    probe_refresh(&w->probe);
+}
+
+static void worker_done(Worker *w) {
+    w->draining = true;
+    w->operations.limits.running = w->controls.limits.running = 0;
+    standbys_stop(&w->standbys);
+    http_free(w->http);
+    probe_done(&w->probe);
+    judge_done(&w->judge);
+    timer_done(&w->gate_timer);
+    timer_done(&w->drain_timer);
+    sd_event_unref(w->event);
+    settings_done(&w->settings);
+}
+
+static int serve(const Arguments *arguments, Error *err) {
+    autodone(worker) Worker w = { 0 };
+
+    if (settings_load(&w.settings, err) < 0 || config_load(arguments->env_file, &w.config, err) < 0)
+        return -EINVAL;
+    int listen_fd = open_listener(arguments->listen, err);
+    if (listen_fd < 0)
+        return listen_fd;
+
+    tune_process();
+    HttpOptions options = { w.config.client_timeout_sec * USEC_PER_SEC, routes_serve, on_answer, stop_now,
+                            &w };
+    if (open_loop(&w, err) < 0 || backend_confine(err) < 0 ||
+        http_start(listen_fd, &options, &w.http, err) < 0)
+        return -EIO;
+    assemble(&w);
+
+    (void) sd_notifyf(false, "READY=1\nSTATUS=Serving, in the %s stage",
+                      w.config.production ? "production" : "staging");
+    int r = sd_event_loop(w.event);
+    return r < 0 ? fail(err, r, "run the event loop") : 0;
+}
+
+static int usage(FILE *out, int status) {
+    fprintf(out,
+            "Usage: %s [OPTIONS]\n\n"
+            "Serve sandboxed operations over HTTP.\n\n"
+            "  --listen HOST:PORT   Listen there, in place of a socket from systemd\n"
+            "  --env-file FILE      Read SANDBOX_WORKER_* settings from FILE\n"
+            "  --version            Show the version\n"
+            "  --help               Show this help\n",
+            program_invocation_short_name);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    static const struct option options[] = {
+        { "listen", required_argument, NULL, 'l' },
+        { "env-file", required_argument, NULL, 'e' },
+        { "version", no_argument, NULL, 'v' },
+        { "help", no_argument, NULL, 'h' },
+        { 0 },
+    };
+    Arguments arguments = { 0 };
+    Error err;
+
+    for (int c; (c = getopt_long(argc, argv, "h", options, NULL)) >= 0;)
+        switch (c) {
+        case 'l':
+            arguments.listen = optarg;
+            break;
+        case 'e':
+            arguments.env_file = optarg;
+            break;
+        case 'v':
+            printf("%s " PROJECT_VERSION "\n", program_invocation_short_name);
+            return EXIT_SUCCESS;
+        default:
+            return c == 'h' ? usage(stdout, EXIT_SUCCESS) : usage(stderr, EXIT_USAGE);
+        }
+    if (optind < argc)
+        return usage(stderr, EXIT_USAGE);
+
+    if (serve(&arguments, &err) < 0) {
+        log_error("%s", err.message);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,203 @@
+#include "worker/routes.h"
+
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "protocol/names.h"
+#include "worker/api.h"
+
+#define RUN_ROUTE RUNS_ROUTE "/{orgId}/{runId}"
+
+enum {
+    ROUTE_OPEN = 1 << 0, /* needs no token, and answers HEAD too */
+    ROUTE_BODY = 1 << 1,
+};
+
+typedef struct Route {
+    const char *method;
+    const char *pattern; /* {path} takes all the rest; any other name, one part, which is an id */
+    void (*serve)(const Routed *routed);
+    unsigned flags;
+    const char *query[6]; /* the names that it takes; those that start with # are numbers */
+} Route;
+
+static const Route routes[] = {
+    { "POST", OPS_ROUTE, serve_dispatch, ROUTE_BODY },
+    { "POST", OPS_ROUTE "/{id}/cancel", serve_cancel },
+    { "GET", OPS_ROUTE "/{id}", serve_inspect },
+    { "GET", RUNTIMES_ROUTE, serve_runtimes },
+    { "GET", RUN_ROUTE "/artifacts", serve_listing, 0, { "prefix", "after", "#limit" } },
+    { "GET", RUN_ROUTE "/artifacts/", serve_listing, 0, { "prefix", "after", "#limit" } },
+    { "GET",
+      RUN_ROUTE "/artifacts/{path}",
+      serve_download,
+      0,
+      { "id", "correlationId", "#timeoutMs", "#offset", "#length" } },
+    { "PUT",
+      RUN_ROUTE "/artifacts/{path}",
+      serve_upload,
+      ROUTE_BODY,
+      { "id", "correlationId", "#timeoutMs" } },
+    { "DELETE", RUN_ROUTE, serve_deletion },
+    { "GET", "/health", serve_health, ROUTE_OPEN },
+    { "GET", "/ready", serve_ready, ROUTE_OPEN },
+    { "GET", "/metrics", serve_metrics },
+};
+
+/* Adds the name and the still encoded value of each of the pattern's parameters to pairs, which may be NULL.
+ */
+static bool path_matches(const char *pattern, const char *path, Strv *pairs) {
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++)
+                return false;
+            continue;
+        }
+        size_t name_length = strcspn(pattern, "}") - 1;
+        size_t length = streq(pattern, "{path}") ? strlen(path) : strcspn(path, "/");
+        if (length == 0)
+            return false;
+        if (pairs) {
+            strv_take(pairs, xmemdup0(pattern + 1, name_length));
+            strv_take(pairs, xmemdup0(path, length));
+        }
+        pattern += name_length + 2;
+        path += length;
+    }
+    return !*path;
+}
+
+/* If there is none, allowed gets the methods that the path has. */
+static const Route *find_route(const Request *request, Strv *allowed) {
+    const char *method = request_method(request);
+
+    for (const Route *route = routes; route < routes + ELEMENTS(routes); route++) {
+        if (!path_matches(route->pattern, request_path(request), NULL))
+            continue;
+        if (streq(method, route->method) || (route->flags & ROUTE_OPEN && streq(method, "HEAD")))
+            return route;
+        strv_add(allowed, route->method);
+    }
+    return NULL;
+}
+
+static int decode(const char *name, char *text, Error *err) {
+    size_t length = MHD_http_unescape(text);
+    if (strlen(text) != length || !utf8_is_valid(text, length))
+        return refuse(err, -EINVAL, "%s: must be percent-encoded UTF-8, without NUL", name);
+    return 0;
+}
+
+static int read_path(const Route *route, const Request *request, Json *parameters, Error *err) {
+    autodone(strv) Strv pairs = { 0 };
+
+    (void) path_matches(route->pattern, request_path(request), &pairs);
+    for (size_t i = 0; i < pairs.count; i += 2) {
+        char *name = pairs.items[i], *value = pairs.items[i + 1];
+        if (decode(name, value, err) < 0)
+            return -EINVAL;
+        if (!streq(name, "path") && !id_is_valid(value))
+            return refuse(err, -EINVAL, "%s: must match " ID_PATTERN, name);
+        json_set_string(parameters, name, value);
+    }
+    return 0;
+}
+
+static int read_query_value(const Route *route, const char *name, char *value, Json *parameters, Error *err) {
+    for (const char *const *known = route->query; *known; known++) {
+        bool is_number = **known == '#';
+        uint64_t number = 0;
+
+        if (!streq(name, *known + is_number)) {
+            if (text_is_near(name, *known + is_number))
+                return refuse(err, -EINVAL, "unknown parameter \"%s\"; did you mean \"%s\"?", name,
+                              *known + is_number);
+            continue;
+        }
+        if (json_get(parameters, name))
+            return refuse(err, -EINVAL, "%s: is given twice", name);
+        if (decode(name, value, err) < 0)
+            return -EINVAL;
+        if (is_number && parse_u64(value, &number) < 0)
+            return refuse(err, -EINVAL, "%s: must be a whole number", name);
+        json_set(parameters, name, is_number ? json_new_u64(number) : json_new_string(value));
+        return 0;
+    }
+    return refuse(err, -EINVAL, "unknown parameter \"%.64s\"; a ? in a file's name is written %%3F", name);
+}
+
+static int read_query(const Route *route, const Request *request, Json *parameters, Error *err) {
+    autodone(strv) Strv pairs = { 0 };
+
+    request_query(request, &pairs);
+    for (size_t i = 0; i < pairs.count && !(route->flags & ROUTE_OPEN); i += 2)
+        if (read_query_value(route, pairs.items[i], pairs.items[i + 1], parameters, err) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+/* A proxy in front of us might find the end of such a body elsewhere than we do. */
+static int check_framing(const Request *request, Error *err) {
+    const char *coding = request_header(request, MHD_HTTP_HEADER_TRANSFER_ENCODING);
+
+    if (coding &&
+        (strcasecmp(coding, "chunked") != 0 || request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH)))
+        return refuse(err, -EINVAL, "send either Content-Length or Transfer-Encoding: chunked");
+    return 0;
+}
+
+/* Stored as it came, the wrapping would silently become part of the file. */
+static bool body_is_wrapped(const Request *request) {
+    const char *encoding = request_header(request, MHD_HTTP_HEADER_CONTENT_ENCODING);
+    const char *type = request_header(request, MHD_HTTP_HEADER_CONTENT_TYPE);
+    return (encoding && strcasecmp(encoding, "identity") != 0) ||
+           (type && strcasestr(type, "multipart/form-data"));
+}
+
+static bool has_token(const Config *config, const char *credentials) {
+    if (!credentials || strncasecmp(credentials, "Bearer ", strlen("Bearer ")) != 0)
+        return false;
+
+    const char *token = credentials + strlen("Bearer");
+    token += strspn(token, " ");
+    size_t length = strlen(token);
+    while (length > 0 && (token[length - 1] == ' ' || token[length - 1] == '\t'))
+        length--;
+    return config_token_matches(config, token, length);
+}
+
+static void refuse_route(Request *request, const Strv *allowed) {
+    answer_refusal(request, allowed->count > 0 ? REFUSAL_METHOD_NOT_ALLOWED : REFUSAL_NOT_FOUND, NULL);
+    if (allowed->count > 0) {
+        autofree char *methods = strv_join(allowed, ", ");
+        request_add_header(request, MHD_HTTP_HEADER_ALLOW, methods);
+    }
+}
+
+void routes_serve(Request *request, void *context) {
+    Worker *w = context;
+    const char *credentials = request_header(request, MHD_HTTP_HEADER_AUTHORIZATION);
+    bool authorized = has_token(&w->config, credentials);
+
+    autodone(strv) Strv allowed = { 0 };
+    const Route *route = find_route(request, &allowed);
+    if (!authorized && !(route && route->flags & ROUTE_OPEN)) {
+        answer_refusal(request, REFUSAL_UNAUTHORIZED, credentials ? "that is not the worker's token" : NULL);
+        return;
+    }
+    if (authorized)
+        request_trust(request);
+
+    autoptr(json) Json *parameters = json_new_object();
+    Error err;
+    if (!route)
+        refuse_route(request, &allowed);
+    else if (check_framing(request, &err) < 0 || read_path(route, request, parameters, &err) < 0 ||
+             read_query(route, request, parameters, &err) < 0)
+        answer_refusal(request, REFUSAL_INVALID_REQUEST, err.message);
+    else if (route->flags & ROUTE_BODY && body_is_wrapped(request))
+        answer_refusal(request, REFUSAL_UNSUPPORTED_MEDIA_TYPE, NULL);
+    else
+        route->serve(&(Routed){ w, request, authorized, parameters });
+}

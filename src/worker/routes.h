@@ -1,0 +1,35 @@
+/* From a request's head to the function that serves it. Each group of routes has a file. */
+#pragma once
+
+#include "worker/worker.h"
+
+/* A request that has passed the token check, with its path and query decoded. It lasts for the call only. */
+typedef struct Routed {
+    Worker *worker;
+    Request *request;
+    bool authorized;  /* false only on the routes that need no token */
+    Json *parameters; /* the path's and the query's, by name */
+} Routed;
+
+static inline const char *routed_text(const Routed *routed, const char *name) {
+    return json_string(json_get(routed->parameters, name));
+}
+
+void routes_serve(Request *request, void *worker);
+
+/* serve-dispatch.c */
+void serve_dispatch(const Routed *routed);
+/* serve-transfer.c */
+void serve_upload(const Routed *routed);
+void serve_download(const Routed *routed);
+/* serve-control.c */
+void serve_runtimes(const Routed *routed);
+void serve_listing(const Routed *routed);
+void serve_deletion(const Routed *routed);
+/* serve-registry.c */
+void serve_cancel(const Routed *routed);
+void serve_inspect(const Routed *routed);
+void serve_metrics(const Routed *routed);
+/* serve-health.c */
+void serve_health(const Routed *routed);
+void serve_ready(const Routed *routed);

@@ -1,0 +1,116 @@
+/* POST /v1/sandbox/ops. The supervisor's lines go to the client as they are, and are never written anew. */
+#include "base/alloc.h"
+#include "worker/api.h"
+#include "worker/job.h"
+#include "worker/routes.h"
+
+/* With this much output unsent, the supervisor has to wait for the client. */
+#define BACKLOG_MAX_BYTES (64 * KIB)
+
+typedef struct Dispatching {
+    Request *request;
+    Job *job;
+    bool wants_stream;
+    Buf backlog;
+    size_t sent; /* of the backlog */
+} Dispatching;
+
+/* The status is held back until there is something to send, so that a refusal can have its own. */
+static void stream_line(Dispatching *d, const char *line, size_t length) {
+    buf_append(&d->backlog, line, length);
+    if (request_is_answered(d->request)) {
+        request_resume(d->request);
+        return;
+    }
+    request_answer_stream(d->request, NDJSON_TYPE, LENGTH_UNKNOWN);
+    request_add_header(d->request, "X-Accel-Buffering", "no");
+}
+
+static void on_event(void *context, const Json *event, const char *line, size_t length) {
+    Dispatching *d = context;
+    const char *name = json_string(json_get(event, "event"));
+
+    if (!d->wants_stream || !(streq(name, "stdout") || streq(name, "stderr")))
+        return;
+    stream_line(d, line, length);
+    if (d->backlog.length >= BACKLOG_MAX_BYTES)
+        link_pause(&d->job->link, true);
+}
+
+static void stream_refusal(Dispatching *d, const Outcome *outcome) {
+    autoptr(json) Json *event = json_new_object();
+    autodone(buf) Buf line = { 0 };
+
+    json_set_string(event, "event", "error");
+    json_set_string(event, "reason", refusal_name(outcome->refusal));
+    json_set_string(event, "message", outcome->message);
+    line_append(&line, event);
+    stream_line(d, line.data, line.length);
+}
+
+static void on_outcome(void *context, const Outcome *outcome) {
+    Dispatching *d = context;
+    unsigned status = result_http_status(outcome->reason);
+
+    if (request_is_answered(d->request) && outcome->result)
+        stream_line(d, outcome->line->data, outcome->line->length);
+    else if (request_is_answered(d->request))
+        stream_refusal(d, outcome);
+    else if (!outcome->result)
+        answer_refusal(d->request, outcome->refusal, outcome->message);
+    else if (d->wants_stream && status == MHD_HTTP_OK)
+        request_answer(d->request, status, NDJSON_TYPE, outcome->line);
+    else
+        answer_line(d->request, status, outcome->line);
+}
+
+static void on_body(void *context, const char *data, size_t length) {
+    const Dispatching *d = context;
+    job_add_text(d->job, data, length);
+}
+
+static void on_complete(void *context) {
+    const Dispatching *d = context;
+    job_submit(d->job);
+}
+
+static ssize_t on_read(void *context, char *data, size_t room) {
+    Dispatching *d = context;
+
+    size_t length = min_u64(room, d->backlog.length - d->sent);
+    if (length == 0)
+        return d->job->ended ? 0 : -EAGAIN;
+    memcpy(data, d->backlog.data + d->sent, length);
+    d->sent += length;
+
+    if (d->sent == d->backlog.length) {
+        buf_clear(&d->backlog);
+        d->sent = 0;
+        link_pause(&d->job->link, false);
+    }
+    return (ssize_t) length;
+}
+
+static void on_end(void *context) {
+    Dispatching *d = context;
+
+    job_free(d->job);
+    buf_done(&d->backlog);
+    free(d);
+}
+
+void serve_dispatch(const Routed *routed) {
+    static const JobHooks hooks = { on_event, on_outcome };
+    static const Handler handler = { on_body, on_complete, on_read, on_end, .ends_with_client = true };
+    Request *request = routed->request;
+    const char *accept = request_header(request, MHD_HTTP_HEADER_ACCEPT);
+
+    Dispatching *d = new0(Dispatching);
+    *d = (Dispatching){ request, job_new(routed->worker, &hooks, d),
+                        accept && strcasestr(accept, NDJSON_TYPE) };
+    d->job->controls = d->wants_stream ? "{\"control\":\"events\"}" : NULL;
+    request_attach(request, &handler, d);
+
+    if (request_length(request) != LENGTH_UNKNOWN && request_length(request) > REQUEST_MAX_BYTES)
+        job_deny_too_large(d->job);
+}

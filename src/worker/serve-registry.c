@@ -1,0 +1,142 @@
+/* The routes that ask the registry, and add what only the worker knows: cancel, inspect and metrics. None
+ * waits in a queue or needs a supervisor, so they work when everything else is full. */
+#include "base/alloc.h"
+#include "worker/job.h"
+#include "worker/routes.h"
+
+typedef struct Asking Asking;
+struct Asking {
+    Worker *worker;
+    Request *request;
+    void (*answered)(Asking *asking, const Json *answer); /* NULL if the registry gave none */
+    char *id;
+    RegistryQuery *query;
+};
+
+static void on_answer(int code, const Json *answer, UNUSED const Error *err, void *context) {
+    Asking *a = context;
+    a->answered(a, code < 0 ? NULL : answer);
+    registry_query_free(move_ptr(&a->query));
+}
+
+static void on_end(void *context) {
+    Asking *a = context;
+
+    registry_query_free(a->query);
+    free(a->id);
+    free(a);
+}
+
+static void ask(const Routed *routed, Question question, void (*answered)(Asking *, const Json *)) {
+    static const Handler handler = { .on_end = on_end };
+    const char *id = routed_text(routed, "id");
+    Worker *w = routed->worker;
+
+    Asking *a = new0(Asking);
+    *a = (Asking){ w, routed->request, answered, id ? xstrdup(id) : NULL };
+    request_attach(a->request, &handler, a);
+    if (registry_query_start(&w->settings, w->event, question, id, on_answer, a, &a->query, NULL) < 0)
+        answered(a, NULL);
+}
+
+static bool has_state(const Json *answer, const char *state) {
+    return streq(json_string(json_get(answer, "state")), state);
+}
+
+static Json *state_new(const char *id, const char *state) {
+    Json *document = json_new_object();
+    json_set_string(document, "id", id);
+    json_set_string(document, "state", state);
+    return document;
+}
+
+/* An operation that is queued, or on its way to a supervisor, is unknown to the registry. That remembers the
+ * cancel, though, so the operation will not start. */
+static void on_cancelled(Asking *a, const Json *answer) {
+    Job *job = job_find(a->worker, a->id);
+    bool remembered = has_state(answer, "unknown");
+    bool ours = job && (job_is_waiting(job) || job->cancelled || remembered);
+
+    if (job && job_is_waiting(job))
+        job_cancel_waiting(job, remembered);
+
+    autoptr(json) Json *cancelling = state_new(a->id, "cancelling");
+    if (ours || answer)
+        answer_json(a->request, MHD_HTTP_OK, ours ? cancelling : answer);
+    else
+        answer_refusal(a->request, REFUSAL_REGISTRY_UNAVAILABLE, NULL);
+}
+
+void serve_cancel(const Routed *routed) {
+    ask(routed, QUESTION_CANCEL, on_cancelled);
+}
+
+static void answer_queued(Request *request, const Job *job) {
+    const Identity *identity = &job->dispatch.identity;
+    autoptr(json) Json *state = state_new(identity->id, "queued");
+
+    json_set_string(state, "orgId", identity->org_id);
+    json_set_string(state, "runId", identity->run_id);
+    json_set_string(state, "correlationId", identity->correlation_id);
+    json_set_string(state, "op", identity->op);
+    json_set_string(state, "network", identity->network);
+    answer_json(request, MHD_HTTP_OK, state);
+}
+
+static void on_inspected(Asking *a, const Json *answer) {
+    const Job *job = job_find(a->worker, a->id);
+
+    if (job && (job_is_waiting(job) || has_state(answer, "unknown")))
+        answer_queued(a->request, job);
+    else if (!answer)
+        answer_refusal(a->request, REFUSAL_REGISTRY_UNAVAILABLE, NULL);
+    else if (has_state(answer, "unknown")) {
+        autoptr(json) Json *unknown = json_copy(answer);
+        json_set_string(unknown, "reason", refusal_name(REFUSAL_OPERATION_NOT_FOUND));
+        json_set_string(unknown, "message", refusal_message(REFUSAL_OPERATION_NOT_FOUND));
+        answer_json(a->request, refusal_status(REFUSAL_OPERATION_NOT_FOUND), unknown);
+    } else
+        answer_json(a->request, MHD_HTTP_OK, answer);
+}
+
+void serve_inspect(const Routed *routed) {
+    ask(routed, QUESTION_INSPECT, on_inspected);
+}
+
+static void format_worker_state(const Worker *w, Buf *out) {
+    metric_format("operations_running", "Operations that hold a place.", w->operations.running, out);
+    metric_format("operations_max", "Operations that may run at once.", w->operations.limits.running, out);
+    metric_format("queue_length", "Operations that wait for a place.", w->operations.waiting, out);
+    metric_format("queue_max", "Operations that may wait.", w->operations.limits.waiting, out);
+    metric_format("dispatch_bytes", "Dispatches in the worker's memory.", w->dispatch_bytes, out);
+    metric_format("connections", "Open HTTP connections.", http_connection_count(w->http), out);
+    metric_format("standbys_ready", "Sandboxes that wait at the gate.", standbys_ready(&w->standbys), out);
+    metric_format("standbys_dropped_total", "Standbys that ended unused.", w->standbys.dropped, out);
+    metric_format("production_stage", "1 if the worker's stage is production.", w->config.production, out);
+    metric_format("cutover_go", "1 if the cutover gate was GO when last seen.", w->gate_is_go, out);
+}
+
+static void on_counters(Asking *a, const Json *counters) {
+    static const struct {
+        const char *key, *name, *help;
+    } shown[] = {
+        { "slotsTotal", "slots", "Workspace slots on the host." },
+        { "slotsFree", "slots_free", "Slots that nothing holds." },
+        { "slotsReclaiming", "slots_reclaiming", "Slots that wait to be cleared." },
+        { "subnetsLeased", "subnet_leases", "Subnets leased for proxy-only sandboxes." },
+        { "operationsInFlight", "host_operations_in_flight", "Operations on the host, from any client." },
+        { "supervisorsLost", "supervisors_lost_total", "Supervisors that ended without a result." },
+    };
+    Buf out = { 0 };
+
+    metrics_format(&a->worker->metrics, &out);
+    format_worker_state(a->worker, &out);
+    metric_format("registry_up", "1 if the registry answered this scrape.", counters != NULL, &out);
+    for (size_t i = 0; i < ELEMENTS(shown) && counters; i++)
+        metric_format(shown[i].name, shown[i].help, json_u64_or(json_get(counters, shown[i].key), 0), &out);
+    request_answer(a->request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", &out);
+}
+
+void serve_metrics(const Routed *routed) {
+    ask(routed, QUESTION_COUNTERS, on_counters);
+}

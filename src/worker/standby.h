@@ -1,0 +1,50 @@
+/* Supervisors that were started ahead of need, each told to prepare the kind of sandbox that recent requests
+ * asked for. A standby is only ever a head start: it is handed out once, and its loss costs nothing else. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "protocol/dispatch.h"
+#include "worker/link.h"
+#include "worker/queue.h"
+
+#define RECENT_SHAPES 16
+
+typedef struct Standby Standby;
+
+typedef enum Start {
+    START_STANDBY, /* on one of the right shape */
+    START_REBUILD, /* on one of another shape */
+    START_COLD,
+    START_COUNT,
+} Start;
+
+typedef struct Standbys {
+    SupervisorSocket *socket;
+    const Queue *operations; /* standbys use only the places that these leave free */
+    size_t wanted;
+
+    TAILQ_HEAD(, Standby) open; /* oldest first */
+    size_t count;
+    char *recent[RECENT_SHAPES];
+    size_t recent_next;
+
+    Timer refill;
+    bool request_under_way;
+    uint64_t backoff_usec, not_before_usec;
+    uint64_t dropped;
+} Standbys;
+
+/* A shape, written as the control that prepares it. Equal shapes give equal text. */
+char *standby_shape(const Shape *shape);
+
+void standbys_start(Standbys *standbys, SupervisorSocket *socket, const Queue *operations, size_t wanted);
+/* Closes them all, and opens no more. */
+void standbys_stop(Standbys *standbys);
+
+/* A connection for an operation that starts now, or -1. */
+int standbys_take(Standbys *standbys, const char *shape, Start *ret_start);
+/* An operation's answer has been sent. shape is NULL unless it proved to be one that can run. */
+void standbys_replace(Standbys *standbys, const char *shape);
+
+size_t standbys_ready(const Standbys *standbys);

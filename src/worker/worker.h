@@ -1,0 +1,40 @@
+/* The state that the routes share. */
+#pragma once
+
+#include "worker/config.h"
+#include "worker/judge.h"
+#include "worker/metrics.h"
+#include "worker/probe.h"
+
+/* Of all dispatches that are being received, or are held until their result. */
+#define DISPATCHES_MAX_BYTES (256 * MIB)
+
+typedef struct Worker {
+    sd_event *event;
+    Settings settings;
+    Config config;
+    Http *http;
+
+    Queue operations;
+    Queue controls; /* requests that need a supervisor but no sandbox, and so should not wait for one */
+    void *jobs_by_id;
+    size_t dispatch_bytes;
+
+    SupervisorSocket supervisor;
+    Standbys standbys;
+    Probe probe;
+    Judge judge;
+    Metrics metrics;
+
+    uint64_t upload_max_bytes;
+    bool gate_is_go;
+    bool draining;
+    Timer gate_timer, drain_timer;
+} Worker;
+
+/* Why the worker's stage forbids operations at present, or REFUSAL_NONE. */
+static inline Refusal worker_stage_obstacle(const Worker *w) {
+    if (!w->config.production || w->gate_is_go || w->probe.learned_usec == 0)
+        return REFUSAL_NONE;
+    return w->probe.health ? REFUSAL_CUTOVER_NO_GO : REFUSAL_SUPERVISOR_UNAVAILABLE;
+}
