@@ -43,7 +43,9 @@ static int slot_save(Server *server, unsigned slot, bool empty, const char *cgro
 }
 
 /* A byte in this FIFO makes systemd start the reclaim unit, or start it again if it is running. */
-static void wake_reclaim(const Server *server) {
+static void wake_reclaim(Server *server) {
+    server->reclaim_woken_usec = now_usec();
+
     autoclose int fd = openat(server->runtime_fd, RECLAIM_FIFO, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || (write(fd, "\n", 1) < 0 && errno != EAGAIN))
         log_warning("cannot wake the reclaim unit, so orphaned slots wait for its timer: %m");
@@ -138,6 +140,17 @@ static size_t count_fresh_orphans(const Server *server) {
     return count;
 }
 
+/* Whatever kept the reclaim unit from a slot may have been mended since, and now the slot is missed. */
+static void retry_orphans(Server *server) {
+    if (now_usec() - server->reclaim_woken_usec < LEASE_WAIT_USEC)
+        return;
+    for (unsigned slot = 0; slot < server->settings->slots; slot++)
+        if (slot_is_orphaned(server, slot)) {
+            wake_reclaim(server);
+            return;
+        }
+}
+
 static bool revoke_a_standby(Server *server, LeaseKind kind) {
     SESSIONS_FOREACH (session, server) {
         if (!is_standby_with(session, kind) || session->revoked_usec > 0)
@@ -154,6 +167,7 @@ static bool revoke_a_standby(Server *server, LeaseKind kind) {
 static bool make_room(Server *server, LeaseKind kind, size_t ahead) {
     if (count_revoked(server, kind, REVOKE_PATIENCE_USEC) > ahead || revoke_a_standby(server, kind))
         return true;
+    retry_orphans(server);
     size_t orphans = kind == LEASE_SLOT ? count_fresh_orphans(server) : 0;
     return count_revoked(server, kind, REVOKE_WAIT_USEC) + orphans > ahead;
 }

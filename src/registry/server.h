@@ -52,6 +52,7 @@ typedef struct Server {
 
     Cells slot_file;
     Slot slots[SLOTS_MAX];
+    uint64_t reclaim_woken_usec;
     Pool pool;
     TAILQ_HEAD(, Session) waiting; /* for a lease, in order of arrival */
     sd_event_source *waiting_timer;

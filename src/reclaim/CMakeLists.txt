@@ -1,0 +1,1 @@
+add_program(humanwork-sandbox-reclaim main.c slots.c USES registry-client store)
