@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "policy/policy.h"
 #include "sandboxctl/command.h"
 #include "setup/config.h"
 #include "setup/image.h"
@@ -51,16 +52,25 @@ static int read_options(Setup *s, Error *err) {
         return refuse(err, -EINVAL, "--storage-only applies the saved settings, and takes no other option");
 
     s->image_bytes = image_gib * GIB;
-    s->storage = (StoragePlan){
-        .slots = (unsigned) slots,
-        .area_bytes = { [AREA_OUTPUT] = 256 * MIB, [AREA_LOGS] = 64 * MIB, [AREA_SCRATCH] = 704 * MIB },
-        .store_bytes = store_gib * GIB,
-    };
+    s->storage = (StoragePlan){ .slots = (unsigned) slots, .store_bytes = store_gib * GIB };
 
     const char *saved = getenv(STORE_VARIABLE);
     if (!store_gib && saved && *saved &&
         (parse_u64(saved, &s->storage.store_bytes) < 0 || s->storage.store_bytes < MIB))
         return refuse(err, -EINVAL, STORE_VARIABLE " must be a number of bytes, at least %" PRIu64, MIB);
+    return 0;
+}
+
+static int read_workspace_caps(Setup *s, Error *err) {
+    autoptr(policy) Policy *policy = NULL;
+    int r = policy_load(s->settings, &policy, err);
+    if (r < 0)
+        return r;
+
+    WorkspaceCaps caps = policy->manifest.workspace;
+    s->storage.area_bytes[AREA_OUTPUT] = caps.output_bytes;
+    s->storage.area_bytes[AREA_LOGS] = caps.logs_bytes;
+    s->storage.area_bytes[AREA_SCRATCH] = caps.total_bytes - caps.output_bytes - caps.logs_bytes;
     return 0;
 }
 
@@ -83,8 +93,7 @@ static int create_users(Error *err) {
         return fail_within(err, r, "the package, or `cmake --install`, must come first");
 
     /* The bus has dropped the rules about users that it did not know. A host may do without a bus. */
-    if (!existed)
-        (void) tool_run(NULL, "systemctl", "reload", "--quiet", "dbus.service");
+    (void) tool_run(NULL, "systemctl", "try-reload-or-restart", "dbus.service");
     (void) tool_run(NULL, "journalctl", "--update-catalog");
     return 0;
 }
@@ -223,14 +232,33 @@ static int ensure_token(Setup *s, Error *err) {
     return r;
 }
 
+/* A unit that the operator has masked stays off, as the worker does on a Kubernetes node. */
+static int control_units(const char *verb, const char *const *units, Error *err) {
+    autodone(strv) Strv argv = { 0 };
+    strv_add_all(&argv, "systemctl", "--quiet", verb);
+
+    for (; *units; units++) {
+        autofree char *path = xasprintf(SYSTEM_UNIT_DIR "/%s", *units), *target = realpath(path, NULL);
+        if (!streq(target, "/dev/null"))
+            strv_add(&argv, *units);
+    }
+    return tool_run_argv((const char *const *) argv.items, err);
+}
+
 static int start_units(const Setup *s, Error *err) {
-    /* Enabling reloads the unit files. Supervisors read host.env anew each time; the other two do not. */
-    int r = tool_run(err, "systemctl", "enable", "--quiet", ENABLED_UNITS "--");
+    static const char *const enabled[] = { ENABLED_UNITS NULL };
+    /* Supervisors read host.env anew each time; these do not. */
+    static const char *const daemons[] = { "humanwork-sandbox-registry.service",
+                                           "humanwork-sandbox-worker.service", NULL };
+
+    int r = control_units("enable", enabled, err); /* which also reloads the unit files */
     if (r >= 0 && s->needs_restart)
-        r = tool_run(err, "systemctl", "try-restart", "humanwork-sandbox-registry*.service",
-                     "humanwork-sandbox-worker*.service");
+        r = control_units("try-restart", daemons, err);
     if (r >= 0)
-        r = tool_run(err, "systemctl", "start", ENABLED_UNITS "--");
+        r = control_units("start", enabled, err);
+    /* The registry leases no slot before this has seen it empty. */
+    if (r >= 0)
+        r = tool_run(err, "systemctl", "start", "humanwork-sandbox-reclaim.service");
     if (r >= 0)
         printf("The units are running. Next: `sandboxctl doctor`, and `sandboxctl run -- true`.\n");
     return r;
@@ -238,7 +266,7 @@ static int start_units(const Setup *s, Error *err) {
 
 static int run_setup(const Invocation *inv, Error *err) {
     Setup s = { .inv = inv, .settings = &inv->settings };
-    if (read_options(&s, err) < 0 || check_host(err) < 0)
+    if (read_options(&s, err) < 0 || check_host(err) < 0 || read_workspace_caps(&s, err) < 0)
         return -EINVAL;
 
     umask(022);
