@@ -1,5 +1,5 @@
-/* humanwork-sandbox-reclaim: empties the slots of lost supervisors, deletes expired runs, and exits. It runs as
- * the service user, who owns both, when a timer or the registry asks.
+/* humanwork-sandbox-reclaim: empties the slots of lost supervisors, deletes expired runs, and exits. It runs
+ * as the service user, who owns both, when a timer or the registry asks.
  *
  *   this process   slots. It takes their list from registry.sock, and listens on reclaim.fifo for more.
  *   a child        the artifact store, which can take minutes and must not keep a slot waiting */

@@ -92,8 +92,8 @@ static int session_connect(Registry *r, Error *err) {
     if (q >= 0)
         q = sd_bus_attach_event(bus, r->event, SD_EVENT_PRIORITY_NORMAL);
     if (q >= 0 && session_has_state(r))
-        q = sd_bus_call_method_async(bus, NULL, NULL, REGISTRY_PATH, SUPERVISOR_INTERFACE, "Resume", on_resumed,
-                                     r, "s", r->token);
+        q = sd_bus_call_method_async(bus, NULL, NULL, REGISTRY_PATH, SUPERVISOR_INTERFACE, "Resume",
+                                     on_resumed, r, "s", r->token);
     if (q < 0)
         return fail(err, q, "watch the registry");
     r->bus = move_ptr(&bus);
@@ -120,7 +120,8 @@ int registry_open(const Settings *settings, sd_event *event, RegistryHandlers ha
     sd_id128_t token;
     int q = sd_id128_randomize(&token);
     if (q >= 0)
-        q = sd_event_add_time(event, &r->retry_timer, CLOCK_MONOTONIC, UINT64_MAX, USEC_PER_MSEC, on_retry, r);
+        q = sd_event_add_time(event, &r->retry_timer, CLOCK_MONOTONIC, UINT64_MAX, USEC_PER_MSEC, on_retry,
+                              r);
     if (q < 0)
         return fail(err, q, "start a session with the registry");
     sd_id128_to_string(token, r->token);

@@ -29,7 +29,8 @@ int registry_open(const Settings *settings, sd_event *event, RegistryHandlers ha
 void registry_free(Registry *r);
 DEFINE_AUTOPTR(Registry, registry, registry_free)
 
-/* -EEXIST if the id is in flight, -ECANCELED if it was cancelled before it came. Leases are firm from here. */
+/* -EEXIST if the id is in flight, -ECANCELED if it was cancelled before it came. Leases are firm from here.
+ */
 int registry_register(Registry *r, const Identity *identity, Error *err);
 
 /* -EBUSY if none is free. After registering, each may wait for a standby to give way, or for reclaim. */

@@ -30,7 +30,8 @@ static void add_message(Strv *fields, const Json *record) {
         strv_addf(fields, "MESSAGE=Operation %s: %s%s%s", text_of(record, "id", "without an id"), status,
                   reason ? ", " : "", reason ? reason : "");
     else
-        strv_addf(fields, "MESSAGE=Run %s/%s: %s", text_of(record, "orgId", "?"), text_of(record, "runId", "?"),
+        strv_addf(fields, "MESSAGE=Run %s/%s: %s", text_of(record, "orgId", "?"),
+                  text_of(record, "runId", "?"),
                   json_is_true(json_get(record, "deleted")) ? "deleted" : "nothing to delete");
 
     /* Not below notice, which is where the supervisor's unit cuts off. */
@@ -71,7 +72,8 @@ void record_to_journal_as(const char *record_id, const Json *record, const Json 
 
     int r = sd_journal_sendv(iov, (int) fields.count);
     if (r < 0)
-        log_error("the journal refused the record of %s: %s", text_of(record, "id", "a request"), strerror(-r));
+        log_error("the journal refused the record of %s: %s", text_of(record, "id", "a request"),
+                  strerror(-r));
 }
 
 void record_to_journal(const Json *record, const Json *receipt) {

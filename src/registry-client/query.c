@@ -46,6 +46,12 @@ static void set_text(Json *row, const char *key, const char *text) {
     json_set_string(row, key, *text ? text : NULL);
 }
 
+static int compare_starts(const void *a, const void *b) {
+    uint64_t x = json_u64_or(json_get(*(Json *const *) a, "startedMs"), 0);
+    uint64_t y = json_u64_or(json_get(*(Json *const *) b, "startedMs"), 0);
+    return (x > y) - (x < y);
+}
+
 static int read_operations(sd_bus_message *reply, UNUSED const char *unused, Json **answer) {
     const char *id, *org_id, *run_id, *op, *network, *state;
     uint64_t started_usec;
@@ -54,8 +60,8 @@ static int read_operations(sd_bus_message *reply, UNUSED const char *unused, Jso
 
     *answer = json_new_array();
     int r = sd_bus_message_enter_container(reply, 'a', "(" OPERATION_ROW ")");
-    while (r > 0 && (r = sd_bus_message_read(reply, "(" OPERATION_ROW ")", &id, &org_id, &run_id, &op, &network,
-                                             &state, &started_usec, &pid, &slot)) > 0) {
+    while (r > 0 && (r = sd_bus_message_read(reply, "(" OPERATION_ROW ")", &id, &org_id, &run_id, &op,
+                                             &network, &state, &started_usec, &pid, &slot)) > 0) {
         Json *row = json_append(*answer, json_new_object());
         set_text(row, "id", id);
         set_text(row, "orgId", org_id);
@@ -67,6 +73,8 @@ static int read_operations(sd_bus_message *reply, UNUSED const char *unused, Jso
         json_set_u64(row, "pid", pid);
         json_set(row, "slot", slot < 0 ? json_new_null() : json_new_i64(slot));
     }
+    if ((*answer)->count > 0)
+        qsort((*answer)->items, (*answer)->count, sizeof(Json *), compare_starts);
     return r == 0;
 }
 

@@ -72,7 +72,8 @@ static int take_subnet(Session *session) {
     SessionState state = session->saved;
     SubnetSet taken = { 0 };
 
-    SESSIONS_FOREACH (other, server)
+    const Session *other;
+    TAILQ_FOREACH (other, &server->sessions, link)
         subnet_set_add(&taken, (Prefix){ other->saved.subnet, SUBNET_PREFIX_BITS });
     int r = routes_collect(&taken);
 
@@ -125,7 +126,8 @@ static size_t count_revoked(const Server *server, LeaseKind kind, uint64_t withi
     uint64_t now = now_usec();
     size_t count = 0;
 
-    SESSIONS_FOREACH (session, server)
+    const Session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
         count += is_standby_with(session, kind) && session->revoked_usec > 0 &&
                  now - session->revoked_usec < within_usec;
     return count;
@@ -152,7 +154,8 @@ static void retry_orphans(Server *server) {
 }
 
 static bool revoke_a_standby(Server *server, LeaseKind kind) {
-    SESSIONS_FOREACH (session, server) {
+    Session *session;
+    TAILQ_FOREACH (session, &server->sessions, link) {
         if (!is_standby_with(session, kind) || session->revoked_usec > 0)
             continue;
         session->revoked_usec = now_usec();
@@ -255,7 +258,8 @@ int leases_load(Server *server, Error *err) {
     if (r < 0)
         return fail(err, r, "create a timer");
 
-    SESSIONS_FOREACH (session, server)
+    Session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
         if (session_holds(session, LEASE_SLOT))
             server->slots[session->saved.slot].holder = session;
 

@@ -1,11 +1,10 @@
 /* humanwork-sandbox-registry: the table of operations in flight, their leases, and the key that signs their
  * records. One process, with a user of its own and no privilege. It sees ids and records, never a payload.
  *
- *   registry.sock    from socket activation; sd-bus without a broker, for supervisors, the worker, the reclaim
- *                    unit and sandboxctl. A supervisor's disconnect is how we learn of its death.
- *   the system bus   the public interface, for busctl
- *   the journal      one record an operation
- *   reclaim.fifo     wakes the reclaim unit
+ *   registry.sock    from socket activation; sd-bus without a broker, for supervisors, the worker, the
+ * reclaim unit and sandboxctl. A supervisor's disconnect is how we learn of its death. the system bus   the
+ * public interface, for busctl the journal      one record an operation reclaim.fifo     wakes the reclaim
+ * unit
  *
  * Every change is saved before it is answered, so the process may be killed at any time.
  *

@@ -97,8 +97,8 @@ bool peer_is_supervisor(const Peer *peer, char **ret_cgroup) {
         return peer_is_service(peer);
 
     /* The worker has the same user, and must not be able to have a record of its own making signed. */
-    char *unit = sd_pid_get_cgroup(peer->credentials.pid, &cgroup) < 0 ? NULL
-                                                                       : strstr(cgroup, SUPERVISOR_UNIT_PREFIX);
+    char *unit =
+        sd_pid_get_cgroup(peer->credentials.pid, &cgroup) < 0 ? NULL : strstr(cgroup, SUPERVISOR_UNIT_PREFIX);
     if (!unit || peer->credentials.pid <= 0)
         return peer->credentials.uid == 0;
     *strchrnul(unit + 1, '/') = '\0';
@@ -133,7 +133,8 @@ static bool peer_accept(Server *server) {
     return true;
 }
 
-static int on_connection(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *server) {
+static int on_connection(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
+                         void *server) {
     peer_accept(server);
     peers_exit_if_idle(server);
     return 0;
@@ -144,7 +145,8 @@ static bool is_needed(const Server *server) {
 }
 
 void peers_exit_if_idle(Server *server) {
-    /* sandboxctl connects under this lock, so it either is seen here or finds no socket and starts another. */
+    /* sandboxctl connects under this lock, so it either is seen here or finds no socket and starts another.
+     */
     if (is_needed(server) || TEMP_FAILURE_RETRY(flock(server->runtime_fd, LOCK_EX)) < 0)
         return;
 

@@ -77,14 +77,15 @@ int pool_parse(const char *text, Pool *ret, Error *err) {
     Pool trial = pool;
     uint32_t first;
     if (pool_next(&trial, &(SubnetSet){ 0 }, &first) < 0)
-        return refuse(err, -EINVAL, POOL_VARIABLE " holds only addresses that are reserved for cloud services");
+        return refuse(err, -EINVAL,
+                      POOL_VARIABLE " holds only addresses that are reserved for cloud services");
     *ret = pool;
     return 0;
 }
 
 SubnetText subnet_format(uint32_t subnet) {
     SubnetText out;
-    snprintf(out.text, sizeof out.text, "%u.%u.%u.%u/30", subnet >> 24, subnet >> 16 & 0xff, subnet >> 8 & 0xff,
-             subnet & 0xff);
+    snprintf(out.text, sizeof out.text, "%u.%u.%u.%u/30", subnet >> 24, subnet >> 16 & 0xff,
+             subnet >> 8 & 0xff, subnet & 0xff);
     return out;
 }

@@ -48,7 +48,8 @@ static int reply_with_rows(sd_bus_message *call, const Server *server, const cha
 static int append_operations(sd_bus_message *reply, const Server *server) {
     int r = 0;
 
-    SESSIONS_FOREACH (session, server) {
+    const Session *session;
+    TAILQ_FOREACH (session, &server->sessions, link) {
         const SessionState *s = &session->saved;
         if (r >= 0 && session_is_in_flight(session))
             r = sd_bus_message_append(reply, "(" OPERATION_ROW ")", s->id, s->org_id, s->run_id, s->op,
@@ -76,7 +77,8 @@ static int append_leases(sd_bus_message *reply, const Server *server) {
         if (server->slots[slot].holder || slot_is_orphaned(server, slot))
             r = append_lease(reply, "slot", name, server->slots[slot].holder);
     }
-    SESSIONS_FOREACH (session, server)
+    const Session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
         if (r >= 0 && session_holds(session, LEASE_SUBNET))
             r = append_lease(reply, "subnet", subnet_format(session->saved.subnet).text, session);
     return r;
@@ -95,7 +97,8 @@ static uint64_t count_slots(const Server *server, bool (*test)(const Server *ser
 
 static uint64_t count_sessions(const Server *server, bool (*test)(const Session *session)) {
     uint64_t count = 0;
-    SESSIONS_FOREACH (session, server)
+    const Session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
         count += test(session);
     return count;
 }
@@ -133,8 +136,9 @@ static const sd_bus_vtable vtable[] = {
                             SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD_WITH_ARGS("Inspect", SD_BUS_ARGS("s", id), SD_BUS_RESULT("s", json), method_inspect,
                             SD_BUS_VTABLE_UNPRIVILEGED),
-    SD_BUS_METHOD_WITH_ARGS("ListOperations", SD_BUS_NO_ARGS, SD_BUS_RESULT("a(" OPERATION_ROW ")", operations),
-                            method_list_operations, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_ARGS("ListOperations", SD_BUS_NO_ARGS,
+                            SD_BUS_RESULT("a(" OPERATION_ROW ")", operations), method_list_operations,
+                            SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD_WITH_ARGS("ListLeases", SD_BUS_NO_ARGS, SD_BUS_RESULT("a(" LEASE_ROW ")", leases),
                             method_list_leases, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_SIGNAL_WITH_ARGS("OperationStarted", SD_BUS_ARGS("s", id, "s", org_id, "s", run_id, "s", op), 0),

@@ -95,14 +95,16 @@ int session_save(Session *session, const SessionState *state) {
 }
 
 Session *session_by_token(const Server *server, const char *token) {
-    SESSIONS_FOREACH (session, server)
+    Session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
         if (streq(session->saved.token, token))
             return session;
     return NULL;
 }
 
 Session *session_in_flight(const Server *server, const char *id) {
-    SESSIONS_FOREACH (session, server)
+    Session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
         if (session_is_in_flight(session) && streq(session->saved.id, id))
             return session;
     return NULL;

@@ -59,9 +59,6 @@ struct Session {
     TAILQ_ENTRY(Session) waiting_link;
 };
 
-#define SESSIONS_FOREACH(name, server) \
-    for (Session *name = TAILQ_FIRST(&(server)->sessions); name; name = TAILQ_NEXT(name, link))
-
 int sessions_load(Server *server, Error *err);
 /* Leaves the saved state for the next registry. */
 void sessions_done(Server *server);

@@ -98,7 +98,8 @@ static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *e
         return sd_bus_error_setf(error, REGISTRY_ERROR_DUPLICATE, "an operation with the id %s is in flight",
                                  identity.id);
     if (r == -ECANCELED)
-        return sd_bus_error_set(error, REGISTRY_ERROR_CANCELLED, "the operation was cancelled before it came");
+        return sd_bus_error_set(error, REGISTRY_ERROR_CANCELLED,
+                                "the operation was cancelled before it came");
     return r < 0 ? r : sd_bus_reply_method_return(call, NULL);
 }
 
@@ -151,7 +152,8 @@ static int read_record(const char *text, const Session *session, Json **ret, sd_
 
     /* With room to spare, so that a newer supervisor can finish during an upgrade. */
     if (strlen(text) > 4 * (size_t) RECORD_MAX_BYTES ||
-        json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, &record, NULL) < 0 || !json_is(record, JSON_OBJECT))
+        json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, &record, NULL) < 0 ||
+        !json_is(record, JSON_OBJECT))
         return invalid(error, "the record is malformed or too long");
     if (session_is_in_flight(session) && !streq(json_string(json_get(record, "id")), session->saved.id))
         return invalid(error, "the record is of another operation");
@@ -185,14 +187,16 @@ static int method_finish(sd_bus_message *call, void *userdata, sd_bus_error *err
 static const sd_bus_vtable vtable[] = {
     SD_BUS_VTABLE_START(0),
     SD_BUS_METHOD_WITH_ARGS("Resume", SD_BUS_ARGS("s", token), SD_BUS_NO_RESULT, method_resume, 0),
-    SD_BUS_METHOD_WITH_ARGS(
-        "Register",
-        SD_BUS_ARGS("s", token, "s", id, "s", org_id, "s", run_id, "s", correlation_id, "s", op, "s", network),
-        SD_BUS_NO_RESULT, method_register, 0),
-    SD_BUS_METHOD_WITH_ARGS("LeaseSlot", SD_BUS_ARGS("s", token), SD_BUS_RESULT("u", slot), method_lease_slot, 0),
+    SD_BUS_METHOD_WITH_ARGS("Register",
+                            SD_BUS_ARGS("s", token, "s", id, "s", org_id, "s", run_id, "s", correlation_id,
+                                        "s", op, "s", network),
+                            SD_BUS_NO_RESULT, method_register, 0),
+    SD_BUS_METHOD_WITH_ARGS("LeaseSlot", SD_BUS_ARGS("s", token), SD_BUS_RESULT("u", slot), method_lease_slot,
+                            0),
     SD_BUS_METHOD_WITH_ARGS("LeaseSubnet", SD_BUS_ARGS("s", token), SD_BUS_RESULT("u", network),
                             method_lease_subnet, 0),
-    SD_BUS_METHOD_WITH_ARGS("Release", SD_BUS_ARGS("s", token, "b", clean), SD_BUS_NO_RESULT, method_release, 0),
+    SD_BUS_METHOD_WITH_ARGS("Release", SD_BUS_ARGS("s", token, "b", clean), SD_BUS_NO_RESULT, method_release,
+                            0),
     SD_BUS_METHOD_WITH_ARGS("Settle", SD_BUS_ARGS("s", token), SD_BUS_NO_RESULT, method_settle, 0),
     SD_BUS_METHOD_WITH_ARGS("Finish", SD_BUS_ARGS("s", token, "s", record, "b", clean),
                             SD_BUS_RESULT("s", receipt), method_finish, 0),

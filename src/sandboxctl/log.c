@@ -1,0 +1,109 @@
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "protocol/names.h"
+#include "protocol/status.h"
+#include "sandboxctl/display.h"
+#include "sandboxctl/records.h"
+
+#define LINES_DEFAULT 50
+
+/* Rows are printed as they come, so the widths cannot depend on them. */
+#define ROW_FORMAT "%-19s  %-20s  %-24s  %-14s  %9s  %s\n"
+
+static char *outcome_of(const Json *entry) {
+    const Json *record = json_get(entry, "record");
+    const char *unsigned_note = json_is(json_get(entry, "receipt"), JSON_OBJECT) ? "" : " (unsigned)";
+
+    if (json_get(record, "deleted"))
+        return xasprintf("%s%s", json_is_true(json_get(record, "deleted")) ? "deleted" : "no such run",
+                         unsigned_note);
+
+    static const char *const details[][2] = { { "reason", "" },
+                                              { "signal", "signal " },
+                                              { "exitCode", "exit " } };
+    autofree char *status = display_value(json_get(record, "status"));
+    for (size_t i = 0; i < ELEMENTS(details); i++) {
+        autofree char *detail = display_value(json_get(record, details[i][0]));
+        if (!streq(detail, "-") && !streq(detail, status))
+            return xasprintf("%s, %s%s%s", status, details[i][1], detail, unsigned_note);
+    }
+    return xasprintf("%s%s", status, unsigned_note);
+}
+
+static void print_row(const Json *entry, void *context) {
+    const Json *record = json_get(entry, "record");
+    uint64_t duration_ms = json_u64_or(json_get(record, "durationMs"), UINT64_MAX);
+    size_t *rows = context;
+
+    autofree char *time = display_time(json_u64_or(json_get(entry, "timeMs"), 0));
+    autofree char *id = display_value(json_get(record, "id"));
+    autofree char *org_id = display_value(json_get(record, "orgId"));
+    autofree char *run_id = display_value(json_get(record, "runId"));
+    autofree char *run = xasprintf("%s/%s", org_id, run_id);
+    autofree char *op =
+        json_get(record, "deleted") ? xstrdup("deleteRun") : display_value(json_get(record, "op"));
+    autofree char *took = duration_ms == UINT64_MAX ? xstrdup("-") : display_duration(duration_ms);
+    autofree char *outcome = outcome_of(entry);
+
+    if ((*rows)++ == 0)
+        printf(ROW_FORMAT, "TIME", "ID", "ORG/RUN", "OP", "TOOK", "OUTCOME");
+    printf(ROW_FORMAT, time, id, run, op, took, outcome);
+}
+
+static void print_line(const Json *entry, UNUSED void *context) {
+    autofree char *line = json_to_string(entry, JSON_COMPACT);
+    puts(line);
+}
+
+static int read_filters(const Invocation *inv, RecordsQuery *query, Error *err) {
+    const struct {
+        const char *option, **value;
+    } ids[] = { { "id", &query->id }, { "org", &query->org_id }, { "run", &query->run_id } };
+
+    for (size_t i = 0; i < ELEMENTS(ids); i++) {
+        *ids[i].value = option_value(inv, ids[i].option, NULL);
+        if (*ids[i].value && !id_is_valid(*ids[i].value))
+            return refuse(err, -EINVAL, "--%s must match " ID_PATTERN, ids[i].option);
+    }
+    query->status = option_value(inv, "status", NULL);
+    if (query->status && status_from_name(query->status) == STATUS_COUNT)
+        return refuse(err, -EINVAL, "--status must be ok, denied, timeout, cancelled or error");
+
+    int r = option_u64(inv, "lines", &query->last, err);
+    return r >= 0 && query->last == 0 ? refuse(err, -EINVAL, "--lines must be at least 1") : r;
+}
+
+static int run_log(const Invocation *inv, Error *err) {
+    bool json = option_given(inv, "json");
+    size_t rows = 0;
+    RecordsQuery query = {
+        .last = LINES_DEFAULT,
+        .follow = option_given(inv, "follow"),
+        .visit = json ? print_line : print_row,
+        .context = &rows,
+    };
+
+    if (query.follow)
+        setlinebuf(stdout);
+    int r = read_filters(inv, &query, err);
+    if (r >= 0)
+        r = records_read(inv, &query, err);
+    if (r >= 0 && !json && rows == 0)
+        puts("No records.");
+    return r;
+}
+
+static const Option log_options[] = {
+    { "follow", NULL, "keep printing records as they are written" },
+    { "lines", "N", "how many of the latest records to print (default 50)" },
+    { "id", "ID", "only this operation" },
+    { "org", "ID", "only this organisation" },
+    { "run", "ID", "only this run" },
+    { "status", "STATUS", "only ok, denied, timeout, cancelled or error" },
+    { "json", NULL, "print each record and its receipt as a line of JSON" },
+    { 0 },
+};
+
+DEFINE_COMMAND(log, .name = "log", .operands = "", .summary = "Show the records of finished operations",
+               .options = log_options, .flags = COMMAND_DEV, .run = run_log)

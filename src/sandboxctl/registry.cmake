@@ -1,0 +1,1 @@
+target_link_libraries(sandboxctl PRIVATE registry-client)

@@ -1,0 +1,239 @@
+"""The registry's own rules, with stand-ins for the supervisors."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from harness.sandbox import Sandbox
+from harness.waiting import PATIENCE_S, wait_until
+from registry import INTERFACE, OBJECT, Registry, Session
+
+
+@pytest.fixture
+def registry(sandbox: Sandbox) -> Registry:
+    return Registry(sandbox, SLOTS="2", PROXY_POOL="169.254.200.0/29")
+
+
+def outcomes(registry: Registry) -> list[tuple[str, str | None]]:
+    return [(record["id"], record["reason"]) for record in registry.records()]
+
+
+def test_a_cancel_before_settling_is_accepted(registry: Registry) -> None:
+    session = registry.session("register op", "slot")
+    assert [registry.cancel("op"), registry.cancel("op")] == ["cancelling", "cancelling"]
+    assert session.next_handler() == "cancel"
+    assert session.attempt("settle") == "ECANCELED"
+    assert registry.cancel("op") == "cancelling"
+
+    session.send("finish op")
+    assert "a cancelled operation cannot end as ok" in session.answer()
+
+
+def test_a_cancel_after_settling_is_too_late(registry: Registry) -> None:
+    session = registry.session("register op", "settle")
+    assert registry.cancel("op") == "finished"
+    receipt = json.loads(session("finish op"))
+    assert registry.cancel("op") == "finished"
+    assert session.handled == []
+    assert registry.inspect("op")["receipt"] == receipt
+    assert registry.session().attempt("register op") == "ok"
+
+
+def test_a_cancel_that_comes_first_is_remembered(registry: Registry) -> None:
+    assert registry.cancel("late") == "unknown"
+    registry.crash_and_restart()
+    assert registry.inspect("late") == {"id": "late", "state": "unknown", "cancelPending": True}
+    assert registry.session().attempt("register late") == "ECANCELED"
+    assert registry.session().attempt("register other") == "ok"
+
+
+@pytest.mark.parametrize("reason", ["duplicate_operation", "invalid_request"])
+def test_a_refused_request_does_not_disturb_the_holder_of_its_id(registry: Registry, reason: str) -> None:
+    holder, intruder = registry.session("register op", "slot"), registry.session()
+    assert intruder.attempt("register op") == "EEXIST"
+    intruder(f"finish op {reason}")
+    intruder.kill()
+
+    assert registry.inspect("op")["state"] == "running"
+    assert registry.leases() == [("slot", "0", "held", "op")]
+    holder("finish op")
+    assert outcomes(registry) == [("op", reason), ("op", None)]
+
+
+def test_finishing_twice_gives_one_record_and_signs_no_other(registry: Registry) -> None:
+    session = registry.session("register op")
+    receipt = session("finish op")
+    registry.crash_and_restart()
+    assert session("finish op") == receipt
+    session.send("finish op timeout")
+    assert "another record" in session.answer()
+    assert outcomes(registry) == [("op", None)]
+
+
+@pytest.mark.parametrize("kind", ["slot", "subnet"])
+def test_leases_are_distinct_and_run_out(registry: Registry, kind: str) -> None:
+    first, second, third = (registry.session(f"register op{n}") for n in range(3))
+    held = first(kind)
+    assert first(kind) == held != second(kind)
+    assert third.attempt(kind) == "EBUSY"
+    registry.crash_and_restart()
+    assert third.attempt(kind) == "EBUSY"
+    first("finish op0")
+    assert third(kind) == held
+
+
+@pytest.mark.parametrize("kind", ["slot", "subnet"])
+def test_a_standby_gives_way_to_an_operation_and_to_no_standby(registry: Registry, kind: str) -> None:
+    standby = registry.session()
+    held = standby(kind)
+    registry.session("register running", kind)
+    assert registry.session().attempt(kind) == "EBUSY"
+    assert registry.counters()["StandbysRevoked"] == 0
+
+    waiting = registry.session("register op")
+    waiting.send(kind)
+    assert standby.next_handler() == "revoke"
+    standby("release")
+    assert waiting.answer() == f"ok {held}"
+
+
+def test_a_standby_that_registers_keeps_its_lease(registry: Registry) -> None:
+    first, second = registry.session("slot"), registry.session("slot")
+    waiting = registry.session("register op")
+    waiting.send("slot")
+    for n, standby in enumerate((first, second)):
+        assert standby.next_handler() == "revoke"
+        standby(f"register kept{n}")
+    assert waiting.answer().startswith("EBUSY")
+    assert registry.leases() == [("slot", "0", "held", "kept0"), ("slot", "1", "held", "kept1")]
+
+
+def test_a_cancel_ends_the_wait_for_a_lease(registry: Registry) -> None:
+    standby = registry.session("slot")
+    registry.session("register running", "slot")
+    waiting = registry.session("register op")
+    waiting.send("slot")
+    assert standby.next_handler() == "revoke"
+    assert registry.cancel("op") == "cancelling"
+    assert waiting.answer().startswith("EBUSY")
+    assert waiting.attempt("settle") == "ECANCELED"
+
+
+def test_a_lost_supervisor_gets_a_record_and_a_lost_standby_none(registry: Registry) -> None:
+    for session in (registry.session("register op", "slot", "subnet"), registry.session("slot")):
+        session.kill()
+    wait_until(lambda: not registry.leases())
+    assert outcomes(registry) == [("op", "supervisor_lost")]
+    assert registry.inspect("op")["record"]["cleanup"]["workspaceTornDown"] is False
+
+
+def test_a_restart_tells_the_dead_from_the_slow(registry: Registry) -> None:
+    dead, slow = registry.session("register dead", "slot"), registry.session("register slow", "slot")
+    slow.process.send_signal(signal.SIGSTOP)
+    registry.kill()
+    dead.kill()
+    registry.start()
+    assert registry.leases() == [("slot", "1", "held", "slow")]
+
+    slow.kill()
+    wait_until(lambda: not registry.leases())
+    assert outcomes(registry) == [("dead", "supervisor_lost"), ("slow", "supervisor_lost")]
+
+
+def test_an_idle_supervisor_learns_of_a_cancel_that_it_missed(registry: Registry) -> None:
+    session = registry.session("register op")
+    session.process.send_signal(signal.SIGSTOP)
+    registry.crash_and_restart()
+    assert registry.cancel("op") == "cancelling"
+    session.process.send_signal(signal.SIGCONT)
+    assert session.next_handler() == "cancel"
+
+
+def test_supervisors_stop_when_the_state_is_gone(registry: Registry) -> None:
+    running, standby = registry.session("register op", "slot"), registry.session("slot")
+    registry.kill()
+    (registry.sandbox.runtime_dir / "registry/sessions.v1").write_bytes(b"\xff" * 5000)
+    registry.start()
+    assert (running.next_handler(), standby.next_handler()) == ("cancel", "revoke")
+    assert running.attempt("settle") == "ENOTCONN"
+
+
+def test_a_supervisor_that_wrote_its_own_record_gets_no_second(registry: Registry) -> None:
+    session = registry.session("register op", "slot")
+    registry.kill()
+    registry.path.rename(aside := registry.path.with_name("aside"))
+    assert session.attempt("finish op") == "ENOTCONN"
+    session.kill()
+
+    aside.rename(registry.path)
+    registry.start()
+    assert (outcomes(registry), registry.leases()) == ([], [])
+
+
+def test_without_a_registry_a_session_fails_at_once(sandbox: Sandbox) -> None:
+    assert Session(sandbox).answer() == "ENOTCONN connect to the registry: No such file or directory"
+
+
+def test_a_standalone_registry_leaves_with_its_last_client(registry: Registry) -> None:
+    session = registry.session("register op")
+    registry.keepalive.close()
+    session("finish op")
+    session.kill()
+    assert registry.process.wait(PATIENCE_S) == 0
+    assert not registry.path.exists()
+    assert registry.sandbox.ctl("cancel", "op", check=True).stdout == "finished\n"
+
+
+def test_a_bad_pool_stops_the_registry_with_the_cause(sandbox: Sandbox) -> None:
+    done = sandbox.ctl("list", env={"HUMANWORK_SANDBOX_PROXY_POOL": "10.0.0.0/8"})
+    assert done.returncode == 1
+    assert "HUMANWORK_SANDBOX_PROXY_POOL must lie within 169.254.0.0/16" in done.stderr
+
+
+@pytest.mark.parametrize("op_id", ["", "../x", "a b", "a" * 129, "\x1b[2J"])
+def test_a_malformed_id_is_refused(registry: Registry, op_id: str) -> None:
+    call = ["busctl", f"--address=unix:path={registry.path}", "call", *OBJECT, INTERFACE, "Cancel", "s", op_id]
+    for done in (subprocess.run(call, capture_output=True, text=True), registry.sandbox.ctl("cancel", op_id)):
+        assert done.returncode == 1
+        assert "id must match" in done.stderr
+
+
+def test_list_and_inspect(sandbox: Sandbox, registry: Registry) -> None:
+    assert sandbox.ctl("list").stdout == "No operations in flight.\n"
+    session = registry.session("register op", "slot", "subnet")
+
+    (row,) = json.loads(sandbox.ctl("list", "--json").stdout)
+    assert (row["id"], row["state"], row["slot"], row["pid"]) == ("op", "running", 0, session.process.pid)
+    assert sandbox.ctl("list").stdout.splitlines()[1].split()[:6] == "op org_test run_test exec_argv off running".split()
+    assert "subnet  169.254.200.0/30  held   op\n" in sandbox.ctl("list", "--leases").stdout
+    assert json.loads(sandbox.ctl("inspect", "--json", "op").stdout)["subnet"] == "169.254.200.0/30"
+
+    session("finish op timeout")
+    assert ["status", "timeout"] in [line.split() for line in sandbox.ctl("inspect", "op").stdout.splitlines()]
+    missing = sandbox.ctl("inspect", "other")
+    assert (missing.returncode, missing.stdout) == (1, "")
+    assert "knows no operation other" in missing.stderr
+
+
+def test_log_filters_and_follows(sandbox: Sandbox, registry: Registry) -> None:
+    assert sandbox.ctl("log").stdout == "No records.\n"
+    for call in ("finish a", "finish b timeout", "finish c"):
+        registry.session(call)
+    assert [record["id"] for record in registry.records("--status", "ok")] == ["a", "c"]
+    assert [line.split()[2] for line in sandbox.ctl("log", "--lines", "2").stdout.splitlines()[1:]] == ["b", "c"]
+    assert "--status must be" in sandbox.ctl("log", "--status", "fine").stderr
+
+    follower = sandbox.spawn("log", "--follow", "--json", "--lines", "1")
+    assert follower.stdout
+    assert json.loads(follower.stdout.readline())["record"]["id"] == "c"
+    registry.session("finish d")
+    assert json.loads(follower.stdout.readline())["record"]["id"] == "d"
+
+    registry.kill()
+    state = sandbox.runtime_dir / "registry"
+    (state / "records.jsonl").rename(state / "records.jsonl.1")
+    registry.start()
+    registry.session("finish e")
+    assert json.loads(follower.stdout.readline())["record"]["id"] == "e"
