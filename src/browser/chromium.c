@@ -29,8 +29,6 @@ static const char *const flags[] = {
 
     /* The operation's memory limit, not one that V8 derives from the host's size, ends a greedy page. */
     "--js-flags=--max-old-space-size=4096",
-    /* /dev/shm is small, and a page crashes when it is full. */
-    "--disable-dev-shm-usage",
 
     "--disable-gpu",
     "--disable-breakpad",
