@@ -1,11 +1,13 @@
 """The registry's own rules, with stand-ins for the supervisors."""
 
 import json
+import os
 import signal
 import subprocess
 
 import pytest
 
+from harness.namespaces import Namespace
 from harness.sandbox import Sandbox
 from harness.waiting import PATIENCE_S, wait_until
 from registry import INTERFACE, OBJECT, Registry, Session
@@ -82,6 +84,23 @@ def test_leases_are_distinct_and_run_out(registry: Registry, kind: str) -> None:
     assert third.attempt(kind) == "EBUSY"
     first("finish op0")
     assert third(kind) == held
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="making a network namespace needs root")
+def test_a_subnet_that_is_routed_or_still_has_its_link_is_passed_over(sandbox: Sandbox) -> None:
+    with Namespace.new() as host:
+        with host.entered():
+            registry = Registry(sandbox, PROXY_POOL="169.254.200.0/28")
+        host.ip(
+            "route add 169.254.0.0/16 dev lo",
+            "route add 169.254.200.2/32 dev lo table 7",
+            "address add 169.254.200.5/32 dev lo",
+            "link add hwsba9fec808 type veth peer name other",
+        )
+        assert registry.session()("subnet") == "169.254.200.12"
+        assert registry.session().attempt("subnet") == "EBUSY"
+        host.ip("link delete other")
+        assert registry.session()("subnet") == "169.254.200.8"
 
 
 @pytest.mark.parametrize("kind", ["slot", "subnet"])

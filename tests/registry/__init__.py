@@ -8,6 +8,7 @@ import subprocess
 from typing import Any
 
 from harness import helper
+from harness.connection import Connection
 from harness.installed import systemctl
 from harness.sandbox import Sandbox
 from harness.schema import Json
@@ -16,6 +17,14 @@ from harness.waiting import wait_until
 SERVICE = "humanwork-sandbox-registry.service"
 OBJECT = ["org.humanwork.Sandbox1", "/org/humanwork/Sandbox1"]
 INTERFACE = "org.humanwork.Sandbox1.Registry"
+MESSAGE_ID = "9c1f4be27a6d4e0b8f35d2a6c7e1b094"
+
+
+def journal_entries(*matches: str) -> list[Json]:
+    """Every closing record, repeats included."""
+    subprocess.run(["journalctl", "--sync"], check=True)
+    command = ["journalctl", "--all", "--output=json", f"MESSAGE_ID={MESSAGE_ID}", *matches]
+    return [json.loads(line) for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()]
 
 
 class Session:
@@ -129,3 +138,13 @@ class Registry:
     def records(self, *filters: str) -> list[Json]:
         lines = self.sandbox.ctl("log", "--json", "--lines", "100000", *filters, check=True).stdout.splitlines()
         return [json.loads(line)["record"] for line in lines]
+
+
+def start_sleeper(sandbox: Sandbox) -> tuple[Connection, str]:
+    """Returns once the operation's program runs."""
+    before = set(sandbox.processes())
+    request = sandbox.exec_request(["sleep", "600"])
+    connection = sandbox.connect()
+    connection.send(request)
+    wait_until(lambda: any(name == "sleep" for pid, name in sandbox.processes().items() if pid not in before))
+    return connection, request["id"]

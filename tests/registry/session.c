@@ -8,6 +8,7 @@
 #include "evidence/record.h"
 #include "protocol/result.h"
 #include "registry-client/client.h"
+#include "registry-client/query.h"
 
 static void on_cancel(UNUSED void *context) {
     puts("!cancel");
@@ -25,6 +26,19 @@ static int finish(Registry *registry, const Identity *identity, const char *reas
     int r = registry_finish(registry, record, !streq(reason, "cleanup_failed"), &receipt, err);
     if (r >= 0)
         *ret = json_to_string(receipt, JSON_COMPACT);
+    return r;
+}
+
+/* Not a supervisor's call, but starting a program for each cancel would blur its timing. */
+static int cancel(const char *id, char **ret, Error *err) {
+    autodone(settings) Settings settings = { 0 };
+    autoptr(json) Json *answer = NULL;
+
+    int r = settings_load(&settings, err);
+    if (r >= 0)
+        r = registry_ask(&settings, QUESTION_CANCEL, id, &answer, err);
+    if (r >= 0)
+        *ret = xstrdup(json_string(json_get(answer, "state")));
     return r;
 }
 
@@ -49,6 +63,8 @@ static int perform(Registry *registry, char *line, char **ret, Error *err) {
         r = registry_settle(registry, err);
     else if (streq(verb, "finish"))
         r = finish(registry, &identity, reason, ret, err);
+    else if (streq(verb, "cancel"))
+        r = cancel(argument, ret, err);
     return r;
 }
 
