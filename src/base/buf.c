@@ -49,7 +49,7 @@ int buf_printf(Buf *b, const char *format, ...) {
 }
 
 ssize_t buf_read(Buf *b, int fd) {
-    size_t room = buf_reserve(b, b->length < 4 * KIB ? 4 * KIB : 64 * KIB);
+    size_t room = buf_reserve(b, b->allocated < 8 * KIB ? 4 * KIB : 64 * KIB);
     if (room == 0)
         return -ENOBUFS;
 

@@ -14,6 +14,17 @@
 #define PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
 #define UNUSED __attribute__((unused))
 
+#ifndef TEMP_FAILURE_RETRY /* musl lacks it */
+#define TEMP_FAILURE_RETRY(call)               \
+    __extension__({                            \
+        long result_;                          \
+        do                                     \
+            result_ = (call);                  \
+        while (result_ < 0 && errno == EINTR); \
+        result_;                               \
+    })
+#endif
+
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)

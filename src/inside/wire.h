@@ -45,7 +45,6 @@ typedef enum MessageType {
     MESSAGE_FAILED,     /* setup went wrong; text says how */
     MESSAGE_READY,      /* confined, and waiting at the gate; carries the sandbox's /proc */
     MESSAGE_GO,         /* to sandbox-init; carries the job's descriptors */
-    MESSAGE_STOP,       /* to sandbox-init: end everything now */
     MESSAGE_REFUSED,    /* the counts so far */
     MESSAGE_EXITED,     /* the first process ended; has the final counts */
 } MessageType;
@@ -62,11 +61,7 @@ typedef struct Message {
     int32_t landlock_abi; /* READY: 0 where the kernel has no Landlock */
     int32_t wait_status;  /* EXITED */
     uint32_t refusal_count;
-    uint64_t refusals_total;
-    uint64_t tasks_max;      /* GO: RLIMIT_NPROC, or 0 where a cgroup limits tasks */
-    uint64_t file_max_bytes; /* GO: RLIMIT_FSIZE */
-    uint64_t cpu_usec;       /* EXITED: of every process that was reaped */
-    uint64_t rss_peak_bytes; /* EXITED: of the largest */
+    uint64_t tasks_max; /* GO: RLIMIT_NPROC, or 0 where a cgroup limits tasks */
     union {
         Refusal refusals[REFUSALS_MAX];
         char text[512];
@@ -78,8 +73,8 @@ enum {
     /* A memfd of NUL-terminated strings: the handler, the directory to start in, the number of arguments,
      * the arguments, and then the environment. */
     JOB_TEXT,
-    JOB_STDIN,  /* the program's input, the artifact's bytes, or the browser's steps */
     JOB_REPORT, /* the handler's answer, which is payload and never evidence */
+    JOB_STDIN,  /* the program's input, the artifact's bytes, or the browser's steps; if absent, /dev/null */
     JOB_FDS,
 };
 

@@ -1,0 +1,1 @@
+add_inside_program(capability-shell handlers.c shell.c)

@@ -1,0 +1,1 @@
+add_inside_program(true true.c)
