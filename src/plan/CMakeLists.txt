@@ -1,0 +1,1 @@
+add_module(plan blueprint.c plan.c USES policy filter)

@@ -1,0 +1,198 @@
+#include "plan/blueprint.h"
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "host/cache.h"
+
+typedef struct Survey {
+    Blueprint *b;
+    const Settings *settings;
+    int cache_fd;
+    Error *err;
+} Survey;
+
+int own_build_id(int cache_fd, Hash *ret, Error *err) {
+    autoclose int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    int r = fd < 0 ? -errno : cache_hash_file(cache_fd, program_invocation_short_name, fd, ret);
+    return r < 0 ? fail(err, r, "hash the running program") : 0;
+}
+
+/* Returns the descriptor. name is for messages, which hold no host path. */
+static int open_hashed(Survey *s, const char *path, const char *name, Hash *ret_hash) {
+    stamps_add(&s->b->stamps, path);
+    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int r = fd < 0 ? -errno : cache_hash_file(s->cache_fd, path, fd, ret_hash);
+    return r < 0 ? fail(s->err, r, "read the program %s", name) : move_fd(&fd);
+}
+
+static int survey_programs(Survey *s) {
+    Blueprint *b = s->b;
+    Layout *layout = &b->facts.layout;
+
+    b->bwrap_fd = open_hashed(s, s->settings->bwrap, "bwrap", &b->facts.bwrap_hash);
+    if (b->bwrap_fd < 0)
+        return b->bwrap_fd;
+
+    for (size_t i = 0; i < layout->program_count; i++) {
+        OwnProgram *program = &layout->programs[i];
+        autofree char *path = settings_program(s->settings, program->name);
+        int fd = open_hashed(s, path, program->name, &program->hash);
+        if (fd < 0)
+            return fd;
+        *ARRAY_PUSH(b->program_fds, b->program_fd_count) = fd;
+    }
+
+    for (size_t i = 0; i < layout->mount_count; i++) {
+        Mount *mount = &layout->mounts[i];
+        if (mount->is_dir || !mount->executable)
+            continue;
+        autoclose int fd = open_hashed(s, mount->path, path_basename(mount->path), &mount->hash);
+        if (fd < 0)
+            return fd;
+    }
+    return 0;
+}
+
+typedef struct FilterFiles {
+    FilterSource *sources;
+    Buf *texts;
+    size_t count;
+} FilterFiles;
+
+static void filter_files_done(FilterFiles *files) {
+    for (size_t i = 0; i < files->count; i++)
+        buf_done(&files->texts[i]);
+    free(files->texts);
+    free(files->sources);
+}
+
+/* Compiling takes as long as the rest of a launch, so the programs are kept while their sources stay. */
+static int compile_filter(Survey *s, const FilterFiles *files, const char *cache_name,
+                          const Hash *made_from) {
+    autofree char *refusals_name = xasprintf("%s refusals", cache_name);
+    Filter *filter = &s->b->filter;
+
+    if (cache_get(s->cache_fd, cache_name, made_from, &filter->program) &&
+        cache_get(s->cache_fd, refusals_name, made_from, &filter->refusals))
+        return 0;
+
+    filter_done(filter);
+    int r = filter_compile(files->sources, files->count, NULL, filter, s->err);
+    if (r < 0)
+        return r;
+    cache_put(s->cache_fd, cache_name, made_from, filter->program.data, filter->program.length);
+    cache_put(s->cache_fd, refusals_name, made_from, filter->refusals.data, filter->refusals.length);
+    return 0;
+}
+
+static int survey_filter(Survey *s, const Json *names, const char *op) {
+    autodone(filter_files) FilterFiles files = {
+        xcalloc(names->count, sizeof(FilterSource)),
+        xcalloc(names->count, sizeof(Buf)),
+        names->count,
+    };
+    Hasher hasher = hasher_start();
+    Hash build_id;
+
+    int r = own_build_id(s->cache_fd, &build_id, s->err);
+    if (r < 0)
+        return r;
+    hasher_add(&hasher, &build_id, sizeof build_id);
+
+    for (size_t i = 0; i < names->count; i++) {
+        autofree char *name = xasprintf("seccomp/%s", names->items[i]->text);
+        Buf *text = &files.texts[i];
+
+        r = policy_text_read(s->settings, name, &s->b->stamps, text, s->err);
+        if (r < 0)
+            return r;
+        files.sources[i] = (FilterSource){ names->items[i]->text, buf_string(text), text->length };
+        hasher_add(&hasher, buf_string(text), text->length + 1);
+    }
+
+    Hash made_from = hasher_finish(&hasher);
+    autofree char *cache_name = xasprintf("%s filter for %s", program_invocation_short_name, op);
+    r = compile_filter(s, &files, cache_name, &made_from);
+    if (r < 0)
+        return r;
+
+    hasher = hasher_start();
+    hasher_add(&hasher, s->b->filter.program.data, s->b->filter.program.length);
+    hasher_add(&hasher, s->b->filter.refusals.data, s->b->filter.refusals.length);
+    s->b->facts.seccomp_hash = hasher_finish(&hasher);
+    return 0;
+}
+
+static const char *missing_entry_point(const Layout *layout, const Shape *shape) {
+    JSON_FOREACH (path, shape->allowed_executables)
+        if (!layout_has_entry_point(layout, path->text))
+            return path_basename(path->text);
+    return NULL;
+}
+
+int blueprint_make(const Settings *settings, int cache_fd, const Policy *policy, const Shape *shape,
+                   Blueprint **ret, Verdict *verdict) {
+    autoptr(blueprint) Blueprint *b = new0(Blueprint);
+    Survey s = { b, settings, cache_fd, &verdict->err };
+
+    b->bwrap_fd = -1;
+    b->facts.policy_hash = policy->hash;
+    int r = policy_admit(policy, shape, &b->grant, verdict);
+    if (r < 0)
+        return r;
+    r = layout_resolve(&b->grant, settings, &b->facts.layout, s.err);
+    if (r < 0)
+        return verdict_blame(verdict, REASON_RUNTIME_UNAVAILABLE, r);
+
+    const char *missing = missing_entry_point(&b->facts.layout, shape);
+    if (missing)
+        return reject(verdict, REASON_RUNTIME_UNAVAILABLE, "%s is not installed on this host", missing);
+
+    plan_add_programs(shape->kind, &b->facts.layout);
+    r = survey_programs(&s);
+    if (r >= 0)
+        r = survey_filter(&s, policy->manifest.operations[shape->kind].seccomp, operation_names[shape->kind]);
+    if (r >= 0)
+        r = plan_build(&policy->manifest, shape, &b->grant, &b->facts, &b->plan, s.err);
+    if (r >= 0)
+        *ret = move_ptr(&b);
+    return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
+}
+
+void blueprint_free(Blueprint *b) {
+    if (!b)
+        return;
+    plan_done(&b->plan);
+    stamps_done(&b->stamps);
+    for (size_t i = 0; i < b->program_fd_count; i++)
+        close_fd(&b->program_fds[i]);
+    free(b->program_fds);
+    close_fd(&b->bwrap_fd);
+    filter_done(&b->filter);
+    layout_done(&b->facts.layout);
+    grant_done(&b->grant);
+    free(b);
+}
+
+bool blueprint_serves(const Blueprint *b, const Policy *policy, const Shape *shape) {
+    autodone(grant) Grant grant = { 0 };
+    Verdict ignored;
+
+    if (shape->kind != b->plan.kind || shape->network != b->plan.network ||
+        policy_admit(policy, shape, &grant, &ignored) < 0 || grant.runtime_count != b->grant.runtime_count ||
+        missing_entry_point(&b->facts.layout, shape))
+        return false;
+    for (size_t i = 0; i < grant.runtime_count; i++)
+        if (grant.runtimes[i] != b->grant.runtimes[i])
+            return false;
+    return policy_is_current(policy) && stamps_hold(&b->stamps);
+}
+
+const Hash *blueprint_program_hash(const Blueprint *b, const char *path) {
+    static const Hash unknown = { "" };
+
+    for (size_t i = 0; i < b->facts.layout.program_count; i++)
+        if (streq(b->facts.layout.programs[i].path, path))
+            return &b->facts.layout.programs[i].hash;
+    return &unknown;
+}

@@ -1,0 +1,32 @@
+/* Everything needed to launch one shape of sandbox: it gathers the facts from the host, and calls the
+ * planner. The programs stay open, so the bytes that were hashed are the bytes that run. */
+#pragma once
+
+#include "plan/plan.h"
+#include "seccomp/filter.h"
+
+typedef struct Blueprint {
+    Grant grant;
+    PlanFacts facts;
+    Filter filter;
+    int bwrap_fd;
+    int *program_fds; /* one for each of the layout's programs */
+    size_t program_fd_count;
+    Stamps stamps; /* of all that it was made from, the policy aside */
+    Plan plan;
+} Blueprint;
+
+/* Refuses a shape that the policy does not permit, and a host that lacks one of its parts. */
+int blueprint_make(const Settings *settings, int cache_fd, const Policy *policy, const Shape *shape,
+                   Blueprint **ret, Verdict *verdict);
+void blueprint_free(Blueprint *b);
+DEFINE_AUTOPTR(Blueprint, blueprint, blueprint_free)
+
+/* Whether it is what blueprint_make() would give now for this shape. */
+bool blueprint_serves(const Blueprint *b, const Policy *policy, const Shape *shape);
+
+/* The hash of one of our programs in the sandbox. */
+const Hash *blueprint_program_hash(const Blueprint *b, const char *path);
+
+/* The hash of the running program. */
+int own_build_id(int cache_fd, Hash *ret, Error *err);
