@@ -1,0 +1,41 @@
+/* The development backend's storage: a sized tmpfs for each area. They exist only on the stage and through
+ * our descriptors, so nothing of them outlives the supervisor. */
+#include <inttypes.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "supervisor/backend.h"
+
+const char storage_mechanism[] = "sized tmpfs";
+
+int storage_acquire(UNUSED const Settings *settings, UNUSED unsigned slot, UNUSED const WorkspaceCaps *caps,
+                    Workspace *ret, UNUSED Error *err) {
+    *ret = WORKSPACE_CLOSED;
+    return 0;
+}
+
+int storage_mount(UNUSED const Workspace *workspace, const WorkspaceCaps *caps, PassedFds *made, Error *err) {
+    if (unshare(CLONE_NEWNS) < 0 || mount("stage", STAGE_DIR, "tmpfs", 0, "mode=0700,size=4k") < 0)
+        return fail(err, -errno, "mount the stage");
+
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        autofree char *path = xasprintf(STAGE_DIR "/%s", area_name(area));
+        autofree char *options = xasprintf("mode=0700,size=%" PRIu64 ",nr_inodes=%" PRIu64,
+                                           area_max_bytes(caps, area), area_max_inodes(area));
+
+        int fd = mkdir(path, 0700) < 0 || mount(area_name(area), path, "tmpfs", 0, options) < 0
+                     ? -errno
+                     : dir_open_at(AT_FDCWD, path);
+        if (fd < 0)
+            return fail(err, fd, "mount a tmpfs for %s", area_name(area));
+        made->fds[made->count++] = fd;
+    }
+    return 0;
+}
+
+/* A tmpfs frees a file as it is unlinked. */
+int storage_release(UNUSED const Workspace *workspace, UNUSED Error *err) {
+    return 0;
+}

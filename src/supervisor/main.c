@@ -1,0 +1,195 @@
+/* humanwork-sandbox-supervisor: one process for one connection, which it gets as descriptor 3.
+ *
+ *   client ── supervisor ──┬── registry, over its private socket
+ *                          ├── launcher, then bwrap ── sandbox-init ── capability-shell, then the program
+ *                          └── humanwork-sandbox-egress, only with network "proxy-only"
+ *
+ * It runs as the service user, with a delegated cgroup. This file reads the controls and the dispatch that
+ * the client sends; operation.c runs the operation. */
+#include <stdio.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "supervisor/controls.h"
+#include "supervisor/operation.h"
+#include "supervisor/readiness.h"
+#include "supervisor/request.h"
+
+#define IDLE_SEC 10
+#define STANDBY_CHECK_USEC (2 * USEC_PER_SEC)
+
+typedef struct Session {
+    Operation op;
+    unsigned controls_seen; /* a bit for each ControlKind */
+    Json *guess;            /* the prepare control, which makes this a standby */
+    Shape guessed_shape;
+    uint64_t standby_deadline_usec;
+} Session;
+
+static void session_done(Session *session) {
+    operation_done(&session->op);
+    json_free(session->guess);
+}
+
+/* A standby that cannot be prepared is still a supervisor, and its request will learn the reason. */
+static void become_standby(Session *session, const Control *control) {
+    Operation *op = &session->op;
+    Verdict verdict;
+
+    if (sandbox_design(op->s, &control->shape, &op->box, &verdict) < 0 ||
+        sandbox_prepare(op->box, op->s, &verdict) < 0) {
+        log_debug("no standby: %s", verdict.err.message);
+        sandbox_discard(&op->box, op->s);
+    }
+    session->guessed_shape = control->shape;
+    session->standby_deadline_usec = now_usec() + STANDBY_MAX_SEC * USEC_PER_SEC;
+
+    autoptr(json) Json *event = event_new("prepared");
+    json_set_bool(event, "ready", op->box);
+    if (control->acknowledge)
+        connection_send(&op->s->connection, event);
+}
+
+static bool standby_is_wanted(const Session *session) {
+    const Operation *op = &session->op;
+    return !op->s->revoked && now_usec() < session->standby_deadline_usec &&
+           (!op->box || sandbox_serves(op->box, op->s, &session->guessed_shape));
+}
+
+/* Returns whether a request has begun. */
+static bool stand_by(Session *session) {
+    Supervisor *s = session->op.s;
+    Verdict ignored;
+    int r = request_has_begun(s);
+
+    while (r == 0 && !s->revoked && (r = request_await(s, now_usec() + STANDBY_CHECK_USEC, &ignored)) == 0)
+        r = standby_is_wanted(session) ? 0 : -ESTALE;
+    if (r > 0 && request_has_begun(s))
+        return true;
+
+    /* From here a client's send fails, so it knows to go elsewhere. What it sent before is served. */
+    (void) shutdown(s->connection.fd, SHUT_RD);
+    return request_has_begun(s);
+}
+
+/* Returns 1 if there is something to answer, which may be a verdict. */
+static int await_request(Session *session) {
+    Operation *op = &session->op;
+
+    if (session->guess)
+        return stand_by(session);
+
+    int r = request_await(op->s, now_usec() + IDLE_SEC * USEC_PER_SEC, &op->verdict);
+    if (r == 0)
+        (void) reject(&op->verdict, REASON_INVALID_REQUEST, "no request came within %d s", IDLE_SEC);
+
+    /* A client that only looked whether the socket is there has asked for no operation. */
+    Verdict gone = { 0 };
+    return request_has_begun(op->s) || supervisor_catch_up(op->s, &gone) >= 0 ||
+           gone.reason != REASON_CLIENT_DISCONNECTED;
+}
+
+/* Returns 0 if a dispatch is still to come. */
+static int take_control(Session *session, Json **document, Json **ret_answer) {
+    Operation *op = &session->op;
+    Supervisor *s = op->s;
+    Control control;
+
+    if (control_read(*document, &control, &op->verdict) < 0)
+        return -EINVAL;
+    if (session->controls_seen & 1U << control.kind)
+        return reject(&op->verdict, REASON_INVALID_REQUEST, "the control \"%s\" came twice",
+                      json_string(json_get(*document, "control")));
+    session->controls_seen |= 1U << control.kind;
+
+    switch (control.kind) {
+    case CONTROL_PREPARE:
+        session->guess = move_ptr(document);
+        become_standby(session, &control);
+        return 0;
+    case CONTROL_EVENTS:
+        s->send_output = true;
+        s->send_steps = control.steps;
+        return 0;
+    case CONTROL_CONTENT:
+        if (s->connection.passed.count != 1)
+            return reject(&op->verdict, REASON_INVALID_REQUEST,
+                          "the content control must pass one pipe, by SCM_RIGHTS");
+        op->content_fd = s->connection.passed.fds[--s->connection.passed.count];
+        op->content_bytes = control.bytes;
+        return 0;
+    default:
+        sandbox_discard(&op->box, s);
+        return request_end(s, &op->verdict) < 0 || control_answer(s, &control, ret_answer, &op->verdict) < 0
+                   ? -EINVAL
+                   : 1;
+    }
+}
+
+/* Returns the reply, or NULL if none is owed. */
+static Json *serve(Session *session) {
+    Operation *op = &session->op;
+    Supervisor *s = op->s;
+    Json *answer = NULL;
+
+    for (int r = 0; r == 0;) {
+        if (!await_request(session)) {
+            sandbox_discard(&op->box, s);
+            return NULL;
+        }
+
+        autoptr(json) Json *document = NULL;
+        Hash hash;
+        uint64_t began_usec = now_usec();
+        if (op->verdict.reason != REASON_NONE || request_read(s, &document, &hash, &op->verdict) < 0)
+            break;
+        if (is_control(document)) {
+            r = take_control(session, &document, &answer);
+            continue;
+        }
+
+        s->request_usec = began_usec;
+        if (dispatch_read(move_ptr(&document), &hash, op->content_fd >= 0, &op->dispatch, &op->verdict) >= 0)
+            (void) request_end(s, &op->verdict);
+        supervisor_step(s, "parse");
+        break;
+    }
+    return answer ? answer : operation_run(op);
+}
+
+static int serve_connection(int fd, Error *err) {
+    autodone(supervisor) Supervisor s;
+    int r = supervisor_init(&s, fd, err);
+    if (r < 0)
+        return r;
+
+    autodone(session) Session session = { operation_new(&s) };
+    autoptr(json) Json *reply = serve(&session);
+    if (reply)
+        connection_send(&s.connection, reply);
+    connection_close(&s.connection);
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    Error err;
+    int r;
+
+    if (argc == 2 && streq(argv[1], "--version"))
+        return printf("%s " PROJECT_VERSION "\n", program_invocation_short_name) < 0;
+    if (argc >= 2 && streq(argv[1], "--health") && (argc == 2 || (argc == 3 && streq(argv[2], "--json"))))
+        r = readiness_print(&err);
+    else if (argc == 1 && sd_listen_fds(true) == 1)
+        r = serve_connection(SD_LISTEN_FDS_START, &err);
+    else {
+        fprintf(stderr,
+                "Usage: %s --version | --health [--json]\n\n"
+                "Otherwise it is started for one connection, by its socket unit or by sandboxctl.\n",
+                program_invocation_short_name);
+        return argc == 2 && streq(argv[1], "--help") ? EXIT_SUCCESS : 2;
+    }
+    if (r < 0)
+        log_error("%s", err.message);
+    return r < 0 ? EXIT_FAILURE : r;
+}
