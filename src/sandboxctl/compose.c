@@ -1,0 +1,53 @@
+#include "sandboxctl/compose.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "protocol/names.h"
+#include "protocol/result.h"
+
+Json *compose_dispatch(OperationKind kind, const char *org_id, const char *run_id) {
+    autofree char *id = id_generate("op_");
+    Json *dispatch = json_new_object();
+
+    json_set_string(dispatch, "id", id);
+    json_set_string(dispatch, "orgId", org_id);
+    json_set_string(dispatch, "runId", run_id);
+    json_set_string(dispatch, "correlationId", id);
+    json_set_string(dispatch, "op", operation_names[kind]);
+    json_set_object(dispatch, "args");
+    json_set_string(dispatch, "network", network_names[NETWORK_OFF]);
+    json_set_array(dispatch, "allowedExecutables");
+    return dispatch;
+}
+
+int compose_check_text(const char *text, const char *what, Error *err) {
+    if (!utf8_is_valid(text, strlen(text)))
+        return refuse(err, -EINVAL, "%s \"%.100s\" is not valid UTF-8", what, text);
+    return 0;
+}
+
+int compose_call(const Invocation *inv, const Json *request, const Call *call, Json **ret_reply, Error *err) {
+    autofree char *text = json_to_string(request, JSON_COMPACT);
+    Call whole = *call;
+
+    whole.request = text;
+    whole.request_length = strlen(text);
+    whole.id = json_string(json_get(request, "id"));
+    whole.org_id = json_string(json_get(request, "orgId"));
+    whole.run_id = json_string(json_get(request, "runId"));
+    return target_call(inv, &whole, ret_reply, err);
+}
+
+int result_expect_ok(const Json *result, Error *err) {
+    Status status = result_status(result);
+    const char *reason = json_string(json_get(result, "reason")),
+               *message = json_string(json_get(result, "message"));
+
+    if (status == STATUS_OK)
+        return 0;
+    return refuse(err,
+                  status == STATUS_CANCELLED ? -ECANCELED
+                  : status == STATUS_DENIED  ? -EACCES
+                                             : -EIO,
+                  "%s: %s", reason ? reason : "failed", message ? message : "no reason was given");
+}

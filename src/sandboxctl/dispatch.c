@@ -1,0 +1,120 @@
+/* The commands that take a dispatch file: dispatch sends it as it is, and explain shows what it would get. */
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "plan/blueprint.h"
+#include "policy/runtime.h"
+#include "protocol/control.h"
+#include "protocol/result.h"
+#include "sandboxctl/display.h"
+#include "sandboxctl/target.h"
+
+/* One byte past the limit is enough for the reader to refuse it by name. */
+static int read_request(const char *path, Buf *text, Error *err) {
+    text->limit = REQUEST_MAX_BYTES + 1;
+    int r = streq(path, "-") ? buf_read_all(text, STDIN_FILENO) : file_read_at(AT_FDCWD, path, text);
+    return r < 0 && r != -ENOBUFS ? fail(err, r, "read %s", path) : 0;
+}
+
+static int dispatch(const Invocation *inv, Error *err) {
+    autodone(buf) Buf text = { 0 };
+    autodone(dispatch) Dispatch d = { 0 };
+    autoptr(json) Json *reply = NULL;
+    Verdict ignored;
+
+    int r = read_request(inv->operands.items[0], &text, err);
+    if (r < 0)
+        return r;
+
+    /* Only for the ids. It is the supervisor that judges the request. */
+    (void) dispatch_parse(buf_string(&text), text.length, false, &d, &ignored);
+    Call call = { buf_string(&text), text.length, d.identity.id, d.identity.org_id, d.identity.run_id };
+    r = target_call(inv, &call, &reply, err);
+    if (r < 0)
+        return r;
+
+    print_json(reply);
+    bool is_answer = is_control(d.document) && !json_get(reply, "cleanup");
+    return is_answer || result_status(reply) == STATUS_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static Json *describe(const Policy *policy, const Dispatch *d, const Blueprint *b) {
+    Json *document = json_new_object(), *runtimes = json_set_array(document, "runtimes");
+
+    for (size_t i = 0; i < b->grant.runtime_count; i++)
+        json_append(runtimes, json_new_string(b->grant.runtimes[i]->name));
+    json_set_u64(document, "timeoutMs", range_clamp(policy->manifest.timeout_ms, d->timeout_ms));
+    json_set_u64(document, "stdioMaxBytes",
+                 range_clamp(policy->manifest.stdio_max_bytes, d->stdio_max_bytes));
+    json_set(document, "sandboxProfileHash", json_new_hash(&b->plan.hash));
+    json_set(document, "plan", json_copy(b->plan.description));
+    return document;
+}
+
+static void print_text(const char *prefix, const Json *value, const char *suffix) {
+    autofree char *text = display_value(value);
+    printf("%s%s%s", prefix, text, suffix);
+}
+
+static void print_members(const char *title, const Json *object) {
+    printf("\n%s:\n", title);
+    JSON_FOREACH (member, object) {
+        if (member->key)
+            printf("  %-24s", member->key);
+        print_text(member->key ? " " : "  ", member, "\n");
+    }
+}
+
+static void print_plan(const Json *document) {
+    const Json *plan = json_get(document, "plan");
+
+    print_text("", json_get(plan, "op"), "");
+    print_text(", network ", json_get(plan, "network"), "");
+    print_text(", for at most ", json_get(document, "timeoutMs"), " ms");
+    print_text(" and ", json_get(document, "stdioMaxBytes"), " bytes of output\n");
+    print_text("sandboxProfileHash: ", json_get(document, "sandboxProfileHash"), "\n");
+    print_members("Runtimes", json_get(document, "runtimes"));
+    print_members("Limits", json_get(plan, "limits"));
+    print_members("Environment", json_get(plan, "environment"));
+
+    fputs("\nCommand (bwrap's mounts, then sandbox-init's Landlock rules):\n ", stdout);
+    JSON_FOREACH (argument, json_get(plan, "argv"))
+        print_text(startswith(argument->text, "--") ? "\n    " : " ", argument, "");
+    putchar('\n');
+}
+
+static int explain(const Invocation *inv, Error *err) {
+    autodone(buf) Buf text = { 0 };
+    autodone(dispatch) Dispatch d = { 0 };
+    autoptr(policy) Policy *policy = NULL;
+    autoptr(blueprint) Blueprint *blueprint = NULL;
+    Verdict verdict;
+
+    int r = read_request(inv->operands.items[0], &text, err);
+    if (r >= 0)
+        r = policy_load(&inv->settings, &policy, err);
+    if (r < 0)
+        return r;
+    if (dispatch_parse(buf_string(&text), text.length, false, &d, &verdict) < 0 ||
+        blueprint_make(&inv->settings, -1, policy, &d.shape, &blueprint, &verdict) < 0)
+        return refuse(err, -EINVAL, "%s: %s", reason_name(verdict.reason), verdict.err.message);
+
+    autoptr(json) Json *document = describe(policy, &d, blueprint);
+    if (option_given(inv, "json"))
+        print_json(document);
+    else
+        print_plan(document);
+    return 0;
+}
+
+DEFINE_COMMAND(dispatch, .name = "dispatch", .operands = "FILE",
+               .summary = "Send one dispatch, or - for standard input, and print its result",
+               .min_operands = 1, .max_operands = 1, .flags = COMMAND_DEV | COMMAND_URL, .run = dispatch)
+
+static const Option explain_options[] = { { "json", NULL, "Print the plan as JSON" }, { 0 } };
+
+DEFINE_COMMAND(explain, .name = "explain", .operands = "FILE",
+               .summary = "Show the sandbox that a dispatch would get, without running it",
+               .options = explain_options, .min_operands = 1, .max_operands = 1, .flags = COMMAND_DEV,
+               .run = explain)

@@ -1,0 +1,190 @@
+#include "sandboxctl/target.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "client/client.h"
+#include "registry-client/query.h"
+#include "sandboxctl/development.h"
+#include "sandboxctl/progress.h"
+
+enum {
+    WATCH_SIGNALS,
+    WATCH_CONTENT,
+};
+
+/* A call to a supervisor on this host. */
+typedef struct Local {
+    const Invocation *inv;
+    const Call *call;
+    int socket_fd, registry_fd, signal_fd;
+    pid_t supervisor_pid; /* if we started it */
+    sigset_t old_mask;
+    bool is_cancelling;
+
+    /* An artifact's bytes, between the caller's descriptor and our end of the pipe. */
+    int pipe_fd, from_fd, to_fd;
+    Buf chunk;
+    uint64_t moved;
+    Progress progress;
+} Local;
+
+static void local_done(Local *l) {
+    /* The connection first: a pipe that ends while it is open is a finished upload. */
+    close_fd(&l->socket_fd);
+    close_fd(&l->pipe_fd);
+    if (l->signal_fd >= 0)
+        sigprocmask(SIG_SETMASK, &l->old_mask, NULL);
+    close_fd(&l->signal_fd);
+    if (l->supervisor_pid > 0)
+        (void) waitpid(l->supervisor_pid, NULL, 0);
+    close_fd(&l->registry_fd);
+    buf_done(&l->chunk);
+    progress_done(&l->progress);
+}
+
+static int connect_development(Local *l, Error *err) {
+    int pair[2];
+
+    l->registry_fd = development_hold_registry(&l->inv->settings, err);
+    if (l->registry_fd < 0)
+        return l->registry_fd;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return fail(err, -errno, "create a socket pair");
+
+    autoclose int theirs = pair[1];
+    l->socket_fd = pair[0];
+    return development_spawn_supervisor(&l->inv->settings, theirs, &l->supervisor_pid, err);
+}
+
+/* The first signal cancels and waits for the result. A second, or a cancel that fails, just hangs up. */
+static int on_signal(Exchange *x) {
+    Local *l = x->context;
+    struct signalfd_siginfo info;
+    autoptr(json) Json *answer = NULL;
+    Error ignored;
+
+    if (read(l->signal_fd, &info, sizeof info) < 0)
+        return -errno;
+    if (l->is_cancelling || !l->call->id ||
+        registry_ask(&l->inv->settings, QUESTION_CANCEL, l->call->id, &answer, &ignored) < 0)
+        return -EINTR;
+    l->is_cancelling = true;
+    return 0;
+}
+
+static int catch_signals(Local *l, Exchange *x) {
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, SIGINT);
+    sigaddset(&mask, SIGTERM);
+
+    l->signal_fd = signalfd(-1, &mask, SFD_CLOEXEC);
+    if (l->signal_fd < 0 || sigprocmask(SIG_BLOCK, &mask, &l->old_mask) < 0)
+        return -errno;
+    x->watches[WATCH_SIGNALS].fd = l->signal_fd;
+    x->watches[WATCH_SIGNALS].events = POLLIN;
+    x->watches[WATCH_SIGNALS].ready = on_signal;
+    return 0;
+}
+
+/* One read or one write. Returns 0 once there is no more to move. */
+static int move_content(Local *l) {
+    if (l->chunk.length == 0) {
+        ssize_t n = buf_read(&l->chunk, l->from_fd);
+        return n < 0 ? (int) n : n > 0;
+    }
+
+    ssize_t n = write(l->to_fd, l->chunk.data, l->chunk.length);
+    if (n < 0) /* If the handler has gone, the result says why. */
+        return errno == EPIPE && l->to_fd == l->pipe_fd ? 0 : -errno;
+    buf_drop_front(&l->chunk, (size_t) n);
+    l->moved += (uint64_t) n;
+    progress_update(&l->progress, l->moved,
+                    l->call->upload_fd && l->call->upload_bytes != NOT_GIVEN ? l->call->upload_bytes : 0);
+    return 1;
+}
+
+static int on_content(Exchange *x) {
+    Local *l = x->context;
+
+    int r = move_content(l);
+    if (r == 0) {
+        close_fd(&l->pipe_fd);
+        x->watches[WATCH_CONTENT].ready = NULL;
+    }
+    x->watches[WATCH_CONTENT].fd = l->chunk.length > 0 ? l->to_fd : l->from_fd;
+    x->watches[WATCH_CONTENT].events = l->chunk.length > 0 ? POLLOUT : POLLIN;
+    return r == -EAGAIN ? 0 : r;
+}
+
+static int open_content(Local *l, Exchange *x, int *ret_theirs) {
+    autodone(pipe) Pipe p = PIPE_CLOSED;
+    bool is_upload = l->call->upload_fd;
+
+    int r = pipe_open(&p);
+    if (r < 0)
+        return r;
+    *ret_theirs = move_fd(is_upload ? &p.read : &p.write);
+    l->pipe_fd = move_fd(is_upload ? &p.write : &p.read);
+    l->from_fd = is_upload ? *l->call->upload_fd : l->pipe_fd;
+    l->to_fd = is_upload ? l->pipe_fd : *l->call->download_fd;
+    l->progress = progress_start(is_upload ? "Uploading" : "Downloading");
+    buf_reserve(&l->chunk, 64 * KIB);
+
+    x->content_fd = ret_theirs;
+    x->content_bytes = is_upload ? l->call->upload_bytes : NOT_GIVEN;
+    x->watches[WATCH_CONTENT].fd = l->from_fd;
+    x->watches[WATCH_CONTENT].events = POLLIN;
+    x->watches[WATCH_CONTENT].ready = on_content;
+    return fd_set_nonblocking(l->pipe_fd);
+}
+
+/* The result can overtake the last of the bytes. */
+static int finish_download(Local *l) {
+    int r = 1;
+    while (l->pipe_fd >= 0 && (r = move_content(l)) > 0)
+        continue;
+    return r == -EAGAIN && l->chunk.length == 0 ? 0 : r;
+}
+
+static int on_event(const Json *event, void *context) {
+    const Call *call = ((Local *) context)->call;
+    return call->on_event ? call->on_event(event, call->context) : 0;
+}
+
+int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err) {
+    if (inv->url)
+        return remote_call(inv, call, ret_reply, err);
+
+    autodone(local)
+        Local l = { inv, call, .socket_fd = -1, .registry_fd = -1, .signal_fd = -1, .pipe_fd = -1 };
+    Exchange x = { call->request, call->request_length, on_event, .want_output = call->on_event,
+                   .context = &l };
+    autoclose int their_pipe_fd = -1;
+
+    int r = catch_signals(&l, &x);
+    if (r >= 0 && (call->upload_fd || call->download_fd))
+        r = open_content(&l, &x, &their_pipe_fd);
+    if (r < 0)
+        return fail(err, r, "prepare the request");
+    r = inv->dev ? connect_development(&l, err)
+                 : (l.socket_fd = client_connect(inv->settings.supervisor_socket, err));
+    if (r < 0)
+        return r;
+
+    autoptr(json) Json *reply = NULL;
+    r = client_exchange(l.socket_fd, &x, &reply, err);
+    if (r == -EINTR)
+        return refuse(err, r, "interrupted");
+    if (r < 0)
+        return r;
+    if (call->download_fd && (r = finish_download(&l)) < 0)
+        return fail(err, r, "write the artifact");
+    *ret_reply = move_ptr(&reply);
+    return 0;
+}
