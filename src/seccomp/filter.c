@@ -140,6 +140,11 @@ static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
     emit_entry(out, rules->arch);
     emit_exception(out, &no_listener);
 
+    /* A signal can cut the wait for the listener short with EINTR, and libc falls back from a new call only
+     * on ENOSYS. The first program still kills for x32 numbers, since the harsher verdict wins. */
+    emit(out, (Instruction) BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, (uint32_t) rules_last_number(rules), 0, 1));
+    emit(out, (Instruction) BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)));
+
     for (size_t at = 0; at < program->length; at += sizeof(Instruction)) {
         Instruction instruction;
         memcpy(&instruction, program->data + at, sizeof instruction);

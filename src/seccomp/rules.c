@@ -297,3 +297,11 @@ void rules_done(Rules *rules) {
     free(rules->items);
     *rules = (Rules){ 0 };
 }
+
+int rules_last_number(const Rules *rules) {
+    int last = 0;
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->items[i].number > last)
+            last = rules->items[i].number;
+    return last;
+}

@@ -28,6 +28,8 @@ typedef struct Rules {
 /* Afterwards no call matches two rules with different actions, exceptions aside. */
 int rules_read(const FilterSource *sources, size_t count, const char *arch, Rules *ret, Error *err);
 void rules_done(Rules *rules);
+/* Calls above this one are newer than the policy. */
+int rules_last_number(const Rules *rules);
 
 bool rule_refuses(const Rule *rule);
 /* A refusal with constraints, which holds whatever other rules allow. */

@@ -244,7 +244,8 @@ static void check_against_rules(const Filter *filter, const Rules *rules, const 
     uint32_t expected = verdict_by_rules(rules, call), stacked = expected;
 
     if (expected == REFUSED)
-        stacked = SECCOMP_RET_USER_NOTIF;
+        stacked =
+            call->nr < 0 || call->nr > rules_last_number(rules) ? QUIET(ENOSYS) : SECCOMP_RET_USER_NOTIF;
     if (call->nr == seccomp_syscall_resolve_name_arch(rules->arch, "seccomp") &&
         (call->args[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER))
         stacked = QUIET(EPERM);
