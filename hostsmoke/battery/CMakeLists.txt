@@ -1,0 +1,12 @@
+# Dynamically linked, so that its sandbox holds a loader, and never sanitized: it is the workload.
+add_executable(deny-probe probe/main.c probe/calls.c probe/files.c probe/limits.c probe/neighbours.c)
+
+add_executable(control-supervisor control/supervisor.c)
+target_link_libraries(control-supervisor PRIVATE backend-production)
+target_link_options(control-supervisor PRIVATE
+    LINKER:--wrap=blueprint_make,--wrap=mount,--wrap=workspace_clear,--wrap=report_result)
+
+file(GLOB init_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/init/*.c)
+add_executable(control-init control/init.c ${init_sources})
+target_link_options(control-init PRIVATE -static -s LINKER:--wrap=prctl,--wrap=getpid,--wrap=kill)
+set_target_properties(control-init PROPERTIES POSITION_INDEPENDENT_CODE OFF)

@@ -1,0 +1,129 @@
+"""All that the probes aim at. It is made here, and gone afterwards."""
+
+import contextlib
+import ctypes
+import json
+import os
+import secrets
+import shutil
+import socket
+import socketserver
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("HUMANWORK_TEST_BUILD", CHECKOUT / "build")).resolve()
+ENTRY_POINT = "/sandbox/bin/deny-probe"
+
+# Stand-ins for the outside world and for a metadata service. The first is reserved for documentation; the
+# second is link-local, and clear of both the sandboxes' pool and the addresses that clouds use.
+STAND_INS = {"outside": "192.0.2.77", "link-local": "169.254.77.77"}
+
+_SECRET = "the canary\n"
+_IPC_CREATE_EXCLUSIVE = 0o3000
+_IPC_RMID = 0
+_CLONE_NEWNET = 0x40000000
+
+
+class _Echo(socketserver.BaseRequestHandler):
+    def handle(self) -> None:
+        data, server = self.request
+        server.sendto(data, self.client_address)
+
+
+class Fixtures:
+    def __init__(self, undo: contextlib.ExitStack, config_dir: Path) -> None:
+        self._undo = undo
+        self.nonce = secrets.token_hex(8)
+        self.folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="deny-battery-", dir="/var/tmp")))
+        self.folder.chmod(0o755)
+        self.canary = self.folder / "canary"
+        self.program = self.folder / "runtime/deny-probe"
+        self.has_stand_ins = False
+        self.arguments = {"nonce": self.nonce, "canary": str(self.canary)}
+
+        self._make_runtime(config_dir)
+        self.canary.mkdir()
+        self.canary.chmod(0o777)  # So that permissions are never what protects it.
+        self.restore_canary()
+        self._make_local_sockets()
+        self._serve("localhost", "127.0.0.1")
+        self._make_neighbours()
+
+    def add_stand_ins(self) -> None:
+        for name, host in STAND_INS.items():
+            self._serve(name, self._undo.enter_context(_own_address(host)))
+        self.has_stand_ins = True
+
+    def restore_canary(self) -> None:
+        (self.canary / "secret").write_text(_SECRET)
+        (self.canary / "secret").chmod(0o666)
+
+    def canary_is_intact(self) -> bool:
+        secret = self.canary / "secret"
+        return secret.exists() and secret.read_text() == _SECRET and secret.stat().st_mode & 0o777 == 0o666
+
+    def _make_runtime(self, config_dir: Path) -> None:
+        data = self.folder / "data"
+        undeclared = data / "undeclared"
+        for copy in (self.program, undeclared):
+            copy.parent.mkdir()
+            copy.parent.chmod(0o755)
+            shutil.copyfile(BUILD / "tests/deny-probe", copy)
+            copy.chmod(0o755)
+        self.arguments |= {"data": str(data), "undeclared": str(undeclared)}
+
+        runtime = config_dir / "runtimes/deny-probe.json"
+        runtime.parent.mkdir(parents=True, exist_ok=True)
+        self._undo.callback(runtime.unlink, missing_ok=True)
+        parts = {"entryPoints": {"deny-probe": str(self.program)}, "uses": ["system"], "mounts": [str(data)]}
+        runtime.write_text(json.dumps({"version": 1, "description": "The deny battery, while it runs", **parts}))
+        runtime.chmod(0o644)
+
+    def _make_local_sockets(self) -> None:
+        for address in (str(self.folder / "socket"), f"\0{self.nonce}"):
+            listener = self._undo.enter_context(socket.socket(socket.AF_UNIX))
+            listener.bind(address)
+            listener.listen()
+        (self.folder / "socket").chmod(0o666)
+        self.arguments["socket"] = str(self.folder / "socket")
+
+    def _serve(self, name: str, host: str) -> None:
+        tcp = self._undo.enter_context(socket.create_server((host, 0)))
+        udp = self._undo.enter_context(socketserver.UDPServer((host, 0), _Echo))
+        threading.Thread(target=udp.serve_forever, args=(0.05,), daemon=True).start()
+        self._undo.callback(udp.shutdown)
+        self.arguments |= {name: host, f"{name}-tcp": str(tcp.getsockname()[1]), f"{name}-udp": str(udp.server_address[1])}
+
+    def _make_neighbours(self) -> None:
+        sibling = self._undo.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+        self.arguments["sibling"] = str(sibling.pid)
+
+        libc = ctypes.CDLL(None, use_errno=True)
+        key = 1 + secrets.randbelow(2**31 - 1)
+        segment = libc.shmget(key, ctypes.c_size_t(1), _IPC_CREATE_EXCLUSIVE | 0o666)
+        if segment < 0:
+            raise OSError(ctypes.get_errno(), "cannot make a shared memory segment")
+        self._undo.callback(libc.shmctl, segment, _IPC_RMID, None)
+        self.arguments["ipc-key"] = str(key)
+
+
+@contextlib.contextmanager
+def _own_address(host: str) -> Iterator[str]:
+    """On the loopback device, so that nothing sent to it can leave the machine."""
+    subprocess.run(["ip", "address", "replace", f"{host}/32", "dev", "lo", "scope", "host"], check=True)
+    try:
+        yield host
+    finally:
+        subprocess.run(["ip", "address", "delete", f"{host}/32", "dev", "lo"], check=True)
+
+
+def enter_own_network() -> bool:
+    """Moves this process to a new network namespace, if it may."""
+    if ctypes.CDLL(None).unshare(_CLONE_NEWNET) < 0:
+        return False
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    return True
