@@ -32,47 +32,47 @@ typedef struct ProxyReply {
     char message[252];
 } ProxyReply;
 
-typedef enum Verdict {
-    VERDICT_ALLOWED,
+typedef enum Ruling {
+    RULING_ALLOWED,
 
     /* Allowed, but out of reach. */
-    VERDICT_NAME_NOT_RESOLVED,
-    VERDICT_CONNECT_FAILED,
-    VERDICT_UPSTREAM_FAILED,
+    RULING_NAME_NOT_RESOLVED,
+    RULING_CONNECT_FAILED,
+    RULING_UPSTREAM_FAILED,
 
     /* Denied. */
-    VERDICT_HOST_NOT_ALLOWED,
-    VERDICT_PORT_NOT_ALLOWED,
-    VERDICT_LOOPBACK_ADDRESS,
-    VERDICT_LINK_LOCAL_ADDRESS,
-    VERDICT_METADATA_ADDRESS,
-    VERDICT_RESERVED_ADDRESS,
-    VERDICT_PRIVATE_ADDRESS,
-    VERDICT_HOST_ADDRESS,
-    VERDICT_CONNECTION_LIMIT,
-    VERDICT_BYTE_LIMIT,
+    RULING_HOST_NOT_ALLOWED,
+    RULING_PORT_NOT_ALLOWED,
+    RULING_LOOPBACK_ADDRESS,
+    RULING_LINK_LOCAL_ADDRESS,
+    RULING_METADATA_ADDRESS,
+    RULING_RESERVED_ADDRESS,
+    RULING_PRIVATE_ADDRESS,
+    RULING_HOST_ADDRESS,
+    RULING_CONNECTION_LIMIT,
+    RULING_BYTE_LIMIT,
 
-    VERDICT_COUNT,
-} Verdict;
+    RULING_COUNT,
+} Ruling;
 
-static inline bool verdict_is_denial(Verdict verdict) {
-    return verdict >= VERDICT_HOST_NOT_ALLOWED;
+static inline bool ruling_is_denial(Ruling ruling) {
+    return ruling >= RULING_HOST_NOT_ALLOWED;
 }
 
-/* The reason as results spell it; NULL for VERDICT_ALLOWED. */
-const char *verdict_name(Verdict verdict);
+/* The reason as results spell it; NULL for RULING_ALLOWED. */
+const char *ruling_name(Ruling ruling);
 /* The end of a sentence that begins with the destination. */
-const char *verdict_explanation(Verdict verdict);
+const char *ruling_explanation(Ruling ruling);
 
 typedef struct Traffic {
     uint64_t sent, received; /* bytes, as the sandbox sees them */
 } Traffic;
 
-/* All requests for one host and port that met one verdict. */
+/* All requests for one host and port that met one ruling. */
 typedef struct LedgerEntry {
     char host[DESTINATION_HOST_MAX + 1];
     uint16_t port;
-    uint32_t verdict;
+    uint32_t ruling;
     Address address; /* the last one connected to; all zero if there was none */
     uint64_t count;
     Traffic traffic;

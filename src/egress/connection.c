@@ -107,19 +107,19 @@ static void answer(Connection *c, llhttp_status_t status, const char *reason, co
         linger(c);
 }
 
-static void turn_away(Connection *c, Verdict verdict) {
+static void turn_away(Connection *c, Ruling ruling) {
     const Destination *destination = &c->request.destination;
     autofree char *text =
-        xasprintf("%s %s", destination_format(destination).text, verdict_explanation(verdict));
+        xasprintf("%s %s", destination_format(destination).text, ruling_explanation(ruling));
 
-    ledger_record(c->proxy->ledger, destination, verdict);
-    answer(c, verdict_is_denial(verdict) ? HTTP_STATUS_FORBIDDEN : HTTP_STATUS_BAD_GATEWAY,
-           verdict_name(verdict), text);
+    ledger_record(c->proxy->ledger, destination, ruling);
+    answer(c, ruling_is_denial(ruling) ? HTTP_STATUS_FORBIDDEN : HTTP_STATUS_BAD_GATEWAY, ruling_name(ruling),
+           text);
 }
 
 static void start_relaying(Connection *c) {
     Ledger *ledger = c->proxy->ledger;
-    LedgerEntry *entry = ledger_record(ledger, &c->request.destination, VERDICT_ALLOWED);
+    LedgerEntry *entry = ledger_record(ledger, &c->request.destination, RULING_ALLOWED);
 
     if (!proxy_has_upstream(c->proxy))
         entry->address = c->dial.address;
@@ -143,7 +143,7 @@ static void ask_upstream(Connection *c) {
 
     c->phase = PHASE_ASKING;
     if (side_say(&c->origin, head) < 0)
-        turn_away(c, VERDICT_UPSTREAM_FAILED);
+        turn_away(c, RULING_UPSTREAM_FAILED);
 }
 
 static void hear_upstream(Connection *c) {
@@ -153,12 +153,12 @@ static void hear_upstream(Connection *c) {
     if (c->response.has_head && c->response.status / 100 == 2)
         start_relaying(c);
     else if (r < 0 || c->response.has_head || c->download.has_ended)
-        turn_away(c, VERDICT_UPSTREAM_FAILED);
+        turn_away(c, RULING_UPSTREAM_FAILED);
 }
 
 static void relay_failed(Connection *c, int r, llhttp_status_t status, const Error *err) {
     if (r == -EDQUOT)
-        ledger_record(c->proxy->ledger, &c->request.destination, VERDICT_BYTE_LIMIT);
+        ledger_record(c->proxy->ledger, &c->request.destination, RULING_BYTE_LIMIT);
 
     if (r == -EDQUOT || c->download.message->has_head || flow_wants_output(&c->download))
         cut_off(c);
@@ -193,28 +193,28 @@ static void relay(Connection *c) {
         linger(c);
 }
 
-static Verdict judge_request(const Proxy *proxy, const Destination *destination) {
+static Ruling judge_request(const Proxy *proxy, const Destination *destination) {
     if (!egress_allows(&proxy->policy, destination))
-        return egress_allows_host(&proxy->policy, destination) ? VERDICT_PORT_NOT_ALLOWED
-                                                               : VERDICT_HOST_NOT_ALLOWED;
+        return egress_allows_host(&proxy->policy, destination) ? RULING_PORT_NOT_ALLOWED
+                                                               : RULING_HOST_NOT_ALLOWED;
     if (proxy->relay.budget_bytes == 0)
-        return VERDICT_BYTE_LIMIT;
-    return proxy->n_admitted < proxy->policy.max_connections ? VERDICT_ALLOWED : VERDICT_CONNECTION_LIMIT;
+        return RULING_BYTE_LIMIT;
+    return proxy->n_admitted < proxy->policy.max_connections ? RULING_ALLOWED : RULING_CONNECTION_LIMIT;
 }
 
 static void admit(Connection *c) {
-    Verdict verdict = judge_request(c->proxy, &c->request.destination);
+    Ruling ruling = judge_request(c->proxy, &c->request.destination);
 
     c->proxy->ledger->requests++;
-    if (verdict != VERDICT_ALLOWED) {
-        turn_away(c, verdict);
+    if (ruling != RULING_ALLOWED) {
+        turn_away(c, ruling);
         return;
     }
     c->proxy->n_admitted++;
     c->is_admitted = true;
     c->phase = PHASE_DIALING;
     if (dial_start(&c->dial) < 0)
-        turn_away(c, VERDICT_CONNECT_FAILED);
+        turn_away(c, RULING_CONNECT_FAILED);
 }
 
 static void read_request(Connection *c) {
@@ -276,7 +276,7 @@ static int on_idle(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *c
     Connection *c = context;
 
     if (c->phase == PHASE_ASKING)
-        turn_away(c, VERDICT_UPSTREAM_FAILED);
+        turn_away(c, RULING_UPSTREAM_FAILED);
     else if (c->phase == PHASE_RELAYING && !c->download.message->has_head && !flow_wants_output(&c->download))
         answer(c, HTTP_STATUS_GATEWAY_TIMEOUT, "idle_timeout", "nothing moved for egress.idleTimeoutMs");
     else if (c->phase == PHASE_RELAYING)
@@ -294,10 +294,10 @@ static void on_dialed(void *context) {
     c->active_usec = now_usec();
     http_message_init(&c->response, through_upstream ? HTTP_RESPONSE_TO_CONNECT : HTTP_RESPONSE_FOR_CLIENT);
 
-    if (c->dial.verdict != VERDICT_ALLOWED)
-        turn_away(c, c->dial.verdict);
+    if (c->dial.ruling != RULING_ALLOWED)
+        turn_away(c, c->dial.ruling);
     else if (sd_event_add_io(c->proxy->event, &c->origin.source, c->origin.fd, EPOLLIN, on_io, c) < 0)
-        turn_away(c, VERDICT_CONNECT_FAILED);
+        turn_away(c, RULING_CONNECT_FAILED);
     else if (through_upstream)
         ask_upstream(c);
     else

@@ -20,40 +20,40 @@ static bool is_host_address(const Proxy *proxy, const Address *address) {
     return r < 0 || route.is_local;
 }
 
-static Verdict judge_address(const Proxy *proxy, const Address *address) {
-    static const Verdict by_class[] = {
-        [ADDRESS_PUBLIC] = VERDICT_ALLOWED,
-        [ADDRESS_PRIVATE] = VERDICT_PRIVATE_ADDRESS,
-        [ADDRESS_LOOPBACK] = VERDICT_LOOPBACK_ADDRESS,
-        [ADDRESS_LINK_LOCAL] = VERDICT_LINK_LOCAL_ADDRESS, /* The pool of leases lies here too. */
-        [ADDRESS_METADATA] = VERDICT_METADATA_ADDRESS,
-        [ADDRESS_RESERVED] = VERDICT_RESERVED_ADDRESS,
+static Ruling judge_address(const Proxy *proxy, const Address *address) {
+    static const Ruling by_class[] = {
+        [ADDRESS_PUBLIC] = RULING_ALLOWED,
+        [ADDRESS_PRIVATE] = RULING_PRIVATE_ADDRESS,
+        [ADDRESS_LOOPBACK] = RULING_LOOPBACK_ADDRESS,
+        [ADDRESS_LINK_LOCAL] = RULING_LINK_LOCAL_ADDRESS, /* The pool of leases lies here too. */
+        [ADDRESS_METADATA] = RULING_METADATA_ADDRESS,
+        [ADDRESS_RESERVED] = RULING_RESERVED_ADDRESS,
     };
-    Verdict verdict = by_class[address_classify(address)];
+    Ruling ruling = by_class[address_classify(address)];
     Address target = address_behind_gateway(address);
 
-    if (verdict != VERDICT_ALLOWED && verdict != VERDICT_PRIVATE_ADDRESS)
-        return verdict;
+    if (ruling != RULING_ALLOWED && ruling != RULING_PRIVATE_ADDRESS)
+        return ruling;
     if (is_host_address(proxy, address) ||
         (!address_equal(address, &target) && is_host_address(proxy, &target)))
-        return VERDICT_HOST_ADDRESS;
-    return egress_lists_private(&proxy->policy, address) ? VERDICT_ALLOWED : verdict;
+        return RULING_HOST_ADDRESS;
+    return egress_lists_private(&proxy->policy, address) ? RULING_ALLOWED : ruling;
 }
 
 /* Keeps the addresses that pass. If there were some and none does, returns what refused the first. */
-static Verdict keep_permitted(const Proxy *proxy, Lookup *lookup) {
-    Verdict refusal = VERDICT_ALLOWED;
+static Ruling keep_permitted(const Proxy *proxy, Lookup *lookup) {
+    Ruling refusal = RULING_ALLOWED;
     size_t kept = 0;
 
     for (size_t i = 0; i < lookup->count; i++) {
-        Verdict verdict = judge_address(proxy, &lookup->addresses[i]);
-        if (verdict == VERDICT_ALLOWED)
+        Ruling ruling = judge_address(proxy, &lookup->addresses[i]);
+        if (ruling == RULING_ALLOWED)
             lookup->addresses[kept++] = lookup->addresses[i];
-        else if (refusal == VERDICT_ALLOWED)
-            refusal = verdict;
+        else if (refusal == RULING_ALLOWED)
+            refusal = ruling;
     }
     lookup->count = kept;
-    return kept > 0 ? VERDICT_ALLOWED : refusal;
+    return kept > 0 ? RULING_ALLOWED : refusal;
 }
 
 static void wake_after(Dial *dial, uint64_t usec) {
@@ -62,9 +62,9 @@ static void wake_after(Dial *dial, uint64_t usec) {
 }
 
 /* The owner hears of it through the timer, and so never while c-ares is on the stack. */
-static void settle(Dial *dial, Verdict verdict) {
+static void settle(Dial *dial, Ruling ruling) {
     dial->io = sd_event_source_disable_unref(dial->io);
-    dial->verdict = verdict;
+    dial->ruling = ruling;
     dial->is_settled = true;
     sd_event_source_set_time(dial->timer, 0);
     sd_event_source_set_enabled(dial->timer, SD_EVENT_ONESHOT);
@@ -105,14 +105,14 @@ static void try_next_address(Dial *dial) {
             return;
         }
     }
-    settle(dial, proxy_has_upstream(proxy) ? VERDICT_UPSTREAM_FAILED : VERDICT_CONNECT_FAILED);
+    settle(dial, proxy_has_upstream(proxy) ? RULING_UPSTREAM_FAILED : RULING_CONNECT_FAILED);
 }
 
 static int on_writable(UNUSED sd_event_source *source, UNUSED int fd, uint32_t events, void *context) {
     if (events & (EPOLLERR | EPOLLHUP))
         try_next_address(context);
     else
-        settle(context, VERDICT_ALLOWED);
+        settle(context, RULING_ALLOWED);
     return 0;
 }
 
@@ -141,14 +141,14 @@ static void on_upstream_resolved(Lookup *lookup) {
 
 static void on_destination_resolved(Lookup *lookup) {
     Dial *dial = lookup->context;
-    Verdict verdict = keep_permitted(dial->proxy, lookup);
+    Ruling ruling = keep_permitted(dial->proxy, lookup);
 
-    if (verdict != VERDICT_ALLOWED)
-        settle(dial, verdict);
+    if (ruling != RULING_ALLOWED)
+        settle(dial, ruling);
     else if (proxy_has_upstream(dial->proxy)) /* Often only the upstream proxy can resolve outside names. */
         resolve(dial, &dial->proxy->policy.upstream, on_upstream_resolved);
     else if (lookup->count == 0)
-        settle(dial, VERDICT_NAME_NOT_RESOLVED);
+        settle(dial, RULING_NAME_NOT_RESOLVED);
     else
         try_next_address(dial);
 }

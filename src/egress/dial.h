@@ -12,8 +12,8 @@ struct Dial {
     void (*on_done)(void *context);
     void *context;
 
-    Verdict verdict;
-    int fd;          /* connected, if the verdict allows */
+    Ruling ruling;
+    int fd;          /* connected, if the ruling allows */
     Address address; /* that it leads to */
 
     Lookup lookup;

@@ -2,13 +2,13 @@
 
 #include <stdatomic.h>
 
-LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Verdict verdict) {
+LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Ruling ruling) {
     static LedgerEntry unlisted;
-    LedgerPage *page = verdict_is_denial(verdict) ? &ledger->denied : &ledger->allowed;
+    LedgerPage *page = ruling_is_denial(ruling) ? &ledger->denied : &ledger->allowed;
 
-    ledger->denials += verdict_is_denial(verdict);
+    ledger->denials += ruling_is_denial(ruling);
     for (LedgerEntry *e = page->entries; e < page->entries + page->used; e++)
-        if (e->port == destination->port && e->verdict == verdict && streq(e->host, destination->host)) {
+        if (e->port == destination->port && e->ruling == ruling && streq(e->host, destination->host)) {
             e->count++;
             return e;
         }
@@ -16,7 +16,7 @@ LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Verdi
         return &unlisted;
 
     LedgerEntry *entry = &page->entries[page->used];
-    *entry = (LedgerEntry){ .port = destination->port, .verdict = verdict, .count = 1 };
+    *entry = (LedgerEntry){ .port = destination->port, .ruling = ruling, .count = 1 };
     memcpy(entry->host, destination->host, sizeof entry->host);
     atomic_signal_fence(memory_order_release); /* We may be killed at any instruction. */
     page->used++;

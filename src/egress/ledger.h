@@ -2,5 +2,5 @@
 
 #include "egress-rules/wire.h"
 
-/* Counts a verdict, and returns its entry. Once a page is full, that is one which nobody reads. */
-LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Verdict verdict);
+/* Counts a ruling, and returns its entry. Once a page is full, that is one which nobody reads. */
+LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Ruling ruling);

@@ -154,11 +154,11 @@ static void match_from_proxy(Batch *b, const Endpoints *ends) {
     match_tcp_port(b, offsetof(struct tcphdr, source), ends->port);
 }
 
-static void then(Batch *b, uint32_t verdict) {
+static void then(Batch *b, uint32_t ruling) {
     struct nftnl_expr *e = add_expression(b, "immediate");
 
     nftnl_expr_set_u32(e, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
-    nftnl_expr_set_u32(e, NFTNL_EXPR_IMM_VERDICT, verdict);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_IMM_VERDICT, ruling);
     end_rule(b);
 }
 

@@ -12,13 +12,13 @@ static bool read_destination(const LedgerEntry *entry, Destination *ret) {
     autofree char *text =
         strchr(host, ':') ? xasprintf("[%s]:%u", host, entry->port) : xasprintf("%s:%u", host, entry->port);
 
-    return entry->verdict < VERDICT_COUNT && destination_parse(text, strlen(text), ret, NULL) >= 0;
+    return entry->ruling < RULING_COUNT && destination_parse(text, strlen(text), ret, NULL) >= 0;
 }
 
-static const char *decision_name(Verdict verdict) {
-    if (verdict == VERDICT_ALLOWED)
+static const char *decision_name(Ruling ruling) {
+    if (ruling == RULING_ALLOWED)
         return "allowed";
-    return verdict_is_denial(verdict) ? "denied" : "failed";
+    return ruling_is_denial(ruling) ? "denied" : "failed";
 }
 
 static void add_connections(const LedgerPage *page, Json *list) {
@@ -31,8 +31,8 @@ static void add_connections(const LedgerPage *page, Json *list) {
         bool has_address = !address_equal(&entry->address, &(Address){ 0 });
         json_set_string(item, "host", destination.host);
         json_set_u64(item, "port", destination.port);
-        json_set_string(item, "decision", decision_name(entry->verdict));
-        json_set_string(item, "reason", verdict_name(entry->verdict));
+        json_set_string(item, "decision", decision_name(entry->ruling));
+        json_set_string(item, "reason", ruling_name(entry->ruling));
         AddressText address = address_format(&entry->address);
         json_set_string(item, "address", has_address ? address.text : NULL);
         json_set_u64(item, "count", entry->count);
@@ -58,12 +58,12 @@ Json *report_denials(const Ledger *ledger) {
 
     for (const LedgerEntry *entry = page->entries; entry < page->entries + page_used(page); entry++) {
         Destination destination;
-        if (!read_destination(entry, &destination) || !verdict_is_denial(entry->verdict))
+        if (!read_destination(entry, &destination) || !ruling_is_denial(entry->ruling))
             continue;
 
         Json *item = json_append(list, json_new_object());
         json_set_string(item, "name", destination_format(&destination).text);
-        json_set_string(item, "reason", verdict_name(entry->verdict));
+        json_set_string(item, "reason", ruling_name(entry->ruling));
         json_set_u64(item, "count", entry->count);
     }
     return list;
