@@ -28,7 +28,9 @@ static int method_reclaimed(sd_bus_message *call, void *userdata, sd_bus_error *
     const Peer *peer = userdata;
     uint32_t slot;
 
-    int r = peer_is_service(peer) ? sd_bus_message_read(call, "u", &slot) : deny(error);
+    if (!peer_is_service(peer))
+        return deny(error);
+    int r = sd_bus_message_read(call, "u", &slot);
     if (r < 0)
         return r;
     if (!slot_is_orphaned(peer->server, slot))
