@@ -140,11 +140,23 @@ class Registry:
         return [json.loads(line)["record"] for line in lines]
 
 
+def add_nap(sandbox: Sandbox) -> None:
+    """The program nap is sleep, under a name that no shipped runtime has."""
+    runtime = {"version": 1, "description": "Sleeps", "entryPoints": {"nap": "/usr/bin/sleep"}, "uses": ["system"]}
+    if not (sandbox.config_dir / "runtimes/nap.json").exists():
+        sandbox.add_runtime("nap", runtime)
+
+
+def nappers(sandbox: Sandbox) -> set[int]:
+    return {pid for pid, name in sandbox.processes().items() if name in ("nap", "sleep")}
+
+
 def start_sleeper(sandbox: Sandbox) -> tuple[Connection, str]:
     """Returns once the operation's program runs."""
-    before = set(sandbox.processes())
-    request = sandbox.exec_request(["sleep", "600"])
+    add_nap(sandbox)
+    before = nappers(sandbox)
+    request = sandbox.exec_request(["nap", "600"])
     connection = sandbox.connect()
     connection.send(request)
-    wait_until(lambda: any(name == "sleep" for pid, name in sandbox.processes().items() if pid not in before))
+    wait_until(lambda: nappers(sandbox) - before, "the program to start")
     return connection, request["id"]
