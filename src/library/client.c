@@ -24,8 +24,7 @@ void hws_client_free(hws_client *client) {
         return;
     free(client->socket_path);
     keyring_done(&client->keys);
-    if (client->policy)
-        policy_free(client->policy);
+    policy_free(client->policy);
     free(client);
 }
 
@@ -50,7 +49,6 @@ int hws_client_trust_keys(hws_client *client, const char *path) {
 
 int hws_client_load_policy(hws_client *client, const char *policy_dir, const char *config_dir) {
     autodone(settings) Settings settings = { 0 };
-    autoptr(policy) Policy *previous = NULL;
     Policy *policy;
 
     if (!policy_dir || !config_dir)
@@ -64,7 +62,7 @@ int hws_client_load_policy(hws_client *client, const char *policy_dir, const cha
     if (r < 0)
         return r;
 
-    previous = client->policy;
+    policy_free(client->policy);
     client->policy = policy;
     return 0;
 }

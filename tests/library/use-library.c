@@ -10,7 +10,8 @@
 #include "library/humanwork-sandbox.h"
 
 static void print_verdict(hws_result *result) {
-    const char *error_class = hws_result_error_class(result), *pids = hws_result_get(result, "limits.pidsMax");
+    const char *error_class = hws_result_error_class(result),
+               *pids = hws_result_get(result, "limits.pidsMax");
     size_t length = 0;
     const char *output = hws_result_output(result, "stdout", &length);
 
