@@ -61,7 +61,8 @@ typedef struct Message {
     int32_t landlock_abi; /* READY: 0 where the kernel has no Landlock */
     int32_t wait_status;  /* EXITED */
     uint32_t refusal_count;
-    uint64_t tasks_max; /* GO: RLIMIT_NPROC, or 0 where a cgroup limits tasks */
+    uint64_t tasks_max;      /* GO: RLIMIT_NPROC, or 0 where a cgroup limits tasks */
+    uint64_t open_files_max; /* GO: RLIMIT_NOFILE */
     union {
         Refusal refusals[REFUSALS_MAX];
         char text[512];
@@ -80,6 +81,8 @@ enum {
 
 /* Where a handler finds JOB_REPORT. A program started by exec_argv does not inherit it. */
 #define FD_REPORT 3
+/* All that exec_argv reports when the program starts. Anything else, or nothing, means that it did not. */
+#define REPORT_STARTING "\n"
 
 /* How a handler other than exec_argv ends. When it fails it says why in one line on standard error. */
 enum {

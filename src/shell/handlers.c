@@ -18,7 +18,7 @@ static int complain(int fd, const char *what, const char *subject) {
 int handle_exec_argv(const Job *job) {
     if (chdir(job->directory) < 0)
         return complain(FD_REPORT, "enter", job->directory);
-    if (fcntl(FD_REPORT, F_SETFD, FD_CLOEXEC) == 0)
+    if (fcntl(FD_REPORT, F_SETFD, FD_CLOEXEC) == 0 && write(FD_REPORT, REPORT_STARTING, 1) == 1)
         execve(job->arguments[0], job->arguments, job->environment);
     return complain(FD_REPORT, "start", job->arguments[0]);
 }

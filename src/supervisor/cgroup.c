@@ -265,7 +265,8 @@ int cgroup_read_usage(const Cgroup *c, Usage *usage, Error *err) {
     }
     if (r >= 0 && c->controllers & CONTROLLER_MEMORY &&
         (r = file_read_value_at(c->fd, "memory.events", &memory)) >= 0) {
-        usage->hit_memory = is_counted(memory, "oom_kill");
+        /* A kill alone may be the whole host's shortage, which is not the caller's doing. */
+        usage->hit_memory = is_counted(memory, "oom") && is_counted(memory, "oom_kill");
         usage->memory_peak_bytes = read_peak(c, "memory.peak");
     }
     if (r >= 0 && c->controllers & CONTROLLER_IO && (r = file_read_value_at(c->fd, "io.stat", &io)) >= 0) {

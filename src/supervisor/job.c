@@ -258,7 +258,9 @@ int job_start(Operation *op) {
     if (supervisor_catch_up(op->s, &op->verdict) < 0)
         return -ECANCELED;
 
-    Message go = { .type = MESSAGE_GO, .tasks_max = limiter_tasks_max(box->limiter) };
+    Message go = { .type = MESSAGE_GO,
+                   .tasks_max = limiter_tasks_max(box->limiter),
+                   .open_files_max = box->blueprint->plan.open_files_max };
     uint64_t now = now_usec();
     ssize_t n =
         send_with_fds(box->gate_fd, &go, sizeof go, job.fds, job.fds[JOB_STDIN] < 0 ? JOB_STDIN : JOB_FDS);

@@ -107,8 +107,7 @@ static int set_process_limits(const Launch *l, Error *err) {
     int r = lower_limit(RLIMIT_CORE, 1);
     if (r >= 0)
         r = lower_limit(RLIMIT_FSIZE, plan->workspace.total_bytes);
-    if (r >= 0)
-        r = lower_limit(RLIMIT_NOFILE, plan->open_files_max);
+
     if (r >= 0)
         r = narrow_cpus(limits_cpus(&plan->limits), l->slot);
     if (r >= 0) /* When the host runs short of memory, sandboxes go first. */

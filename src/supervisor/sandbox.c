@@ -59,6 +59,8 @@ int sandbox_receive(Sandbox *box) {
     pid_t sender = 0;
 
     ssize_t n = receive_with_fds(box->gate_fd, &message, sizeof message, MSG_DONTWAIT, &passed, &sender);
+    if (n < 0 && n != -EAGAIN && n != -ECONNRESET)
+        (void) fail(&box->complaint, (int) n, "read from the gate");
     if (n != sizeof message)
         return n == -EAGAIN ? -EAGAIN : 0;
 

@@ -61,13 +61,22 @@ static int watch_interruptions(Supervisor *s) {
     return r;
 }
 
+/* Descriptors that sandboxes leave in flight count against this limit whenever we pass one. */
+static void raise_open_files_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        (void) setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
 int supervisor_init(Supervisor *s, int connection_fd, Error *err) {
     *s = (Supervisor){ .connection.fd = connection_fd, .cache_fd = -1 };
 
-    /* If bwrap dies first, its child becomes ours to reap. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     umask(022);
+    raise_open_files_limit();
+
+    /* If bwrap dies first, its child becomes ours to reap. */
     int r = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : sd_event_new(&s->event);
     if (r >= 0)
         r = watch_interruptions(s);

@@ -224,7 +224,7 @@ static void judge_handler(Operation *op, int status) {
         last_line(kind == OP_EXEC_ARGV ? &op->report : &op->capture.streams[STREAM_ERR].start);
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 
-    if (kind == OP_EXEC_ARGV ? op->report.length == 0 : code == HANDLER_OK)
+    if (kind == OP_EXEC_ARGV ? streq(op->report.data, REPORT_STARTING) : code == HANDLER_OK)
         return;
     if (kind == OP_BROWSER_ACTION && code == HANDLER_STEP_FAILED)
         operation_fail(op, REASON_BROWSER_STEP_FAILED, "%s", said);
