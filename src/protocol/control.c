@@ -14,6 +14,8 @@ static const char *const control_names[] = {
 
 static const Field bare_fields[] = { KIND_FIELD, { 0 } };
 
+static const Field health_fields[] = { KIND_FIELD, { "thorough", field_bool, AT(thorough) }, { 0 } };
+
 static const Field list_fields[] = {
     KIND_FIELD,
     { "orgId", field_id, AT(org_id), FIELD_REQUIRED },
@@ -45,7 +47,7 @@ static const Field content_fields[] = { KIND_FIELD, { "bytes", field_u64, AT(byt
 
 int control_read(const Json *document, Control *ret, Verdict *verdict) {
     static const Field *const tables[] = {
-        bare_fields, bare_fields, list_fields, delete_fields, prepare_fields, events_fields, content_fields,
+        health_fields, bare_fields, list_fields, delete_fields, prepare_fields, events_fields, content_fields,
     };
     Control c = { .prefix = "", .limit = LIST_DEFAULT, .bytes = NOT_GIVEN };
 

@@ -1,7 +1,7 @@
 /* Objects with a `control` key, on the supervisor socket. One that is refused gets a `denied` result.
  *
  * In place of a dispatch, each answered by one line:
- *   health         the health document
+ *   health         the health document; with thorough, the slow checks are made afresh
  *   runtimes       {"runtimes": [{name, description, available, reason, entryPoints}]}
  *   listArtifacts  orgId, runId; optional prefix, after, limit
  *                  {"artifacts": [{path, bytes, executable, modifiedMs}], "total", "totalBytes", "next"}
@@ -44,6 +44,7 @@ typedef struct Control {
     Shape shape;
     bool acknowledge;
     bool steps;
+    bool thorough;
     uint64_t bytes; /* or NOT_GIVEN */
 } Control;
 

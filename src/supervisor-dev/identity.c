@@ -34,6 +34,9 @@ static int keep_capabilities(const cap_value_t *wanted, size_t count) {
 int backend_enter(const Settings *settings, Error *err) {
     static const cap_value_t kept[] = { CAP_DAC_OVERRIDE, CAP_NET_ADMIN };
 
+    if (!getenv("HUMANWORK_SANDBOX_ROOT")) /* The default is production's. */
+        return refuse(err, -EINVAL, "the development supervisor is started by `sandboxctl --dev`");
+
     autoclose int root_fd = dir_make_at(AT_FDCWD, settings->root, 0700);
     if (root_fd < 0)
         return fail(err, root_fd, "create the state directory");

@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fs.h"
-#include "base/text.h"
 #include "host/quota.h"
 #include "supervisor/backend.h"
 
@@ -13,22 +12,12 @@
 
 const char storage_mechanism[] = "project quota";
 
-static int open_area(Workspace *w, unsigned slot, Area area, uint64_t max_bytes, Error *err) {
-    QuotaUsage usage;
-
+static int open_area(Workspace *w, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err) {
     int fd = w->area_fds[area] = open_beneath(w->slot_fd, area_name(area), O_RDONLY | O_DIRECTORY, 0);
     int r = fd < 0 ? fd : quota_tag(fd, slot_project(slot, area));
-    if (r >= 0)
-        r = quota_read(fd, &usage);
     if (r < 0)
         return fail(err, r, "apply the project quota of slot %u (run `sandboxctl setup`)", slot);
-
-    /* statfs() shows a project's limits only while the filesystem enforces them. */
-    if (usage.max_bytes != max_bytes || usage.max_inodes != area_max_inodes(area))
-        return refuse(err, -EDQUOT,
-                      "no project quota of %s is in force on slot %u's %s; run `sandboxctl setup`",
-                      format_bytes(max_bytes).text, slot, area_name(area));
-    return 0;
+    return area_check_quota(fd, slot, area, caps, err);
 }
 
 int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps *caps, Workspace *ret,
@@ -42,16 +31,15 @@ int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps
 
     int r = 0;
     for (Area area = 0; area < AREA_COUNT && r >= 0; area++)
-        r = open_area(&w, slot, area, area_max_bytes(caps, area), err);
+        r = open_area(&w, slot, area, caps, err);
 
-    /* The registry leases only empty slots. One tenant's files must not reach another on its word alone. */
-    if (r >= 0)
-        r = workspace_clear(&w, err);
     if (r < 0)
         return r;
     *ret = w;
     w = WORKSPACE_CLOSED;
-    return 0;
+
+    /* The registry leases only empty slots. One tenant's files must not reach another on its word alone. */
+    return workspace_clear(ret, err);
 }
 
 int storage_mount(const Workspace *w, UNUSED const WorkspaceCaps *caps, UNUSED PassedFds *made, Error *err) {

@@ -37,7 +37,8 @@ int limiter_read_usage(const Limiter *limiter, const struct rusage *reaped, Usag
 
 extern const char storage_mechanism[];
 
-/* In the supervisor, before the launch. Opens what exists of the workspace by then. */
+/* In the supervisor, before the launch. Opens what exists of the workspace by then. Whatever it has opened is
+ * torn down, even if it fails. */
 int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps *caps, Workspace *ret,
                     Error *err);
 /* In the launcher, which has a user namespace but still the supervisor's mounts. Leaves it with mounts of its

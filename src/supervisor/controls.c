@@ -93,7 +93,7 @@ static int delete_run(Supervisor *s, int store_fd, const Control *c, Json *answe
 
 int control_answer(Supervisor *s, const Control *c, Json **ret, Verdict *verdict) {
     if (c->kind == CONTROL_HEALTH) {
-        *ret = readiness_health(s);
+        *ret = readiness_health(s, c->thorough);
         return 0;
     }
 

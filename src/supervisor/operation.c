@@ -142,6 +142,24 @@ Json *operation_run(Operation *op) {
     return result;
 }
 
+void operation_rehearse(Operation *op, void (*at_gate)(const Sandbox *box, void *context), void *context) {
+    Error err;
+
+    if (admit(op) >= 0 && sandbox_prepare(op->box, op->s, &op->verdict) >= 0) {
+        if (at_gate)
+            at_gate(op->box, context);
+        if (job_start(op) >= 0)
+            watch_run(op);
+    }
+    if (!op->box)
+        return;
+    note_cleanup(op, sandbox_reap(op->box, &err), &err);
+    watch_conclude(op);
+    note_cleanup(op, sandbox_tear_down(op->box, &err), &err);
+    if (op->s->registry && registry_release(op->s->registry, sandbox_left_nothing(op->box), &err) < 0)
+        operation_fail(op, REASON_REGISTRY_UNAVAILABLE, "%s", err.message);
+}
+
 void operation_done(Operation *op) {
     batch_done(&op->outputs);
     batch_done(&op->logs);

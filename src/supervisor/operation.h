@@ -41,6 +41,9 @@ Operation operation_new(Supervisor *s);
 /* Runs the dispatch, unless the verdict is set already, and has the result recorded. It uses op->box, a
  * standby's sandbox, if that is what the dispatch needs. */
 Json *operation_run(Operation *op);
+/* For the readiness probe: runs the dispatch on a standby's lease, unregistered, and saves and records
+ * nothing. at_gate, which may be NULL, can look at the sandbox before it starts. */
+void operation_rehearse(Operation *op, void (*at_gate)(const Sandbox *box, void *context), void *context);
 void operation_done(Operation *op);
 
 /* Keeps the first reason. Returns -ECANCELED. */
@@ -62,5 +65,7 @@ int collect_open_store(Operation *op, Error *err);
 
 /* report.c */
 Json *report_result(const Operation *op);
+/* Empty until the policy has been read. */
+const Hash *report_manifest_hash(const Supervisor *s);
 /* The fields that say which programs and policy this is. box may be NULL. */
 void report_build(const Supervisor *s, const Sandbox *box, Json *object);

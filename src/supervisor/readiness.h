@@ -3,8 +3,9 @@
 
 #include "supervisor/supervisor.h"
 
-/* The health document. */
-Json *readiness_health(Supervisor *s);
+/* The health document. Unless it is to be thorough, a slow check that has passed since boot is not made
+ * again. */
+Json *readiness_health(Supervisor *s, bool thorough);
 
 /* For --health. Returns the exit status. */
 int readiness_print(Error *err);

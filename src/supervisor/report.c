@@ -11,7 +11,7 @@
 #include "protocol/result.h"
 #include "supervisor/operation.h"
 
-static const Hash *manifest_hash(const Supervisor *s) {
+const Hash *report_manifest_hash(const Supervisor *s) {
     static const Hash unknown = { "" };
     return s->policy ? &s->policy->hash : &unknown;
 }
@@ -20,7 +20,7 @@ void report_build(const Supervisor *s, const Sandbox *box, Json *object) {
     json_set_string(object, "sandboxBackend", backend_name);
     json_set_string(object, "supervisorVersion", PROJECT_VERSION);
     json_set(object, "supervisorBuildId", json_new_hash(&s->build_id));
-    json_set(object, "operationManifestHash", json_new_hash(manifest_hash(s)));
+    json_set(object, "operationManifestHash", json_new_hash(report_manifest_hash(s)));
     if (!box)
         return;
 
@@ -174,7 +174,7 @@ Json *report_result(const Operation *op) {
     report_artifacts(op, result);
     json_set(result, "limitsHit", json_new_strv(&op->limits_hit));
     if (s->settings.config_dir)
-        json_set(result, "cutover", cutover_state(&s->settings, &s->build_id, manifest_hash(s)));
+        json_set(result, "cutover", cutover_state(&s->settings, &s->build_id, report_manifest_hash(s)));
     if (s->request_usec > 0)
         json_set_u64(result, "durationMs", (now_usec() - s->request_usec) / USEC_PER_MSEC);
     return result;

@@ -1,6 +1,7 @@
 #include "supervisor/workspace.h"
 
 #include "base/fs.h"
+#include "base/text.h"
 #include "base/tree.h"
 #include "host/quota.h"
 
@@ -19,6 +20,20 @@ const char *area_limit_name(Area area) {
     if (area == AREA_SCRATCH)
         return "workspaceMaxBytes";
     return area == AREA_OUTPUT ? "workspaceOutputMaxBytes" : "workspaceLogsMaxBytes";
+}
+
+int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err) {
+    QuotaUsage usage;
+    int r = quota_read(fd, &usage);
+    if (r < 0)
+        return fail(err, r, "read the project quota of slot %u", slot);
+
+    /* statfs() shows a project's limits only while the filesystem enforces them. */
+    if (usage.max_bytes != area_max_bytes(caps, area) || usage.max_inodes != area_max_inodes(area))
+        return refuse(err, -EDQUOT,
+                      "no project quota of %s is in force on slot %u's %s; run `sandboxctl setup`",
+                      format_bytes(area_max_bytes(caps, area)).text, slot, area_name(area));
+    return 0;
 }
 
 int workspace_open_folder(const Workspace *w, const char *folder) {

@@ -15,6 +15,9 @@ typedef struct Workspace {
 
 uint64_t area_max_bytes(const WorkspaceCaps *caps, Area area);
 
+/* Refuses unless the filesystem enforces these caps on an area's directory. */
+int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err);
+
 static inline bool workspace_is_open(const Workspace *w) {
     return w->area_fds[AREA_COUNT - 1] >= 0;
 }

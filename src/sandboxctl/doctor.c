@@ -1,0 +1,120 @@
+/* sandboxctl doctor: the supervisor's readiness probe, for a person. */
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "client/client.h"
+#include "protocol/control.h"
+#include "sandboxctl/compose.h"
+#include "sandboxctl/development.h"
+#include "sandboxctl/display.h"
+
+/* Where no service answers, the program itself can still say what the host lacks. It runs no operation. */
+static int ask_program(const Invocation *inv, const Json *control, Json **ret_health, Error *err) {
+    autofree char *request = json_to_string(control, JSON_COMPACT);
+    int pair[2];
+    pid_t pid;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return fail(err, -errno, "create a socket pair");
+    autoclose int ours = pair[0];
+    int r = development_spawn(&inv->settings, "humanwork-sandbox-supervisor", NULL, pair[1], &pid, err);
+    close_fd(&pair[1]);
+    if (r < 0)
+        return r;
+
+    r = client_exchange(ours, &(Exchange){ request, strlen(request) }, ret_health, err);
+    close_fd(&ours);
+    (void) waitpid(pid, NULL, 0);
+    return r;
+}
+
+static void print_checks(const Json *checks) {
+    const char *last_cure = NULL;
+
+    JSON_FOREACH (check, checks) {
+        const char *status = json_string(json_get(check, "status")),
+                   *cure = json_string(json_get(check, "cure"));
+        autofree char *name = display_value(json_get(check, "name")),
+                      *detail = display_value(json_get(check, "detail"));
+        autofree char *shown_cure = display_value(json_get(check, "cure"));
+
+        printf("%-5s %-14s %s\n",
+               streq(status, "GO")        ? "ok"
+               : streq(status, "SKIPPED") ? "-"
+                                          : "FAIL",
+               name, detail);
+        if (cure && !streq(cure, last_cure))
+            printf("%-20s cure: %s\n", "", shown_cure);
+        last_cure = cure;
+    }
+}
+
+static char *join_values(const Json *list) {
+    autodone(strv) Strv texts = { 0 };
+    JSON_FOREACH (item, list)
+        strv_take(&texts, display_value(item));
+    return strv_join(&texts, ", ");
+}
+
+static void print_verdict(const Invocation *inv, const Json *health) {
+    const Json *primitives = json_find(health, "checks.hostPrimitives");
+    autoptr(json) Json *failed = json_new_array();
+    autofree char *core_pattern = NULL;
+
+    if (!inv->url && file_read_value_at(AT_FDCWD, "/proc/sys/kernel/core_pattern", &core_pattern) >= 0 &&
+        *core_pattern == '|')
+        puts("\nNote: kernel.core_pattern names a program, so a sandbox can have a crash, with its command "
+             "line, logged.");
+
+    JSON_FOREACH (check, json_get(primitives, "checks"))
+        if (streq(json_string(json_get(check, "status")), "NO_GO"))
+            json_append(failed, json_copy(json_get(check, "name")));
+    autofree char *lacking = join_values(failed), *reasons = join_values(json_get(health, "noGoReasons"));
+
+    putchar('\n');
+    if (inv->dev)
+        puts(json_is_true(json_get(primitives, "operable")) ? "The development backend works here."
+                                                            : "The development backend cannot run here.");
+    if (failed->count > 0)
+        printf("NO_GO: for production this host lacks: %s\n", lacking);
+    else if (*reasons)
+        printf("The host is GO. The cutover gate is NO_GO: %s\n", reasons);
+    else
+        puts("GO: this host may serve production.");
+}
+
+static int doctor(const Invocation *inv, Error *err) {
+    autoptr(json) Json *control = control_new(CONTROL_HEALTH), *health = NULL;
+
+    json_set_bool(control, "thorough", true);
+    int r = compose_call(inv, control, &(Call){ 0 }, &health, err);
+    if ((r == -ENOENT || r == -ECONNREFUSED) && !inv->dev && !inv->url)
+        r = ask_program(inv, control, &health, err);
+    if (r < 0)
+        return r;
+
+    const Json *primitives = json_find(health, "checks.hostPrimitives");
+    if (!primitives)
+        return json_get(health, "reason") ? result_expect_ok(health, err)
+                                          : refuse(err, -EBADMSG, "the answer is no health document");
+    if (option_given(inv, "json"))
+        print_json(health);
+    else {
+        print_checks(json_get(primitives, "checks"));
+        print_verdict(inv, health);
+    }
+
+    /* The gate is not the host's to mend, so it does not decide the exit status. */
+    bool is_well = inv->dev ? json_is_true(json_get(primitives, "operable"))
+                            : streq(json_string(json_get(primitives, "status")), "GO");
+    return is_well ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static const Option doctor_options[] = { { "json", NULL, "Print the health document" }, { 0 } };
+
+DEFINE_COMMAND(doctor, .name = "doctor",
+               .summary = "Try everything that a sandbox needs, and give the cure for each failure",
+               .options = doctor_options, .flags = COMMAND_DEV | COMMAND_URL, .run = doctor)
