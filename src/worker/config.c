@@ -126,7 +126,10 @@ int config_load(const char *env_file, Config *ret, Error *err) {
     if (r < 0)
         return r;
 
-    const char *stage = variable(&file, STAGE_VARIABLE);
+    /* Unlike the others it may not be empty, as it is when a template has lost its value. */
+    const char *stage = envfile_get(&file, STAGE_VARIABLE);
+    if (!stage)
+        stage = getenv(STAGE_VARIABLE);
     config.production = streq(stage, "production");
     if (stage && !config.production && !streq(stage, "staging"))
         return refuse(err, -EINVAL, STAGE_VARIABLE " must be staging or production");

@@ -15,7 +15,8 @@ static inline const char *routed_text(const Routed *routed, const char *name) {
     return json_string(json_get(routed->parameters, name));
 }
 
-void routes_serve(Request *request, void *worker);
+/* The context is the Worker. */
+void routes_serve(Request *request, void *context);
 
 /* serve-dispatch.c */
 void serve_dispatch(const Routed *routed);

@@ -38,13 +38,13 @@ typedef struct Standbys {
 /* A shape, written as the control that prepares it. Equal shapes give equal text. */
 char *standby_shape(const Shape *shape);
 
-void standbys_start(Standbys *standbys, SupervisorSocket *socket, const Queue *operations, size_t wanted);
+void standbys_start(Standbys *pool, SupervisorSocket *socket, const Queue *operations, size_t wanted);
 /* Closes them all, and opens no more. */
-void standbys_stop(Standbys *standbys);
+void standbys_stop(Standbys *pool);
 
 /* A connection for an operation that starts now, or -1. */
-int standbys_take(Standbys *standbys, const char *shape, Start *ret_start);
+int standbys_take(Standbys *pool, const char *shape, Start *ret_start);
 /* An operation's answer has been sent. shape is NULL unless it proved to be one that can run. */
-void standbys_replace(Standbys *standbys, const char *shape);
+void standbys_replace(Standbys *pool, const char *shape);
 
-size_t standbys_ready(const Standbys *standbys);
+size_t standbys_ready(const Standbys *pool);
