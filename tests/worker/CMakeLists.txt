@@ -1,0 +1,2 @@
+add_library(spawn-shim MODULE spawn-shim.c)
+set_target_properties(spawn-shim PROPERTIES PREFIX "")
