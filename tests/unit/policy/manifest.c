@@ -1,0 +1,110 @@
+#include "base/fs.h"
+#include "policy/runtime.h"
+#include "support.h"
+
+static Settings settings = { .policy_dir = SOURCE_DIR "/policy" };
+static Error err;
+
+/* Installs the shipped manifest as the operator's own, with one piece of text replaced. */
+static int load_with(const char *old, const char *new, Policy **ret) {
+    autodone(buf) Buf text = { 0 };
+
+    cr_assert_eq(file_read_at(AT_FDCWD, SOURCE_DIR "/policy/operation-manifest.json", &text), 0);
+    const char *at = strstr(text.data, old);
+    cr_assert_not_null(at, "%s", old);
+    autofree char *changed = xasprintf("%.*s%s%s", (int) (at - text.data), text.data, new, at + strlen(old));
+    test_write("operation-manifest.json", changed);
+    settings.config_dir = (char *) test_dir();
+    return policy_load(&settings, ret, &err);
+}
+
+static Reason admit(const Policy *policy, OperationKind kind, NetworkMode network, const char *allowed,
+                    Grant *ret) {
+    autoptr(json) Json *executables = test_json(allowed);
+    Verdict verdict = { 0 };
+
+    (void) policy_admit(policy, &(Shape){ kind, network, executables }, ret, &verdict);
+    return verdict.reason;
+}
+
+Test(manifest, the_shipped_limits_are_the_required_ones) {
+    autoptr(policy) Policy *policy = NULL;
+    cr_assert_eq(load_with("{", "{", &policy), 0, "%s", err.message);
+
+    const Manifest *m = &policy->manifest;
+    const Limits limits = { 64, 512 * MIB, 50, 10 * MIB, 1000 };
+    const WorkspaceCaps caps = { GIB, 256 * MIB, 64 * MIB };
+    cr_assert_arr_eq(&m->limits, &limits, sizeof limits);
+    cr_assert_arr_eq(&m->workspace, &caps, sizeof caps);
+    cr_assert_eq(range_clamp(m->timeout_ms, NOT_GIVEN), 30000);
+    cr_assert_eq(range_clamp(m->timeout_ms, 600001), 600000);
+    cr_assert_eq(range_clamp(m->stdio_max_bytes, NOT_GIVEN), 256 * KIB);
+    cr_assert_eq(range_clamp(m->stdio_max_bytes, GIB), 4 * MIB);
+}
+
+Test(manifest, a_mistake_has_its_file_line_and_cause) {
+    const char *const cases[][3] = {
+        { "\"pidsMax\"", "\"pids_max\"",
+          "operation-manifest.json:4: limits.pids_max: unknown field; did you mean \"pidsMax\"?" },
+        { "\"cpuPercent\": 50,", "",
+          "operation-manifest.json:3: limits: the field \"cpuPercent\" is missing" },
+        { "64,", "64", "operation-manifest.json:5: invalid JSON" },
+        { "\"version\": 1", "\"version\": 2", "operation-manifest.json:2: version: must be at most 1" },
+        { "[\"off\"]", "[\"proxy-only\"]", "an artifact operation has no network" },
+        { "\"base-allowlist.json\"", "\"../x\"", "the name of a file in the seccomp folder" },
+    };
+
+    for (size_t i = 0; i < ELEMENTS(cases); i++) {
+        autoptr(policy) Policy *policy = NULL;
+        cr_assert_eq(load_with(cases[i][0], cases[i][1], &policy), -EINVAL);
+        assert_contains(err.message, cases[i][2]);
+    }
+}
+
+Test(manifest, the_hash_follows_every_file) {
+    autoptr(policy) Policy *first = NULL, *same = NULL, *spaced = NULL, *extended = NULL;
+
+    cr_assert_eq(load_with("{", "{", &first), 0);
+    cr_assert_eq(load_with("{", "{", &same), 0);
+    cr_assert_eq(load_with("{", "{ ", &spaced), 0);
+    cr_assert(policy_is_current(spaced));
+    test_write("runtimes/extra.json", "{}");
+    cr_assert_not(policy_is_current(spaced));
+    cr_assert_eq(load_with("{", "{", &extended), 0);
+
+    cr_assert_str_eq(first->hash.text, same->hash.text);
+    cr_assert_str_neq(first->hash.text, spaced->hash.text);
+    cr_assert_str_neq(first->hash.text, extended->hash.text);
+}
+
+Test(admit, refuses_what_the_manifest_does_not_permit) {
+    autoptr(policy) Policy *policy = NULL;
+    Grant grant = { 0 };
+
+    cr_assert_eq(load_with("{", "{", &policy), 0);
+    cr_assert_eq(admit(policy, OP_ARTIFACT_READ, NETWORK_PROXY_ONLY, "[]", &grant),
+                 REASON_NETWORK_NOT_PERMITTED);
+    cr_assert_eq(admit(policy, OP_BROWSER_ACTION, NETWORK_OFF, "['/sandbox/bin/chromium']", &grant),
+                 REASON_NETWORK_NOT_PERMITTED);
+    cr_assert_eq(admit(policy, OP_BROWSER_ACTION, NETWORK_PROXY_ONLY, "['/sandbox/bin/true']", &grant),
+                 REASON_EXECUTABLE_NOT_ALLOWED);
+    cr_assert_eq(admit(policy, OP_EXEC_ARGV, NETWORK_OFF, "['/sandbox/bin/true', '/sandbox/bin/sh']", &grant),
+                 REASON_EXECUTABLE_NOT_ALLOWED);
+}
+
+Test(admit, several_runtimes_take_the_highest_of_each_limit) {
+    autoptr(policy) Policy *policy = NULL;
+    autodone(grant) Grant alone = { 0 }, together = { 0 };
+
+    test_write("runtimes/odd.json", "{\"entryPoints\": {\"odd\": \"/usr/bin/odd\"}, \"uses\": [\"system\"],"
+                                    "\"limits\": {\"pidsMax\": 100, \"memoryMaxBytes\": 67108864}}");
+    cr_assert_eq(load_with("{", "{", &policy), 0, "%s", err.message);
+    cr_assert_eq(admit(policy, OP_EXEC_ARGV, NETWORK_OFF, "['/sandbox/bin/odd']", &alone), REASON_NONE);
+    cr_assert_eq(
+        admit(policy, OP_EXEC_ARGV, NETWORK_OFF, "['/sandbox/bin/odd', '/sandbox/bin/true']", &together),
+        REASON_NONE);
+
+    cr_assert(alone.limits.pids_max == 100 && alone.limits.memory_max_bytes == 64 * MIB &&
+              alone.limits.cpu_percent == 50);
+    cr_assert(together.limits.pids_max == 100 && together.limits.memory_max_bytes == 512 * MIB);
+}
