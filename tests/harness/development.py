@@ -53,7 +53,7 @@ class DevelopmentSandbox(Sandbox):
 
     def connect(self, env: Mapping[str, str] = {}) -> Connection:
         if not self._registry_runs():
-            self.run(["true"])  # sandboxctl starts it.
+            self._hold_registry()
         ours, theirs = socket.socketpair()
         activate = 'LISTEN_PID=$$ LISTEN_FDS=1 exec env "$@" 3<&0 </dev/null'
         settings = [f"{name}={value}" for name, value in env.items()]
@@ -71,6 +71,20 @@ class DevelopmentSandbox(Sandbox):
 
     def _child_setup(self) -> Callable[[], None]:
         return lambda: resource.setrlimit(_RLIMIT_LOCKS, (self._tag, resource.RLIM_INFINITY))
+
+    def _hold_registry(self) -> None:
+        """Starts a registry, which stays for as long as one connection to it does."""
+        self.runtime_dir.mkdir(parents=True, exist_ok=True)
+        path = self.runtime_dir / "registry.sock"
+        path.unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(path))
+            listener.listen(128)
+            self.undo.enter_context(socket.socket(socket.AF_UNIX)).connect(str(path))
+            activate = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null'
+            registry = self.programs / "humanwork-sandbox-registry"
+            self.popen(["sh", "-c", activate, "sh", registry, "--standalone"], stdin=listener)
+        wait_until(self._registry_runs, "the registry to start")
 
     def _registry_runs(self) -> bool:
         return "humanwork-sandbox-registry" in self._tagged().values()
