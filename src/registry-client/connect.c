@@ -4,7 +4,9 @@
 
 #include "base/socket.h"
 
-int registry_connect(const char *socket_path, sd_bus **ret, Error *err) {
+#define GREETINGS_MAX 5
+
+static int connect_once(const char *socket_path, sd_bus **ret, Error *err) {
     autoclose int fd = unix_connect(socket_path, SOCK_NONBLOCK);
     if (fd < 0)
         return fail(err, fd, "connect to the registry");
@@ -23,6 +25,14 @@ int registry_connect(const char *socket_path, sd_bus **ret, Error *err) {
         return fail(err, r, "greet the registry");
     *ret = move_ptr(&bus);
     return 0;
+}
+
+int registry_connect(const char *socket_path, sd_bus **ret, Error *err) {
+    /* A registry that dies having just accepted us has a successor behind the same socket. */
+    int r = -EPIPE;
+    for (unsigned n = 0; (r == -EPIPE || r == -ECONNRESET) && n < GREETINGS_MAX; n++)
+        r = connect_once(socket_path, ret, err);
+    return r;
 }
 
 bool message_is_disconnect(sd_bus_message *message) {
