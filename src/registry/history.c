@@ -17,10 +17,11 @@ static int records_open(History *history) {
     if (end < 0)
         return -errno;
 
-    for (char c; end > 0 && pread(history->fd, &c, 1, end - 1) == 1 && c != '\n';)
-        end--;
-    history->size = (uint64_t) end;
-    return ftruncate(history->fd, end) < 0 ? -errno : 0;
+    off_t whole = end;
+    for (char c; whole > 0 && pread(history->fd, &c, 1, whole - 1) == 1 && c != '\n';)
+        whole--;
+    history->size = (uint64_t) whole;
+    return whole < end && ftruncate(history->fd, whole) < 0 ? -errno : 0;
 }
 
 static int records_rotate(History *history) {

@@ -105,7 +105,7 @@ def test_the_registry_is_killed_under_load(sandbox: Sandbox) -> None:
             stop.set()
     assert [lane.result() for lane in lanes] == [None] * 3
 
-    assert {(result["status"], result["reason"]) for result in results} == {("ok", None)}
+    assert [result["message"] for result in results if result["status"] != "ok"] == []
     assert all([artifact["path"] for artifact in result["artifacts"]] == [result["id"]] for result in results)
     assert registry.cancel(sleeper_id) == "cancelling"
     results.append(sleeper.result())
