@@ -1,6 +1,7 @@
 #include "plan/blueprint.h"
 
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/fs.h"
 #include "host/cache.h"
 
@@ -25,6 +26,17 @@ static int open_hashed(Survey *s, const char *path, const char *name, Hash *ret_
     return r < 0 ? fail(s->err, r, "read the program %s", name) : move_fd(&fd);
 }
 
+static int open_program(Survey *s, OwnProgram *program) {
+    if (program->script) {
+        program->hash = hash_bytes(program->script, strlen(program->script));
+        int fd = fd_from_data("launcher", program->script, strlen(program->script));
+        return fd < 0 ? fail(s->err, fd, "make the launcher %s", program->name) : fd;
+    }
+    autofree char *path =
+        *program->name == '/' ? xstrdup(program->name) : settings_program(s->settings, program->name);
+    return open_hashed(s, path, path_basename(program->name), &program->hash);
+}
+
 static int survey_programs(Survey *s) {
     Blueprint *b = s->b;
     Layout *layout = &b->facts.layout;
@@ -34,9 +46,7 @@ static int survey_programs(Survey *s) {
         return b->bwrap_fd;
 
     for (size_t i = 0; i < layout->program_count; i++) {
-        OwnProgram *program = &layout->programs[i];
-        autofree char *path = settings_program(s->settings, program->name);
-        int fd = open_hashed(s, path, program->name, &program->hash);
+        int fd = open_program(s, &layout->programs[i]);
         if (fd < 0)
             return fd;
         *ARRAY_PUSH(b->program_fds, b->program_fd_count) = fd;

@@ -78,19 +78,10 @@ static void add_workspace(Planner *p) {
     p->plan.shm_max_bytes = p->plan.limits.memory_max_bytes / 2; /* It counts as memory too. */
 }
 
-static bool is_in_mounted_folder(const Layout *layout, const char *path) {
-    for (size_t i = 0; i < layout->mount_count; i++) {
-        const char *rest = layout->mounts[i].is_dir ? path_below(path, layout->mounts[i].path) : NULL;
-        if (rest && *rest)
-            return true;
-    }
-    return false;
-}
-
 static void add_runtimes(Planner *p) {
     for (size_t i = 0; i < p->layout->mount_count; i++) {
         const Mount *mount = &p->layout->mounts[i];
-        bool is_there = is_in_mounted_folder(p->layout, mount->path);
+        bool is_there = layout_covers(p->layout, mount->path);
 
         if (!is_there)
             strv_add_all(&p->plan.argv, "--ro-bind", mount->path, mount->path);
@@ -99,7 +90,7 @@ static void add_runtimes(Planner *p) {
     }
     for (size_t i = 0; i < p->layout->link_count; i++) {
         const Link *link = &p->layout->links[i];
-        if (!is_in_mounted_folder(p->layout, link->path))
+        if (!layout_covers(p->layout, link->path))
             strv_add_all(&p->plan.argv, "--symlink", link->target, link->path);
     }
 }
@@ -157,7 +148,7 @@ static void add_files(Planner *p) {
     for (size_t i = 0; i < plan->file_count; i++) {
         const PlanFile *file = &plan->files[i];
         /* Where something is mounted, a file can only be mounted over it. */
-        bool covers = path_below(file->path, "/proc") || is_in_mounted_folder(p->layout, file->path);
+        bool covers = path_below(file->path, "/proc") || layout_covers(p->layout, file->path);
 
         strv_add_all(&plan->argv, "--perms", file->text ? "0444" : "0555",
                      covers ? "--ro-bind-data" : "--file");

@@ -19,6 +19,11 @@ static const struct {
     { "/dev", "holds the host's devices" },
     { "/boot", "holds the host's kernel" },
     { "/var/log", "holds the host's logs" },
+    { "/var/mail", "holds the host's mail" },
+    { "/var/spool", "holds the host's mail" },
+    { "/var/backups", "holds credentials" },
+    { "/var/lib/containerd", "holds containers" },
+    { "/var/lib/containers", "holds containers" },
     { "/var/lib/docker", "holds containers" },
     { "/var/lib/kubelet", "holds credentials" },
     { "/var/lib/cloud", "holds credentials" },
@@ -26,18 +31,22 @@ static const struct {
     { "/var/lib/humanwork-sandbox-registry", "holds credentials" },
     { "/etc/humanwork", "holds credentials" },
     { "/etc/credstore", "holds credentials" },
+    { "/etc/credstore.encrypted", "holds credentials" },
+    { "/etc/krb5.keytab", "holds credentials" },
     { "/etc/kubernetes", "holds credentials" },
+    { "/etc/letsencrypt", "holds credentials" },
     { "/etc/ssh", "holds credentials" },
     { "/etc/ssl/private", "holds credentials" },
     { "/etc/pki/tls/private", "holds credentials" },
 };
 
 /* Parts of these may be mounted, but never the whole. */
-static const char *const broad[] = { "/usr/bin", "/usr/sbin", "/usr/local/bin", "/bin",
-                                     "/sbin",    "/tmp",      "/var/tmp" };
+static const char *const broad[] = { "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin",
+                                     "/bin",     "/sbin",     "/tmp",           "/var/tmp" };
 
 static const char *const secret_names[] = {
-    ".ssh", ".aws", ".azure", ".gcloud", ".gnupg", ".kube", ".docker", ".netrc", ".git", "docker.sock",
+    ".ssh",    ".aws",   ".azure", ".gcloud",          ".gnupg",      ".kube",
+    ".docker", ".netrc", ".git",   ".git-credentials", "docker.sock",
 };
 
 static bool paths_overlap(const char *a, const char *b) {
@@ -52,6 +61,15 @@ static bool has_secret_part(const char *path) {
             return true;
     }
     return fnmatch("/etc/*shadow*", path, FNM_PATHNAME) == 0 || startswith(path, "/etc/sudoers");
+}
+
+const char *folder_secret(const char *folder) {
+    for (size_t i = 0; i < ELEMENTS(secret_names); i++) {
+        autofree char *path = xasprintf("%s/%s", folder, secret_names[i]);
+        if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            return secret_names[i];
+    }
+    return NULL;
 }
 
 bool path_is_taken(const char *path) {

@@ -18,9 +18,11 @@ typedef struct Link {
     char *path, *target;
 } Link;
 
+/* Copied into the sandbox, not mounted. */
 typedef struct OwnProgram {
-    char *path; /* in the sandbox */
-    char *name; /* in the executable directory */
+    char *path;   /* in the sandbox */
+    char *name;   /* in the executable directory; for a runtime's small program, its absolute path */
+    char *script; /* if set, the program's text, and there is no such file */
     Hash hash;
 } OwnProgram;
 
@@ -37,6 +39,10 @@ typedef struct Layout {
 /* Refuses, with file and line, a runtime that would mount something forbidden. */
 int layout_resolve(const Grant *grant, const Settings *settings, Layout *ret, Error *err);
 void layout_add_program(Layout *layout, const char *path, const char *name);
+/* The host paths that a runtime's path stands for, in version order. Without wildcards, itself. */
+void layout_expand(const char *pattern, Strv *paths);
+/* Whether a path lies inside a mounted folder, and so is there already. */
+bool layout_covers(const Layout *layout, const char *path);
 /* Whether this entry point, a /sandbox/bin/NAME, is installed. */
 bool layout_has_entry_point(const Layout *layout, const char *path);
 void layout_done(Layout *layout);

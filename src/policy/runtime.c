@@ -26,6 +26,18 @@ static const Field runtime_fields[] = {
     { 0 },
 };
 
+static const Field entry_point_fields[] = {
+    { "path", field_string, offsetof(EntryPoint, path), FIELD_REQUIRED },
+    { "arguments", field_strings, offsetof(EntryPoint, arguments), FIELD_REQUIRED, .max = LIST_MAX_ITEMS },
+    { 0 },
+};
+
+EntryPoint entry_point_of(const Json *entry) {
+    if (json_is(entry, JSON_OBJECT))
+        return (EntryPoint){ json_string(json_get(entry, "path")), json_get(entry, "arguments") };
+    return (EntryPoint){ entry->text };
+}
+
 bool is_shell_name(const char *name) {
     static const char *const shells[] = {
         "sh", "ash", "bash", "rbash", "dash", "ksh", "mksh", "zsh", "csh", "tcsh", "fish", "busybox",
@@ -40,21 +52,13 @@ static int check_absolute(const Json *value, const char *path, Error *err) {
     if (*path != '/')
         return json_refuse(value, err, "\"%.200s\" is not an absolute path", path);
 
+    for (const char *at = path; (at = strstr(at, "${")); at++)
+        if (!startswith(at, MULTIARCH_VARIABLE))
+            return json_refuse(value, err, "the only variable in a path is " MULTIARCH_VARIABLE);
+
     autofree char *tidy = artifact_path_tidy(path + 1);
     const char *fault = *tidy ? artifact_path_fault(tidy) : "is the root";
     return fault ? json_refuse(value, err, "\"%.200s\" %s", path, fault) : 0;
-}
-
-static int check_entry_point(const Json *entry, Error *err) {
-    if (field_comment(entry, NULL, NULL, err) < 0)
-        return -EINVAL;
-    if (!program_name_is_valid(entry->key))
-        return json_refuse(entry, err, "a name holds only letters, digits and _ . + -");
-    if (is_shell_name(entry->key) || is_shell_name(path_basename(entry->text)))
-        return json_refuse(entry, err, "a shell is never an entry point; list it under helpers");
-
-    const char *own = startswith(entry->text, OWN_PROGRAM_PREFIX);
-    return own && program_name_is_valid(own) ? 0 : check_absolute(entry, entry->text, err);
 }
 
 static int check_template(const Json *value, Error *err) {
@@ -66,9 +70,32 @@ static int check_template(const Json *value, Error *err) {
     return 0;
 }
 
+static int check_entry_point(const Json *entry, Error *err) {
+    EntryPoint e = { entry->text };
+
+    if ((json_is(entry, JSON_OBJECT) ? json_read_fields(entry, entry_point_fields, &e, err)
+                                     : field_comment(entry, NULL, NULL, err)) < 0)
+        return -EINVAL;
+    if (!program_name_is_valid(entry->key))
+        return json_refuse(entry, err, "a name holds only letters, digits and _ . + -");
+    if (is_shell_name(entry->key) || is_shell_name(path_basename(e.path)))
+        return json_refuse(entry, err, "a shell is never an entry point; list it under helpers");
+    JSON_FOREACH (argument, e.arguments)
+        if (check_template(argument, err) < 0)
+            return -EINVAL;
+
+    const char *own = e.arguments ? NULL : startswith(e.path, OWN_PROGRAM_PREFIX);
+    return own && program_name_is_valid(own) ? 0 : check_absolute(entry, e.path, err);
+}
+
 static int check_file(const Json *file, Error *err) {
     if (check_absolute(file, file->key, err) < 0)
         return -EINVAL;
+
+    autofree char *tidy = artifact_path_tidy(file->key + 1);
+    if (!streq(tidy, file->key + 1) || strpbrk(tidy, "*?$"))
+        return json_refuse(file, err,
+                           "give one file's path, with no wildcard, variable, \".\" or final slash");
     if (path_is_taken(file->key) || path_below(file->key, "/tmp"))
         return json_refuse(file, err, "would cover a part of the sandbox itself");
     return check_template(file, err);

@@ -13,5 +13,5 @@ static inline uint64_t limits_cpus(const Limits *limits) {
     return max_u64(limits_threads(limits), 2);
 }
 
-/* -EINVAL for an unknown name. "$${" gives "${". */
+/* -EINVAL for an unknown name. "$${" gives "${". A line with ${eachCpu} comes once for each CPU. */
 int template_expand(const char *text, const Limits *limits, char **ret, Error *err);

@@ -4,59 +4,117 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "protocol/result.h"
 
 #define NAMED_MAX 6
 
-static char *name_some(const Json *denials, const char *key) {
+/* How shells, env, xargs and the loader report a program that they could not start. */
+enum {
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+/* Of the denials that have this reason, or none. */
+static char *name_some(const Json *denials, const char *reason) {
     autodone(strv) Strv names = { 0 };
+    size_t more = 0;
 
     JSON_FOREACH (denial, denials) {
-        const char *name = json_string(json_get(denial, key)), *why = json_string(json_get(denial, "reason"));
+        const char *name = json_string(json_get(denial, "name")),
+                   *why = json_string(json_get(denial, "reason"));
         uint64_t count = json_u64_or(json_get(denial, "count"), 1);
-        if (names.count == NAMED_MAX) {
-            strv_addf(&names, "and %zu more", denials->count - NAMED_MAX);
-            break;
-        }
-        if (why || count == 1)
-            strv_addf(&names, "%s%s%s%s", name ? name : "?", why ? " (" : "", why ? why : "", why ? ")" : "");
+
+        if (!name || (reason && !streq(why, reason)))
+            continue;
+        if (names.count == NAMED_MAX)
+            more++;
+        else if (count == 1)
+            strv_add(&names, name);
         else
-            strv_addf(&names, "%s (%" PRIu64 " times)", name ? name : "?", count);
+            strv_addf(&names, "%s (%" PRIu64 " times)", name, count);
     }
+    if (more > 0)
+        strv_addf(&names, "and %zu more", more);
     return names.count > 0 ? strv_join(&names, ", ") : NULL;
 }
 
-/* The limits that end an operation are in its message already. */
-static void print_limit(const Json *result, const char *limit) {
-    if (streq(limit, "pidsMax"))
-        log_notice("the sandbox reached its limit of %" PRIu64
-                   " processes and threads; limits.pidsMax in the runtime's "
-                   "file or in operation-manifest.json sets it",
-                   json_u64_or(json_find(result, "limits.pidsMax"), 0));
-    else if (streq(limit, "cpuMax"))
-        log_notice(
-            "the sandbox was held to its share of the CPU; limits.cpuPercent in the runtime's file or in "
-            "operation-manifest.json sets it");
+static const char *egress_cure(const char *reason) {
+    static const struct {
+        const char *reason, *cure;
+    } cures[] = {
+        { "host_not_allowed", "egress.allow in operation-manifest.json lists what may be reached" },
+        { "port_not_allowed", "egress.allow in operation-manifest.json lists the ports of each host" },
+        { "private_address", "egress.privateRanges in operation-manifest.json opens a private range" },
+        { "connection_limit", "egress.maxConnections in operation-manifest.json sets the limit" },
+        { "byte_limit", "egress.maxBytes in operation-manifest.json sets the limit" },
+    };
+    for (size_t i = 0; i < ELEMENTS(cures); i++)
+        if (streq(reason, cures[i].reason))
+            return cures[i].cure;
+    return "no policy opens such an address";
 }
 
-void advice_print(const Json *result) {
-    autofree char *calls = name_some(json_find(result, "denials.syscalls"), "name");
-    autofree char *hosts = name_some(json_find(result, "denials.egress"), "host");
+void advice_print_refusals(const Json *result) {
+    autofree char *calls = name_some(json_find(result, "denials.syscalls"), NULL);
+    const Json *egress = json_find(result, "denials.egress");
+    autodone(strv) Strv reasons = { 0 };
 
-    if (result_status(result) != STATUS_OK) {
-        const char *reason = json_string(json_get(result, "reason")),
-                   *message = json_string(json_get(result, "message"));
-        log_error("%s: %s", reason ? reason : "failed", message ? message : "");
-    } else if (json_is(json_get(result, "signal"), JSON_NUMBER))
-        log_error("%s", json_string(json_get(result, "message")));
-
-    JSON_FOREACH (limit, json_get(result, "limitsHit"))
-        print_limit(result, json_string(limit));
     if (calls)
         log_notice(
             "seccomp refused %s; seccomp/exec-argv-allowlist.json in the policy lists what may be called",
             calls);
-    if (hosts)
-        log_notice("the proxy refused %s; egress in operation-manifest.json lists what may be reached",
-                   hosts);
+
+    JSON_FOREACH (denial, egress)
+        if (json_string(json_get(denial, "reason")))
+            strv_add_unique(&reasons, json_string(json_get(denial, "reason")));
+    STRV_FOREACH (reason, &reasons) {
+        autofree char *hosts = name_some(egress, reason);
+        if (hosts)
+            log_notice("the proxy refused %s as %s; %s", hosts, reason, egress_cure(reason));
+    }
+}
+
+/* A limit that ends an operation is in its message already, by its name on the wire. */
+static void print_limit(const Json *result, const char *limit) {
+    static const char where[] = "in the runtime's file or in operation-manifest.json sets it";
+    uint64_t peak = json_u64_or(json_find(result, "usage.memoryPeakBytes"), 0);
+
+    if (streq(limit, "pidsMax"))
+        log_notice("the sandbox reached its limit of %" PRIu64 " processes and threads; limits.pidsMax %s",
+                   json_u64_or(json_find(result, "limits.pidsMax"), 0), where);
+    else if (streq(limit, "cpuMax"))
+        log_notice("the sandbox was held to its share of the CPU; limits.cpuPercent %s", where);
+    else if (streq(limit, "memoryMaxBytes") && peak > 0)
+        log_notice("it used %s at its peak; limits.memoryMaxBytes %s", format_bytes(peak).text, where);
+    else if (startswith(limit, "workspace"))
+        log_notice("workspace in operation-manifest.json sets the caps");
+}
+
+/* No layer sees a program being looked for in vain, so this says only what the status conventionally means.
+ */
+static void print_exit_code(uint64_t code) {
+    if (code == EXIT_NOT_FOUND)
+        log_notice("status 127 usually means that a program was not found. A sandbox holds only the runtimes "
+                   "that were asked for: --allow NAME adds one, and `sandboxctl runtimes` lists them");
+    else if (code == EXIT_NOT_EXECUTABLE)
+        log_notice(
+            "status 126 usually means that a file could not be executed. Those in the workspace can be "
+            "only with a runtime that has workspaceExecutable, such as --allow exec");
+}
+
+void advice_print(const Json *result) {
+    const char *reason = json_string(json_get(result, "reason")),
+               *message = json_string(json_get(result, "message"));
+
+    if (result_status(result) != STATUS_OK)
+        log_error("%s: %s", reason ? reason : "failed", message ? message : "");
+    else if (message && json_is(json_get(result, "signal"), JSON_NUMBER))
+        log_error("%s", message);
+    else
+        print_exit_code(json_u64_or(json_get(result, "exitCode"), 0));
+
+    JSON_FOREACH (limit, json_get(result, "limitsHit"))
+        print_limit(result, json_string(limit) ? limit->text : "");
+    advice_print_refusals(result);
 }

@@ -108,6 +108,8 @@ static int set_process_limits(const Launch *l, Error *err) {
     if (r >= 0)
         r = lower_limit(RLIMIT_FSIZE, plan->workspace.total_bytes);
 
+    if (r >= 0) /* Linux ignores this one, but sort sizes its buffer by it. */
+        r = lower_limit(RLIMIT_RSS, plan->limits.memory_max_bytes / 2);
     if (r >= 0)
         r = narrow_cpus(limits_cpus(&plan->limits), l->slot);
     if (r >= 0) /* When the host runs short of memory, sandboxes go first. */
