@@ -1,0 +1,2 @@
+add_executable(bench-floor floor.c)
+target_link_libraries(bench-floor PRIVATE base)

@@ -1,0 +1,215 @@
+"""What is measured. Each case adds its figures to one document, in milliseconds and MiB."""
+
+import contextlib
+import json
+import math
+import os
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from benchmark import growth, peers
+from benchmark.peers import Trial
+from benchmark.stack import Json, Stack, expect, request, wait_until
+
+STANDBY, COLD = "ours, worker with a standby", "ours, cold socket"
+STANDBYS = 4
+
+# The kernel frees namespaces and cgroups in the background. No sample pays for the one before it.
+QUIET_S = 0.08
+
+PANDAS_JOB = """
+import numpy, pandas
+rows = numpy.random.default_rng(1).integers(0, 1000, (200_000, 2))
+print(pandas.DataFrame(rows, columns=["key", "value"]).groupby("key").value.agg(["mean", "sum"]).describe())
+"""
+
+
+def percentile(seconds: Sequence[float], fraction: float) -> float:
+    return round(1000 * sorted(seconds)[math.ceil(fraction * len(seconds)) - 1], 2)
+
+
+def sample(trial: Trial, count: int) -> list[float]:
+    trial()  # Warms the caches.
+    seconds = []
+    for _ in range(count):
+        time.sleep(QUIET_S)
+        seconds.append(trial())
+    return seconds
+
+
+def host_busy_s() -> float:
+    """All CPUs' time less their idle time, which the kernel counts exactly where it only samples the rest."""
+    fields = Path("/proc/stat").read_text().split(maxsplit=6)
+    return time.monotonic() * (os.cpu_count() or 1) - (int(fields[4]) + int(fields[5])) / os.sysconf("SC_CLK_TCK")
+
+
+def host_cpu_ms(trial: Trial, count: int) -> float:
+    time.sleep(0.5)
+    before = host_busy_s()
+    for _ in range(count):
+        trial()
+    time.sleep(0.5)
+    return round(1000 * (host_busy_s() - before) / count, 1)
+
+
+def cold(stack: Stack, network: str = "off") -> float:
+    message = request("true", network=network)
+    began = time.perf_counter()
+    with stack.supervisor() as connection:
+        connection.send(message)
+        line = connection.line()
+        seconds = time.perf_counter() - began
+    expect(json.loads(line))
+    return seconds
+
+
+def warm(stack: Stack, network: str = "off") -> float:
+    """Through the worker, once its standbys are ready. One that did not start on a standby is taken again."""
+    for _ in range(100):
+        wait_until(lambda: stack.metric("standbys_ready") >= STANDBYS, "the worker's standbys")
+        before = stack.metric('starts_total{on="standby"}')
+        time.sleep(QUIET_S)
+        seconds = stack.operate(request("true", network=network))
+        if stack.metric('starts_total{on="standby"}') > before:
+            return seconds
+    raise RuntimeError("the worker never had a standby of the right shape")
+
+
+def latency(stack: Stack, samples: int, figures: Json) -> None:
+    stack.operate(request("true"))
+    with peers.available(stack) as (trials, figures["notInstalled"]):
+        rows = {name: (trial, trial, max(samples // 5, 5)) for name, trial in trials.items()}
+        rows[STANDBY] = (lambda: warm(stack), lambda: stack.operate(request("true")), samples)
+        rows[COLD] = (lambda: cold(stack), lambda: cold(stack), max(samples // 5, 5))
+
+        for name, (trial, sustained, count) in sorted(rows.items(), key=lambda row: row[0] != STANDBY):
+            seconds = sample(trial, count)
+            figures.setdefault("latency", {})[name] = {
+                "samples": count,
+                "p50Ms": percentile(seconds, 0.5),
+                "p99Ms": percentile(seconds, 0.99),
+                "hostCpuMs": host_cpu_ms(sustained, max(samples // 5, 5) * (1 if stack.is_production else 10)),
+            }
+    for row in figures["latency"].values():
+        row["overBwrap"] = round(row["p50Ms"] / figures["latency"]["bwrap"]["p50Ms"], 2)
+
+
+def _step_times(stack: Stack, prepared: bool) -> dict[str, float]:
+    dispatch, ended_us, times = request("true"), 0, {}
+    with stack.supervisor() as connection:
+        if prepared:
+            connection.prepare(dispatch)
+        time.sleep(QUIET_S)
+        connection.send({"control": "events", "steps": True}, dispatch)
+        time.sleep(4 * QUIET_S)  # Reading each event as it came would take the one CPU from the supervisor.
+        while "event" in (reply := connection.receive()):
+            times[reply["name"]], ended_us = (reply["elapsedUs"] - ended_us) / 1e6, reply["elapsedUs"]
+    expect(reply)
+    return times
+
+
+def steps(stack: Stack, samples: int, figures: Json) -> None:
+    for name, prepared in (("standby", True), ("cold", False)):
+        runs = [_step_times(stack, prepared) for _ in range(max(samples // 10, 3))]
+        figures.setdefault("stepsMs", {})[name] = {step: percentile([run[step] for run in runs], 0.5) for step in runs[0]}
+
+
+def proxy(stack: Stack, samples: int, figures: Json) -> None:
+    if not stack.is_production:
+        return  # It makes links, which only the guest may.
+    count = max(samples // 10, 3)
+    figures["proxyOnlyMs"] = {
+        name: {network: percentile(sample(lambda: trial(stack, network), count), 0.5) for network in ("off", "proxy-only")}
+        for name, trial in (("standby", warm), ("cold", cold))
+    }
+
+
+def _cancel_once(stack: Stack, argv: Sequence[str]) -> float:
+    dispatch = request(*argv)
+    with stack.supervisor() as connection:
+        connection.send({"control": "events", "steps": True}, dispatch)
+        while connection.receive()["name"] != "go":
+            pass
+        time.sleep(0.7)
+        began = time.perf_counter()
+        stack.call("POST", f"/v1/sandbox/ops/{dispatch['id']}/cancel")
+        while "event" in (reply := connection.receive()):
+            pass
+        seconds = time.perf_counter() - began
+    expect(reply, "cancelled")
+    return seconds
+
+
+def cancel(stack: Stack, samples: int, figures: Json) -> None:
+    programs = {"sleeping": ["sleep", "600"]}
+    if stack.is_production:
+        programs["in throttled I/O"] = ["dd", "if=/dev/zero", "of=file", "bs=16M", "count=15", "oflag=direct"]
+    figures["cancelMs"] = {
+        name: percentile(sample(lambda: _cancel_once(stack, argv), max(samples // 30, 1)), 0.5) for name, argv in programs.items()
+    }
+
+
+@contextlib.contextmanager
+def _same_cpu_limit(stack: Stack) -> Iterator[list[str]]:
+    """A command prefix. The development backend has no CPU limit, so there it is empty."""
+    if not stack.is_production:
+        yield []
+        return
+    cgroup = Path("/sys/fs/cgroup/bench")
+    cgroup.mkdir()
+    try:
+        (cgroup / "cpu.max").write_text(f"{peers.CPU_QUOTA} {peers.CPU_PERIOD}")
+        yield ["sh", "-c", f'echo 0 > {cgroup}/cgroup.procs && exec "$@"', "sh"]
+    finally:
+        cgroup.rmdir()
+
+
+def pandas(stack: Stack, samples: int, figures: Json) -> None:
+    env = {"PATH": "/usr/bin", "LANG": "C.UTF-8", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    pairs = []
+    with _same_cpu_limit(stack) as limited:
+        # The first pair warms the caches. The instruction clock is steady enough for one more.
+        for _ in range(2 if stack.is_production else 1 + max(samples // 5, 3)):
+            outside = peers.time_command([*limited, "/usr/bin/python3", "-c", PANDAS_JOB], env)
+            stack.reconnect()
+            pairs.append((stack.operate(request("python3", "-c", PANDAS_JOB)), outside))
+    figures["pandasMs"] = {
+        "sandboxed": percentile([inside for inside, _ in pairs[1:]], 0.5),
+        "unsandboxed": percentile([outside for _, outside in pairs[1:]], 0.5),
+        "ratio": round(statistics.median(inside / outside for inside, outside in pairs[1:]), 3),
+    }
+
+
+def _pss_kib(pid: int) -> int:
+    own = re.findall(r"(?m)^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
+    return int(own[0]) + sum(_pss_kib(int(child)) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+
+
+def memory(stack: Stack, samples: int, figures: Json) -> None:
+    with stack.supervisor() as connection:
+        connection.prepare(request("true"))
+        figures["standbyPssMiB"] = round(_pss_kib(connection.pid) / 1024, 2)
+
+
+ALL: dict[str, Callable[[Stack, int, Json], None]] = {
+    "latency": latency,
+    "steps": steps,
+    "memory": memory,
+    "proxy": proxy,
+    "cancel": cancel,
+    "pandas": pandas,
+    "growth": growth.measure,
+}
+
+
+def measure(stack: Stack, names: Sequence[str], samples: int) -> Json:
+    figures: Json = {}
+    for name in names:
+        print(f"measuring {name}", file=sys.stderr, flush=True)
+        stack.reconnect()
+        ALL[name](stack, samples, figures)
+    return figures

@@ -1,0 +1,122 @@
+"""Other ways to run the same static `true`, each with the nearest limits that it has."""
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from benchmark.stack import CHECKOUT, Json, Stack
+
+Trial = Callable[[], float]
+
+PIDS, MEMORY, CPU_QUOTA, CPU_PERIOD = 64, 512 << 20, 50_000, 100_000
+
+
+def time_command(argv: Sequence[str], env: Mapping[str, str] = {"PATH": "/usr/bin:/usr/sbin"}) -> float:
+    program = shutil.which(argv[0]) or argv[0]
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, "/dev/null", os.O_RDWR, 0) for fd in (0, 1)]
+    began = time.perf_counter()
+    status = os.waitpid(os.posix_spawn(program, list(argv), env, file_actions=quiet), 0)[1]
+    seconds = time.perf_counter() - began
+    if status != 0:
+        raise RuntimeError(f"{argv[0]} failed")
+    return seconds
+
+
+def _bwrap(true: Path) -> list[str]:
+    return f"/usr/bin/bwrap --unshare-all --die-with-parent --ro-bind {true} /true --proc /proc --dev /dev /true".split()
+
+
+def _oci_bundle(folder: Path) -> None:
+    """What `runc spec` writes, with our limits."""
+    subprocess.run(["runc", "spec"], cwd=folder, check=True)
+    config: Json = json.loads((folder / "config.json").read_text())
+    config["process"] |= {"terminal": False, "args": ["/true"]}
+    config["linux"]["resources"] |= {
+        "pids": {"limit": PIDS},
+        "memory": {"limit": MEMORY},
+        "cpu": {"quota": CPU_QUOTA, "period": CPU_PERIOD},
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def _commands(folder: Path, has_cgroups: bool) -> dict[str, list[str]]:
+    true = folder / "rootfs/true"
+    nsjail = f"nsjail -Mo -Q --bindmount_ro {true}:/true"
+    commands = {
+        "no sandbox": [str(true)],
+        "bwrap": _bwrap(true),
+        "firejail": f"firejail --quiet --noprofile --net=none --seccomp --caps.drop=all --rlimit-nproc={PIDS} {true}".split(),
+        "nsjail": f"{nsjail} -- /true".split(),
+    }
+    if has_cgroups:
+        limits = f"--cgroup_pids_max {PIDS} --cgroup_mem_max {MEMORY} --cgroup_cpu_ms_per_sec 500"
+        properties = (
+            f"TasksMax={PIDS} MemoryMax={MEMORY} CPUQuota=50% DynamicUser=yes PrivateNetwork=yes PrivateUsers=yes "
+            "PrivateDevices=yes SystemCallFilter=@system-service"
+        )
+        _oci_bundle(folder)
+        commands |= {
+            "nsjail": f"{nsjail} --use_cgroupv2 {limits} -- /true".split(),
+            "crun": ["crun", "run", "--bundle", str(folder), "bench"],
+            "runc": ["runc", "run", "--bundle", str(folder), "bench"],
+            "systemd-run": ["systemd-run", "--quiet", "--wait", "--collect", *(f"-p{p}" for p in properties.split()), str(true)],
+        }
+    return commands
+
+
+@contextlib.contextmanager
+def _floor(folder: Path) -> Iterator[Trial]:
+    """Our shape and nothing else: an instance for each connection, a child cgroup, and bare bwrap."""
+    program = shutil.copy(CHECKOUT / "build/tests/bench-floor", folder)
+    units = {
+        Path("/run/systemd/system/bench-floor.socket"): f"[Socket]\nListenStream={folder}/floor.sock\nAccept=yes\nTriggerLimitIntervalSec=0\n",
+        Path("/run/systemd/system/bench-floor@.service"): (
+            "[Unit]\nDefaultDependencies=no\n[Service]\nUser=humanwork-sandbox\nSlice=humanwork-sandbox.slice\n"
+            "Delegate=pids memory cpu io\nLogLevelMax=notice\nStandardInput=socket\n"
+            f"ExecStart={program} {' '.join(_bwrap(folder / 'rootfs/true'))}\n"
+        ),
+    }
+
+    def trial() -> float:
+        with socket.socket(socket.AF_UNIX) as connection:
+            began = time.perf_counter()
+            connection.connect(f"{folder}/floor.sock")
+            reply = connection.recv(256)
+            seconds = time.perf_counter() - began
+        if reply != b"ok\n":
+            raise RuntimeError(f"the floor failed: {reply!r}")
+        return seconds
+
+    try:
+        for path, text in units.items():
+            path.write_text(text)
+        subprocess.run(["systemctl", "start", "bench-floor.socket"], check=True)
+        yield trial
+    finally:
+        subprocess.run(["systemctl", "stop", "bench-floor.socket"], check=False)
+        for path in units:
+            path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def available(stack: Stack) -> Iterator[tuple[dict[str, Trial], list[str]]]:
+    """The peers that can run here, and the names of those that are not installed."""
+    with contextlib.ExitStack() as undo:
+        folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="bench-", dir="/var/lib" if stack.is_production else None)))
+        folder.chmod(0o755)
+        (folder / "rootfs").mkdir()
+        shutil.copy(stack.programs / "true", folder / "rootfs")
+
+        commands = _commands(folder, stack.is_production)
+        trials: dict[str, Trial] = {name: functools.partial(time_command, argv) for name, argv in commands.items() if shutil.which(argv[0])}
+        if stack.is_production and (CHECKOUT / "build/tests/bench-floor").exists():
+            trials["floor"] = undo.enter_context(_floor(folder))
+        yield trials, [name for name in commands if name not in trials]

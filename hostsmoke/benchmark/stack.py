@@ -1,0 +1,183 @@
+"""The worker and the supervisor socket that are measured, with clients that cost next to nothing."""
+
+import contextlib
+import json
+import os
+import re
+import socket
+import struct
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+INSTALLED = Path("/opt/humanwork/sandbox-supervisor/bin")
+
+
+def is_guest() -> bool:
+    """Only there may the benchmark make cgroups and units."""
+    return CHECKOUT == Path("/checkout") and INSTALLED.exists()
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"gave up waiting for {what}")
+        time.sleep(0.05)
+
+
+def request(*argv: str, network: str = "off", run: str = "bench", **args: object) -> Json:
+    program = f"/sandbox/bin/{argv[0]}"
+    return {
+        "id": uuid.uuid4().hex,
+        "orgId": "bench",
+        "runId": run,
+        "correlationId": "bench",
+        "op": "exec_argv",
+        "args": {"argv": [program, *argv[1:]], **args},
+        "timeoutMs": 600_000,
+        "stdioMaxBytes": 4 << 20,
+        "network": network,
+        "allowedExecutables": [program],
+    }
+
+
+def expect(result: Json, status: str = "ok") -> Json:
+    """A time counts only for an operation that ended as it should, with its receipt."""
+    if result.get("status") != status or result.get("exitCode") or not result.get("receipt"):
+        raise RuntimeError(f"expected {status}, and got: {result.get('message')} {result.get('stderr', '')}")
+    return result
+
+
+class Supervisor:
+    """One connection to the socket."""
+
+    def __init__(self, path: Path) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        self.socket.connect(str(path))
+        self.pid = 0
+        self._received = bytearray()
+
+    def send(self, *messages: Json) -> None:
+        self.socket.sendall("".join(map(json.dumps, messages)).encode())
+
+    def line(self) -> bytes:
+        scanned = 0
+        while (end := self._received.find(b"\n", scanned)) < 0:
+            scanned = len(self._received)
+            data, control, _, _ = self.socket.recvmsg(1 << 16, 64)
+            if not data:
+                raise RuntimeError("the supervisor closed the connection")
+            self.pid = struct.unpack_from("i", control[0][2])[0]
+            self._received += data
+        line = bytes(self._received[:end])
+        del self._received[: end + 1]
+        return line
+
+    def receive(self) -> Json:
+        reply: Json = json.loads(self.line())
+        return reply
+
+    def prepare(self, dispatch: Json) -> None:
+        shape = {key: dispatch[key] for key in ("op", "network", "allowedExecutables")}
+        self.send({"control": "prepare", "acknowledge": True, **shape})
+        if not self.receive()["ready"]:
+            raise RuntimeError("the standby could not be prepared")
+
+
+@dataclass
+class Stack:
+    programs: Path
+    root: Path
+    socket_path: Path
+    port: int
+    token: str
+    is_production: bool
+    _http: socket.socket | None = None
+
+    @contextlib.contextmanager
+    def supervisor(self) -> Iterator[Supervisor]:
+        connection = Supervisor(self.socket_path)
+        with connection.socket:
+            yield connection
+
+    def call(self, method: str, path: str, body: Json | None = None) -> tuple[float, bytes]:
+        """Seconds from the request's first byte to the response's last, on a connection that is kept open."""
+        if not self._http:
+            self._http = socket.create_connection(("127.0.0.1", self.port))
+        content = json.dumps(body).encode() if body else b""
+        head = f"{method} {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {self.token}\r\n"
+        message = f"{head}Content-Length: {len(content)}\r\n\r\n".encode() + content
+        length = re.compile(rb"(?is)content-length: (\d+).*?\r\n\r\n")
+
+        began = time.perf_counter()
+        self._http.sendall(message)
+        response = b""
+        while not (found := length.search(response)) or len(response) < found.end() + int(found[1]):
+            data = self._http.recv(1 << 16)
+            if not data:
+                raise RuntimeError("the worker closed the connection")
+            response += data
+        return time.perf_counter() - began, response[found.end() :]
+
+    def reconnect(self) -> None:
+        if self._http:
+            self._http.close()
+        self._http = None
+
+    def operate(self, dispatch: Json) -> float:
+        seconds, body = self.call("POST", "/v1/sandbox/ops", dispatch)
+        expect(json.loads(body))
+        return seconds
+
+    def metric(self, name: str) -> float:
+        text = self.call("GET", "/metrics")[1].decode()
+        found = re.search(rf"(?m)^\w*{re.escape(name)} (\S+)$", text)
+        if not found:
+            raise RuntimeError(f"the worker has no metric {name}")
+        return float(found[1])
+
+    def is_ready(self) -> bool:
+        try:
+            return b'"reason"' not in self.call("GET", "/ready")[1].replace(b'"reason":null', b"")
+        except OSError:
+            self.reconnect()
+            return False
+
+
+@contextlib.contextmanager
+def installed_stack() -> Iterator[Stack]:
+    token = re.search(r"(?m)^SANDBOX_WORKER_TOKEN=(\S+)", Path("/etc/humanwork/sandbox-worker.env").read_text())
+    if not token:
+        raise RuntimeError("the worker has no token")
+    socket_path = Path("/run/humanwork-sandbox/supervisor.sock")
+    stack = Stack(INSTALLED, Path("/var/lib/humanwork-sandbox"), socket_path, 8080, token[1], is_production=True)
+    wait_until(stack.is_ready, "the worker")
+    yield stack
+
+
+@contextlib.contextmanager
+def development_stack() -> Iterator[Stack]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        root = Path(folder)
+        stack = Stack(CHECKOUT / "build/bin", root, root / "run/supervisor.sock", port, uuid.uuid4().hex, is_production=False)
+        env = os.environ | {"HUMANWORK_SANDBOX_ROOT": folder, "SANDBOX_WORKER_TOKEN": stack.token}
+        command = [str(stack.programs / "sandboxctl"), "dev", "--listen", f"127.0.0.1:{port}"]
+        with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+            try:
+                wait_until(stack.is_ready, "`sandboxctl dev`")
+                yield stack
+            finally:
+                stack.reconnect()
+                server.terminate()

@@ -1,0 +1,45 @@
+"""The figures as text."""
+
+from collections.abc import Iterator
+
+from benchmark.cases import COLD, STANDBY
+from benchmark.stack import Json
+
+TITLES = {"vm": "Production units in the VM, on the instruction clock", "native": "Development backend, natively"}
+
+
+def _latency(figures: Json) -> Iterator[str]:
+    rows = figures["latency"]
+    yield f"{'`true`, in ms':30} {'p50':>8} {'p99':>8} {'x bwrap':>8} {'host CPU':>9}"
+    for name, row in sorted(rows.items(), key=lambda item: item[1]["p50Ms"]):
+        yield f"{name:30} {row['p50Ms']:8.2f} {row['p99Ms']:8.2f} {row['overBwrap']:8.2f} {row['hostCpuMs']:9.1f}"
+    if figures["notInstalled"]:
+        yield f"not installed: {', '.join(figures['notInstalled'])}"
+    yield f"with a standby, p99 is {rows[STANDBY]['p99Ms'] / rows[STANDBY]['p50Ms']:.2f} x p50"
+    for peer in ("runc", "floor"):
+        if peer in rows:
+            cold, cpu = rows[COLD]["p50Ms"] / rows[peer]["p50Ms"], rows[STANDBY]["hostCpuMs"] / rows[peer]["hostCpuMs"]
+            yield f"against {peer}: a cold connection takes {cold:.2f} x, and sustained host CPU is {cpu:.2f} x"
+
+
+def _lines(figures: Json) -> Iterator[str]:
+    if "latency" in figures:
+        yield from _latency(figures)
+    for name, steps in figures.get("stepsMs", {}).items():
+        yield f"steps, {name}: " + ", ".join(f"{step} {ms}" for step, ms in steps.items())
+    for name, times in figures.get("proxyOnlyMs", {}).items():
+        extra = times["proxy-only"] - times["off"]
+        ratio = f" ({extra / figures['latency']['bwrap']['p50Ms']:+.2f} x bwrap)" if "latency" in figures else ""
+        yield f"proxy-only over network off, {name}: {extra:+.1f} ms{ratio}"
+    for name, ms in figures.get("cancelMs", {}).items():
+        yield f"cancel to result, {name}: {ms} ms"
+    if job := figures.get("pandasMs"):
+        yield f"pandas job: {job['sandboxed']} ms against {job['unsandboxed']} ms unsandboxed, {job['ratio']} x"
+    if "standbyPssMiB" in figures:
+        yield f"an idle standby, all its processes: {figures['standbyPssMiB']} MiB PSS"
+    for name, row in figures.get("growth", {}).items():
+        yield f"10 x {row['usual']} {name}: {row['time']} x the time, {row['memory']} x the memory"
+
+
+def render(figures: Json) -> str:
+    return "\n\n".join("\n".join([TITLES[place], *(f"  {line}" for line in _lines(part))]) for place, part in figures.items())
