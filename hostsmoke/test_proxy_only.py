@@ -1,0 +1,30 @@
+"""What proxy-only owes to the installed units: the proxy's cgroup, and the drop-in's capability."""
+
+from pathlib import Path
+
+from harness.held import Held
+from harness.installed import systemctl
+from harness.internet import internet  # noqa: F401
+
+DROP_IN = "/etc/systemd/system/humanwork-sandbox-supervisor@.service.d/proxy-only.conf"
+
+
+def test_the_proxy_has_a_limited_cgroup_that_goes_with_the_operation(internet):
+    held = Held(internet.sandbox).running()
+    cgroup = Path("/sys/fs/cgroup" + Path(f"/proc/{held.proxy_pid()}/cgroup").read_text().strip().removeprefix("0::"))
+
+    limits = [(cgroup / name).read_text().strip() for name in ("pids.max", "memory.max", "cpu.max")]
+    assert limits == ["1", str(256 << 20), "100000 100000"]
+    assert held.finish()["proxy"]["linkRemoved"]
+    assert not cgroup.exists() and held.link not in internet.host.links()
+
+
+def test_without_the_drop_in_only_network_off_runs(sandbox):
+    sandbox.undo.callback(systemctl, "daemon-reload")
+    sandbox.override_file(DROP_IN, "[Service]\nEnvironment=HUMANWORK_SANDBOX_PROXY_ENDPOINT=:3128\n")
+    systemctl("daemon-reload")
+
+    result = sandbox.run(["true"], network="proxy-only")
+    assert (result["status"], result["reason"], result["effectiveNetwork"]) == ("denied", "proxy_only_unavailable", None)
+    assert "CAP_NET_ADMIN" in result["message"]
+    assert sandbox.run(["true"])["status"] == "ok"
