@@ -10,8 +10,10 @@ import subprocess
 
 import pytest
 
+from harness.library import use_library
 from harness.manual import examples
 from harness.paths import BUILD
+from harness.worker import serve
 
 AWKWARD = r"import os; os.write(1, b'caf\xc3\xa9 \xf0\x9f\x98\x80 \x1f\x7f\0 / \xff'); open('\u2028', 'w')"
 
@@ -99,3 +101,23 @@ def test_the_library_installs_and_shows_only_its_interface(tmp_path):
     listing = output("nm", "--dynamic", "--defined-only", next(tmp_path.rglob("libhumanwork-sandbox.so.1")))
     exported = {line.split()[-1] for line in listing.splitlines()} - {"HUMANWORK_SANDBOX_1"}
     assert exported == {f"{name}@@HUMANWORK_SANDBOX_1" for name in declared}
+
+
+def test_the_library_relays_output_and_believes_no_development_result(sandbox):
+    serve(sandbox, standbys=0)
+    code = "import os; os.write(2, b'hi'); os.write(1, b'\\xff')"
+    (verdict,), relayed = use_library(sandbox, "run", json.dumps(sandbox.exec_request(["python3", "-c", code])))
+
+    assert "stderr: hi" in relayed and verdict["stdoutHex"] == "ff" and verdict["hasPidsMax"]
+    assert (verdict["succeeded"], verdict["class"]) == (False, "bad_gateway") and only_for_its_backend(verdict["fields"])
+    assert (verdict["record"]["kind"], verdict["record"]["failedFields"]) == ("rejection", verdict["fields"])
+
+
+def test_the_library_cancels_when_its_handler_says_so(sandbox):
+    request = sandbox.exec_request(["python3", "-c", "import time; print('stop', flush=True); time.sleep(600)"])
+    assert "no supervisor listens" in use_library(sandbox, "run", json.dumps(request))[1]
+
+    serve(sandbox, standbys=0)
+    verdicts, errors = use_library(sandbox, "run", json.dumps(request))
+    assert verdicts == [] and "ECANCELED" in errors
+    sandbox.assert_nothing_left()

@@ -1,0 +1,1 @@
+"""The host smoke; hostsmoke/run starts it, and docs/cutover.md describes it."""
