@@ -45,7 +45,7 @@ class Worker:
     def open(self, method: str, path: str, body: bytes | None = None, **headers: str) -> http.client.HTTPResponse:
         require(self.url.scheme in ("http", "https") and self.url.hostname, "SANDBOX_WORKER_URL is not a URL")
         kind = http.client.HTTPSConnection if self.url.scheme == "https" else http.client.HTTPConnection
-        connection = kind(self.url.netloc, timeout=TIMEOUT_MS / 1000 + 60)
+        connection: http.client.HTTPConnection = kind(self.url.netloc, timeout=TIMEOUT_MS / 1000 + 60)
         usual = {
             "Authorization": f"Bearer {self.token}",
             "Connection": "close",

@@ -38,6 +38,7 @@ PLANTED = [
     ("host-secrets", "policy/runtimes/a.json", '{"mounts": ["/home/a/.ssh"]}'),
     ("host-namespaces", "src/plan/a.c", 'add(argv, "--share-net");'),
     ("host-namespaces", "packaging/pod.yaml", "privileged: true"),
+    ("host-namespaces", "docs/a.md", "```sh\npodman run --privileged worker\n```\n"),
     ("env-passthrough", "units/a.service", "PassEnvironment=TOKEN"),
     ("env-passthrough", "src/protocol/a.c", '{ "env", field_object, AT(env) },'),
     ("env-passthrough", "src/supervisor/a.c", "execve(bwrap, argv, environ);"),
