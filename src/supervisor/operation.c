@@ -84,7 +84,7 @@ static int start(Operation *op) {
 static void settle(Operation *op) {
     Verdict late = { 0 };
 
-    if (supervisor_catch_up(op->s, &late) < 0 && late.reason != REASON_SHUTTING_DOWN)
+    if (supervisor_catch_up(op->s, &late) < 0)
         operation_fail(op, late.reason, "%s", late.err.message);
     if (!op->is_registered)
         return;
