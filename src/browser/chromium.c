@@ -58,8 +58,14 @@ static const char *const flags[] = {
 };
 
 static const char disabled_features[] =
+    /* Requests that the page did not make. */
     "AutofillServerCommunication,HttpsUpgrades,HttpsFirstModeIncognito,HttpsFirstBalancedModeAutoEnable,"
-    "MediaRouter,OptimizationHints,PaintHolding,SpareRendererForSitePerProcess,Translate";
+    "MediaRouter,OptimizationHints,Translate,"
+    /* Renderers for a toolbar that nobody sees, which double the CPU time of a start. */
+    "InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton,"
+    "SpareRendererForSitePerProcess,"
+    /* It shows the previous page for a moment after a navigation. */
+    "PaintHolding";
 
 /* Keeps the start of the browser's output, and goes on reading so that the browser never blocks. */
 static void *keep_log(void *context) {

@@ -75,8 +75,11 @@ static void describe_page(Page *page, uint64_t limit_usec, Json *entry) {
 
     page->deadline_usec = min_u64(now_usec() + TITLE_USEC, limit_usec);
     const Tab *tab = tabs_current(&page->tabs);
+    /* A tab that is closing gives way to the one that the next step will see. */
     if (tab && !tab->navigating)
-        (void) script_probe(page, "title", &(Step){ 0 }, &title, &ignored);
+        while (script_probe(page, "title", &(Step){ 0 }, &title, &ignored) == -EAGAIN)
+            if (page_pause(page, 10 * USEC_PER_MSEC, &ignored) < 0)
+                break;
 
     tab = tabs_current(&page->tabs);
     autoptr(json) Json *url = json_new_string(tab ? tab->url : NULL);

@@ -149,6 +149,7 @@ async function probe(task, { selector, text, state, append }) {
         return { value: doctype + (root?.outerHTML ?? "") };
     }
 
+    if (window.closed) return { wait: "the tab is closing" };
     if (task === "title") return { value: document.title };
     if (!selector && (task === "text" || task === "html")) return readDocument();
 

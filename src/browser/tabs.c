@@ -55,6 +55,7 @@ static void tab_configure(Tabs *tabs, const char *session) {
     uint64_t width = tabs->viewport.width, height = tabs->viewport.height;
 
     devtools_send(devtools, session, "Page.enable", NULL);
+    devtools_send(devtools, session, "Page.bringToFront", NULL);
     for (size_t i = 0; i < ELEMENTS(switches); i++)
         devtools_send(devtools, session, switches[i], PARAMS("enabled", json_new_bool(true)));
     /* Only statuses are wanted, so the browser need keep no bodies. */
@@ -70,10 +71,11 @@ static void tab_configure(Tabs *tabs, const char *session) {
 static void on_attached(Tabs *tabs, const Json *params) {
     Id session = id_from_json(json_get(params, "sessionId"));
     Id target = id_from_json(json_find(params, "targetInfo.targetId"));
-    bool wanted = tabs->count < TABS_MAX;
+    bool opened_by_page = json_find(params, "targetInfo.openerId");
+    /* A middle click opens a tab in the background, with no opener, and no step could turn to it. */
+    bool wanted = tabs->count == 0 || (opened_by_page && tabs->count < TABS_MAX);
 
     if (wanted) {
-        bool opened_by_page = json_find(params, "targetInfo.openerId");
         tabs->items[tabs->count++] = (Tab){
             .session = session,
             .frame = target,

@@ -51,6 +51,11 @@ PAGES = {
     "/popup": """<title>Popup</title><script>alert("Hello")</script><button onclick="window.close()">Close</button>""",
     "/plain": "<!doctype html><title>Plain</title><h1>Plain page</h1>",
     "/third-party": """<title>Third party</title><img src="http://tracker.test/pixel.png">""",
+    "/noise": """<canvas id="c" width="1000" height="700"></canvas><script>
+        const pixels = new ImageData(c.width, c.height);
+        pixels.data.forEach((_, i) => (pixels.data[i] = Math.random() * 256));
+        c.getContext("2d").putImageData(pixels, 0, 0);
+    </script>""",
     "/spin": "<title>Spin</title><script>for (;;);</script>",
     "/greedy": "<script>for (const kept = []; ; ) kept.push(new Array(1e6).fill(0.5))</script>",
 }

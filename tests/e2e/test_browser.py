@@ -136,10 +136,10 @@ def test_a_click_waits_until_a_person_could_make_it(net):
 
 def test_dialogs_tabs_and_links_that_lead_nowhere(net):
     steps = [click("#ask"), click("#ask", acceptDialogs=True), click("#tab"), click("text=Close")]
-    steps += [click("#empty"), click("#download"), click("#file"), click("#away")]
+    steps += [click("#empty"), click("#download"), click("#file"), click("#tab", button="middle"), click("#away")]
     done = entries(browse(net, goto("/windows"), *steps))[1:]
 
-    assert [entry["title"] for entry in done] == ["false", "true", "Popup", "true", "true", "true", "true", "Plain"]
+    assert [entry["title"] for entry in done] == ["false", "true", "Popup", *["true"] * 5, "Plain"]
     assert done[0]["dialogs"] == [{"type": "confirm", "message": "Sure?"}]
     assert done[2]["dialogs"] == [{"type": "alert", "message": "Hello"}]
 
@@ -237,6 +237,14 @@ def test_a_page_that_eats_memory_meets_the_limit_and_earlier_steps_survive(net):
     assert (result["status"], result["reason"]) == ("error", "memory_limit_exceeded")
     assert result["payload"]["steps"][0]["title"] == "Plain"
     net.sandbox.assert_nothing_left()
+
+
+def test_a_picture_that_does_not_fit_is_a_quota_error(net):
+    with net.sandbox.manifest() as manifest:
+        manifest["workspace"]["outputMaxBytes"] = 4 << 20
+    result = browse(net, goto("/noise"), *[step("screenshot")] * 3)
+
+    assert (result["status"], result["reason"]) == ("error", "workspace_quota_exceeded")
 
 
 def test_a_bad_step_is_denied_before_anything_starts(net):

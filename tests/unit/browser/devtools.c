@@ -26,7 +26,7 @@ static void event(const char *method, const char *params) {
 }
 
 static const Tab *attach(void) {
-    event("Target.attachedToTarget", "{'sessionId': 'S', 'targetInfo': {'targetId': 'F'}}");
+    event("Target.attachedToTarget", "{'sessionId': 'S', 'targetInfo': {'targetId': 'F', 'openerId': 'O'}}");
     return tabs_current(&page.tabs);
 }
 
