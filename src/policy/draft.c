@@ -1,5 +1,6 @@
 #include "policy/draft.h"
 
+#include <glob.h>
 #include <limits.h>
 
 #include "base/alloc.h"
@@ -48,7 +49,7 @@ static bool use_runtime_of(Draft *d, const char *program) {
     for (const Runtime *r = d->policy->runtimes; r < d->policy->runtimes + d->policy->runtime_count; r++)
         JSON_FOREACH (entry, r->entry_points) {
             EntryPoint e = entry_point_of(entry);
-            if (!e.arguments && !streq(r->name, d->name) && is_same_file(e.path, program)) {
+            if (!e.is_launcher && !streq(r->name, d->name) && is_same_file(e.path, program)) {
                 use(d, r->name);
                 return true;
             }
@@ -56,14 +57,19 @@ static bool use_runtime_of(Draft *d, const char *program) {
     return false;
 }
 
-/* For a guess, which is dropped if it is not there or not permitted. */
-static void add_folder(Draft *d, Strv *list, const char *parent, const char *name) {
-    autofree char *path = xasprintf("%s/%s", parent, name);
+/* For guesses, which are dropped if they are not there or not permitted. */
+static void add_folders(Draft *d, Strv *list, const char *pattern) {
+    glob_t found = { 0 };
     struct stat st;
 
-    if (stat(path, &st) == 0 && S_ISDIR(st.st_mode) && !mount_fault(path, d->settings) &&
-        !folder_secret(path))
-        strv_add_unique(list, path);
+    (void) glob(pattern, GLOB_BRACE, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *path = found.gl_pathv[i];
+        if (stat(path, &st) == 0 && S_ISDIR(st.st_mode) && !mount_fault(path, d->settings) &&
+            !folder_secret(path))
+            strv_add_unique(list, path);
+    }
+    globfree(&found);
 }
 
 /* PREFIX, for PREFIX/bin/NAME; else NULL. */
@@ -74,27 +80,23 @@ static char *prefix_of(const char *program) {
 
 /* What a program loads later does not show in its headers, so this goes by where packages put such things. */
 static void add_usual_folders(Draft *d, const char *program) {
-    static const char *const kinds[] = { "lib", "lib64", "libexec", "share", "conf" };
     autofree char *real = realpath(program, NULL), *prefix = real ? prefix_of(real) : NULL;
     if (!prefix)
         return;
 
-    /* Under a prefix that many share, ruby3.1 has its things in lib/ruby3.1 or lib/ruby. */
-    bool is_shared = streq(prefix, "/") || streq(prefix, "/usr") || streq(prefix, "/usr/local");
+    /* Under a prefix that many share, its folders go by its name, with or without a version. */
+    bool is_top = streq(prefix, "/"),
+         is_shared = is_top || streq(prefix, "/usr") || streq(prefix, "/usr/local");
     const char *name = path_basename(real);
-    autofree char *stem = xmemdup0(name, strcspn(name, "0123456789"));
+    int stem = (int) strlen(name);
+    while (stem > 1 && strchr("-.0123456789", name[stem - 1]))
+        stem--;
+    autofree char *own = is_shared ? xasprintf("/%.*s{,[0-9]*,-[0-9]*}", stem, name) : xstrdup("");
+    autofree char *code = xasprintf("%s/{lib,lib64,libexec}%s", is_top ? "" : prefix, own);
+    autofree char *data = xasprintf("%s/{share,conf}%s", is_top ? "" : prefix, own);
 
-    for (size_t i = 0; i < ELEMENTS(kinds); i++) {
-        Strv *list = startswith(kinds[i], "lib") ? &d->helpers : &d->mounts;
-        autofree char *parent = xasprintf("%s/%s", streq(prefix, "/") ? "" : prefix, kinds[i]);
-
-        if (!is_shared)
-            add_folder(d, list, prefix, kinds[i]);
-        if (is_shared)
-            add_folder(d, list, parent, name);
-        if (is_shared && *stem)
-            add_folder(d, list, parent, stem);
-    }
+    add_folders(d, &d->helpers, code);
+    add_folders(d, &d->mounts, data);
 }
 
 /* Whether the runtime "system" brings it. A link from there to elsewhere, as BLAS has, needs more. */
@@ -287,7 +289,6 @@ static Json *describe(Draft *d, const char *program) {
     if (d->venv || !streq(d->name, path_basename(program))) {
         Json *path = entry;
         json_set(entry = json_new_object(), "path", path);
-        json_set_array(entry, "arguments");
     }
 
     json_set_u64(document, "version", RUNTIME_FORMAT_VERSION);

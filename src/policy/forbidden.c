@@ -10,8 +10,8 @@ static const struct {
     const char *path;
     const char *why;
 } sealed[] = {
-    { "/home", "is part of a home folder" },
-    { "/root", "is part of a home folder" },
+    { "/home", "is part of a home folder; install it elsewhere, such as in /opt" },
+    { "/root", "is part of a home folder; install it elsewhere, such as in /opt" },
     { "/run", "holds the host's sockets" },
     { "/var/run", "holds the host's sockets" },
     { "/proc", "shows the host's processes" },

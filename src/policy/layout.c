@@ -238,7 +238,7 @@ static int add_entry_point(Resolver *r, const Json *entry) {
 
     const char *newest = paths.items[paths.count - 1];
     int added = add_path(r, entry, newest, USE_ENTRY_POINT);
-    if (added > 0 && e.arguments)
+    if (added > 0 && e.is_launcher)
         return add_launcher(r, entry, inside, newest);
     if (added > 0)
         add_link(&r->layout, inside, newest);

@@ -30,9 +30,8 @@ struct Runtime {
 
 typedef struct EntryPoint {
     const char *path;
-    /* Templates, which go before the caller's arguments. With these, even none, the entry point is a script
-     * and not a link, and so the program is started by its own path. */
-    const Json *arguments;
+    bool is_launcher;      /* a script and not a link, so that the program is started by its own path */
+    const Json *arguments; /* a launcher's templates, which go before the caller's arguments */
 } EntryPoint;
 
 /* entry is a member of the entry_points of a runtime that has been read. */

@@ -105,6 +105,18 @@ static int keep(const Invocation *inv, const char *name, const char *text, Error
     return 0;
 }
 
+/* We may see more than the sandbox's user will. It could be in the folder's group, so this is no refusal. */
+static void warn_if_closed(const char *path) {
+    autofree char *folder = xstrdup(path);
+    struct stat st;
+
+    for (char *end = folder + strlen(folder); end && end > folder; end = strrchr(folder, '/')) {
+        *end = '\0';
+        if (stat(folder, &st) == 0 && !(st.st_mode & S_IXOTH))
+            log_warning("%s is closed to other users, and sandboxes run as one; see chmod o+rx", folder);
+    }
+}
+
 static int add(const Invocation *inv, const Policy *policy, Error *err) {
     const char *name = inv->operands.items[1];
     autofree char *path = NULL, *text = NULL;
@@ -116,6 +128,8 @@ static int add(const Invocation *inv, const Policy *policy, Error *err) {
         r = runtime_draft(policy, &inv->settings, name, path, &text, err);
     if (r < 0)
         return r;
+    if (!inv->dev || geteuid() == 0)
+        warn_if_closed(path);
     if (!option_given(inv, "print"))
         return keep(inv, name, text, err);
     fputs(text, stdout);
