@@ -92,8 +92,10 @@ AddressText address_format(const Address *address) {
 }
 
 static Address keep_prefix(Address address, unsigned bits) {
-    for (unsigned i = bits / 8; i < sizeof address.bytes; i++)
-        address.bytes[i] &= i == bits / 8 ? (uint8_t) (0xff00U >> bits % 8) : 0;
+    for (unsigned i = bits / 8; i < sizeof address.bytes; i++) {
+        unsigned mask = i == bits / 8 ? 0xff00U >> bits % 8 : 0;
+        address.bytes[i] = (uint8_t) (address.bytes[i] & mask);
+    }
     return address;
 }
 
