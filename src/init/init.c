@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -47,6 +48,7 @@ static int must(int result, const char *what) {
 static void confine(Init *init, char *const *rules) {
     must(prctl(PR_SET_DUMPABLE, 0), "become non-dumpable");
     must(fcntl(FD_GATE, F_SETFD, FD_CLOEXEC), "guard the gate");
+    must((int) syscall(SYS_close_range, FD_INIT_END, ~0U, 0), "close what bwrap left open");
 
     const char *path = NULL;
     int r = init->landlock_abi = landlock_abi();

@@ -122,7 +122,11 @@ static int exec_bwrap(int bwrap_fd, char *const *argv) {
     if (geteuid() == 0)
         return -EPERM;
     reset_signals();
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return -errno;
+    fexecve(bwrap_fd, argv, (char *[]){ NULL });
+    /* A wrapper script's interpreter has to open it through the descriptor. */
+    if (errno == ENOENT && fcntl(bwrap_fd, F_SETFD, 0) == 0)
         fexecve(bwrap_fd, argv, (char *[]){ NULL });
     return -errno;
 }
@@ -209,7 +213,7 @@ int launch_sandbox(const Launch *l, pid_t *ret_pid, Error *err) {
 }
 
 static _Noreturn void ask_version(int bwrap_fd, int output_fd) {
-    int fds[] = { -1, output_fd, output_fd, bwrap_fd }; /* inheritable, in case it is a script */
+    int fds[] = { -1, output_fd, output_fd, bwrap_fd };
     Error err;
 
     int r = enter_user_namespace(&err);
