@@ -31,7 +31,8 @@ def _processor(icount: bool) -> list[str]:
         return ["-accel", "tcg", "-icount", "shift=0,sleep=on", "-cpu", "max", "-smp", "1"]
     if os.access("/dev/kvm", os.W_OK) and re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()):
         return ["-accel", "kvm", "-cpu", "host", "-smp", "2"]
-    return ["-accel", "tcg,thread=multi", "-cpu", "max", "-smp", "2"]
+    # Emulating these costs more than they give: with erms, for one, memory is copied a byte at a time.
+    return ["-accel", "tcg,thread=multi", "-cpu", "max,erms=off,la57=off,pks=off,pku=off,smap=off", "-smp", "2"]
 
 
 def _quoted(path: Path) -> str:
