@@ -11,7 +11,7 @@ RUN dpkg-deb --extract /package.deb /package
 
 FROM ${BASE}
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libmicrohttpd12 libsodium23 libsystemd0 libyajl2 \
+    && apt-get install -y --no-install-recommends libmicrohttpd12 libseccomp2 libsodium23 libsystemd0 libyajl2 \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 COPY --from=package /package/opt/humanwork/sandbox-supervisor/bin/humanwork-sandbox-worker /usr/local/bin/
 
