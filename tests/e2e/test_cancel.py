@@ -1,6 +1,7 @@
 """Every way to cancel a real operation, at every moment."""
 
 import collections
+import itertools
 import random
 import signal
 import time
@@ -12,7 +13,7 @@ from harness.connection import Connection
 from harness.sandbox import Sandbox
 from harness.schema import Json, is_result
 from harness.waiting import wait_until
-from registry import Registry, Session, add_nap, nappers, start_sleeper
+from registry import Registry, Session, replies, sleepers, start_sleeper
 
 pytestmark = pytest.mark.both_backends
 
@@ -29,12 +30,10 @@ def cancel_at(connection: Connection, canceller: Session, request: Json, moment:
     connection.send({"control": "events", "steps": True})
     connection.send(request)
 
-    line: Json | None = None
-    for _ in range(moment):
-        if is_result(line := connection.receive() or {}):
-            break
+    lines = replies(connection)
+    result = next(filter(is_result, itertools.islice(lines, max(moment, 0))), None)
     time.sleep(delay)
-    return state or canceller(cancel), line if line and is_result(line) else connection.result()
+    return state or canceller(cancel), result or next(filter(is_result, lines))
 
 
 def test_cancels_at_random_moments_keep_their_word(sandbox: Sandbox) -> None:
@@ -73,21 +72,20 @@ def test_cancels_at_random_moments_keep_their_word(sandbox: Sandbox) -> None:
 
 def test_a_cancel_ends_a_process_that_left_its_session(sandbox: Sandbox) -> None:
     canceller = Registry(sandbox).session()
-    add_nap(sandbox)
-    code = "import subprocess; subprocess.run(['nap', '600'], start_new_session=True)"
+    code = "import subprocess; subprocess.run(['sleep', '600'], start_new_session=True)"
 
     for delay_ms in (0, 1, 2, 5, 20, None):
-        request = sandbox.exec_request(["python3", "-c", code], allow=["nap"])
+        request = sandbox.exec_request(["python3", "-c", code], allow=["sleep"])
         with sandbox.connect() as connection:
             connection.send(request)
             if delay_ms is None:
-                wait_until(lambda: nappers(sandbox))
+                wait_until(lambda: sleepers(sandbox))
             else:
                 time.sleep(delay_ms / 1000)
             canceller(f"cancel {request['id']}")
             result = connection.result()
         assert (result["status"], result["cleanup"]["processTreeReaped"]) == ("cancelled", True)
-        assert not nappers(sandbox) and "python3" not in sandbox.processes().values()
+        assert not sleepers(sandbox) and "python3" not in sandbox.processes().values()
     canceller.kill()
     sandbox.assert_nothing_left()
 

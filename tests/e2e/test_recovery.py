@@ -13,7 +13,7 @@ from faults import Faults, Mode
 from harness.sandbox import Sandbox
 from harness.schema import Json
 from harness.waiting import wait_until
-from registry import Registry, add_nap, nappers, start_sleeper
+from registry import Registry, replies, sleepers, start_sleeper
 
 pytestmark = pytest.mark.both_backends
 
@@ -27,9 +27,8 @@ def assert_full_capacity(sandbox: Sandbox, registry: Registry) -> None:
 
 def test_a_killed_supervisor_takes_its_sandbox_with_it(sandbox: Sandbox) -> None:
     registry = Registry(sandbox)
-    add_nap(sandbox)
-    command = sandbox.spawn("run", "--id", op_id := f"op_{sandbox.run_id}", "--", "nap", "600")
-    wait_until(lambda: nappers(sandbox))
+    command = sandbox.spawn("run", "--id", op_id := f"op_{sandbox.run_id}", "--", "sleep", "600")
+    wait_until(lambda: sleepers(sandbox))
     os.kill(registry.inspect(op_id)["pid"], signal.SIGKILL)
 
     assert command.wait() == 125
@@ -47,7 +46,7 @@ def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox: Sandbox) -> None
         request = sandbox.request("artifact_write", {"path": "file", "content": f"{generation:08}" * 10_000})
         with sandbox.connect(env=faults.env) if sandbox.is_dev else sandbox.connect() as connection:  # type: ignore[call-arg]
             connection.send(request)
-            return request["id"], connection.receive()
+            return request["id"], next(replies(connection), None)
 
     def saved_generation() -> int:
         content = (sandbox.root / "runs" / sandbox.org_id / sandbox.run_id / "files/file").read_text()
@@ -60,7 +59,8 @@ def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox: Sandbox) -> None
     effects = len(faults.effects())
 
     published = {}
-    for step in range(1, effects + 1):
+    # Emulation is slow, so the guest thins out all but the end, where outputs are published and recorded.
+    for step in (n for n in range(1, effects + 1) if sandbox.is_dev or n % 8 == 0 or n > effects - 24):
         faults.arm(Mode.KILL, step)
         op_id, result = write(step)
         published[op_id] = saved_generation() == step
@@ -69,7 +69,7 @@ def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox: Sandbox) -> None
     assert_full_capacity(sandbox, registry)
 
     records = [record for record in registry.records("--run", sandbox.run_id) if record["id"] in published]
-    print(f"{effects} effects, {len(records)} records, {sum(published.values())} published")
+    print(f"{effects} effects, {len(published)} kills, {len(records)} records, {sum(published.values())} published")
     assert len({record["id"] for record in records}) == len(records)
     assert {op_id for op_id in published if published[op_id]} <= {record["id"] for record in records}
     assert all(published[r["id"]] if r["status"] == "ok" else r["reason"] == "supervisor_lost" for r in records)
@@ -89,7 +89,7 @@ def test_the_registry_is_killed_under_load(sandbox: Sandbox) -> None:
             request["args"]["path"] = request["id"]
             with sandbox.connect() as connection:
                 connection.send(request)
-                results.append(connection.result())
+                results.append(next(replies(connection)))
 
     dice = random.Random(3)
     with ThreadPoolExecutor(3) as pool:

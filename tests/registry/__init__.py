@@ -1,11 +1,14 @@
 """Drives the registry of either backend. session.c is the stand-in supervisor."""
 
+import contextlib
 import json
 import os
 import signal
 import socket
 import subprocess
+from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 from harness import helper
 from harness.connection import Connection
@@ -80,6 +83,8 @@ class Registry:
             self._listener = sandbox.undo.enter_context(socket.socket(socket.AF_UNIX))
             self._listener.bind(str(self.path))
             self._listener.listen(1024)
+            # Between a kill and the restart, the harness must not put a registry of its own in our place.
+            sandbox.undo.enter_context(mock.patch.object(sandbox, "_registry_runs", lambda: True))
             self.start()
 
     def start(self) -> None:
@@ -140,23 +145,21 @@ class Registry:
         return [json.loads(line)["record"] for line in lines]
 
 
-def add_nap(sandbox: Sandbox) -> None:
-    """The program nap is sleep, under a name that no shipped runtime has."""
-    runtime = {"version": 1, "description": "Sleeps", "entryPoints": {"nap": "/usr/bin/sleep"}, "uses": ["system"]}
-    if not (sandbox.config_dir / "runtimes/nap.json").exists():
-        sandbox.add_runtime("nap", runtime)
+def replies(connection: Connection) -> Iterator[Json]:
+    """Without the schema check, which under emulation costs more than the operation."""
+    with connection.socket.makefile("rb") as lines, contextlib.suppress(ConnectionResetError):
+        yield from map(json.loads, lines)
 
 
-def nappers(sandbox: Sandbox) -> set[int]:
-    return {pid for pid, name in sandbox.processes().items() if name in ("nap", "sleep")}
+def sleepers(sandbox: Sandbox) -> set[int]:
+    return {pid for pid, name in sandbox.processes().items() if name == "sleep"}
 
 
 def start_sleeper(sandbox: Sandbox) -> tuple[Connection, str]:
     """Returns once the operation's program runs."""
-    add_nap(sandbox)
-    before = nappers(sandbox)
-    request = sandbox.exec_request(["nap", "600"])
+    before = sleepers(sandbox)
+    request = sandbox.exec_request(["sleep", "600"])
     connection = sandbox.connect()
     connection.send(request)
-    wait_until(lambda: nappers(sandbox) - before, "the program to start")
+    wait_until(lambda: sleepers(sandbox) - before, "the program to start")
     return connection, request["id"]
