@@ -86,7 +86,9 @@ static int delete_run(Supervisor *s, int store_fd, const Control *c, Json *answe
         return deleted;
 
     autoptr(json) Json *record = record_of_deletion(c->org_id, c->run_id, deleted);
-    json_free(supervisor_record(s, record, true));
+    autoptr(json) Json *receipt = supervisor_record(s, record, true);
+    if (!receipt)
+        record_to_journal(record, NULL);
     json_set_bool(answer, "deleted", deleted);
     return 0;
 }

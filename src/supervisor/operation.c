@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "egress-rules/rules.h"
 #include "evidence/record.h"
+#include "protocol/result.h"
 
 Operation operation_new(Supervisor *s) {
     return (Operation){
@@ -122,7 +123,18 @@ static void finish(Operation *op) {
 static Json *record(Operation *op) {
     Json *result = report_result(op);
     autoptr(json) Json *entry = record_from_result(result);
-    json_set(result, "receipt", supervisor_record(op->s, entry, sandbox_left_nothing(op->box)));
+    Json *receipt = supervisor_record(op->s, entry, sandbox_left_nothing(op->box));
+    if (receipt) {
+        json_set(result, "receipt", receipt);
+        return result;
+    }
+
+    /* No verifier accepts an ok that nothing vouches for, so we do not claim one. */
+    if (result_status(result) == STATUS_OK)
+        result_set_outcome(result, REASON_REGISTRY_UNAVAILABLE,
+                           "the operation ran and its outputs were saved, but the registry did not sign it");
+    autoptr(json) Json *unsigned_entry = record_from_result(result);
+    record_to_journal(unsigned_entry, NULL);
     return result;
 }
 

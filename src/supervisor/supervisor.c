@@ -196,6 +196,5 @@ Json *supervisor_record(Supervisor *s, const Json *record, bool clean) {
         registry_finish(s->registry, record, clean, &receipt, &verdict.err) >= 0)
         return receipt;
     log_warning("the record is unsigned: %s", verdict.err.message);
-    record_to_journal(record, NULL);
-    return json_new_null();
+    return NULL;
 }

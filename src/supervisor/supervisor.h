@@ -47,5 +47,6 @@ Json *event_new(const char *name);
 /* Tells a client that asked for it that a step has ended. */
 void supervisor_step(Supervisor *s, const char *name);
 
-/* Has the record journalled. Returns the receipt, or null if the registry could not give one. */
+/* Has the registry journal and sign a record, and returns the receipt. If it returns NULL, the caller
+ * journals the record, unsigned. */
 Json *supervisor_record(Supervisor *s, const Json *record, bool clean);
