@@ -29,6 +29,7 @@ enum {
 typedef struct Watch {
     Operation *op;
     sd_event_source *sources[SOURCE_COUNT];
+    uint64_t look_usec; /* when to look at the limits next */
     bool is_over;
 } Watch;
 
@@ -107,6 +108,10 @@ static int on_event(sd_event_source *source, UNUSED int fd, UNUSED uint32_t even
 
     while (w->sources[index] != source)
         index++;
+    /* A program that meets a limit tends to complain and die, sooner than the next look would come. */
+    if (index == SOURCE_STDERR && w->op->capture.streams[STREAM_ERR].total == 0)
+        w->look_usec = 0;
+
     if (index == SOURCE_STDIN)
         write_input(w);
     else if (index == SOURCE_CLIENT)
@@ -184,8 +189,7 @@ static uint64_t look_at_limits(Operation *op) {
 
 void watch_run(Operation *op) {
     uint64_t deadline_usec = op->started_usec + op->timeout_ms * USEC_PER_MSEC;
-    uint64_t look_usec = op->started_usec + FIRST_SAMPLE_USEC;
-    Watch w = { .op = op };
+    Watch w = { .op = op, .look_usec = op->started_usec + FIRST_SAMPLE_USEC };
     Verdict interrupted;
 
     op->report.limit = REPORT_MAX_BYTES;
@@ -197,9 +201,9 @@ void watch_run(Operation *op) {
                            "the operation was still running after %" PRIu64
                            " ms; raise timeoutMs if it needs longer",
                            op->timeout_ms);
-        } else if (now_usec() >= look_usec)
-            look_usec = look_at_limits(op);
-        else if (supervisor_turn(op->s, min_u64(deadline_usec, look_usec), &interrupted) < 0)
+        } else if (now_usec() >= w.look_usec)
+            w.look_usec = look_at_limits(op);
+        else if (supervisor_turn(op->s, min_u64(deadline_usec, w.look_usec), &interrupted) < 0)
             operation_fail(op, interrupted.reason, "%s", interrupted.err.message);
     }
     if (r < 0)
