@@ -12,7 +12,7 @@ def render(figures: Json) -> str:
     for place, part in sorted(figures.items(), reverse=True):
         y += ROW + 8
         parts.append(f'<text x="10" y="{y}" font-weight="bold">{TITLES[place]}: median time of true</text>')
-        for name, row in sorted(part.get("latency", {}).items(), key=lambda item: item[1]["p50Ms"]):
+        for name, row in sorted(part.get("latency", {}).items(), key=lambda item: float(item[1]["p50Ms"])):
             y += ROW
             length = round(BAR_WIDTH * min(row["overBwrap"] / LONGEST_RATIO, 1))
             colour = "#1f6feb" if name.startswith("ours") else "#9aa4ae"

@@ -1,5 +1,5 @@
-/* The least that a supervisor of our shape must do: make a limited cgroup beside itself, run its arguments there,
- * remove it and answer. */
+/* The least that a supervisor of our shape must do: make a limited cgroup beside itself, run its arguments
+ * there, remove it and answer. */
 #include <linux/sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -26,7 +26,9 @@ int main(int argc, char **argv) {
 
     autofree char *path = xasprintf("/sys/fs/cgroup%s", own + strlen("0::"));
     autoclose int root_fd = dir_open_at(AT_FDCWD, path), box_fd = make_cgroup(root_fd);
-    struct clone_args args = { .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned) box_fd };
+    struct clone_args args = { .flags = CLONE_INTO_CGROUP,
+                               .exit_signal = SIGCHLD,
+                               .cgroup = (unsigned) box_fd };
     pid_t pid = (pid_t) syscall(SYS_clone3, &args, sizeof args);
     if (pid == 0) {
         execv(argv[1], argv + 1);

@@ -11,7 +11,7 @@ TITLES = {"vm": "Production units in the VM, on the instruction clock", "native"
 def _latency(figures: Json) -> Iterator[str]:
     rows = figures["latency"]
     yield f"{'`true`, in ms':30} {'p50':>8} {'p99':>8} {'x bwrap':>8} {'host CPU':>9}"
-    for name, row in sorted(rows.items(), key=lambda item: item[1]["p50Ms"]):
+    for name, row in sorted(rows.items(), key=lambda item: float(item[1]["p50Ms"])):
         yield f"{name:30} {row['p50Ms']:8.2f} {row['p99Ms']:8.2f} {row['overBwrap']:8.2f} {row['hostCpuMs']:9.1f}"
     if figures["notInstalled"]:
         yield f"not installed: {', '.join(figures['notInstalled'])}"

@@ -28,7 +28,7 @@ typedef struct Exchange {
 } Exchange;
 
 /* Gives the reply. If the connection ends without one, that is a result too: supervisor_lost. */
-int client_exchange(int socket_fd, Exchange *exchange, Json **ret_reply, Error *err);
+int client_exchange(int socket_fd, Exchange *x, Json **ret_reply, Error *err);
 
 /* Connects, and on failure says what to check. */
 int client_connect(const char *socket_path, Error *err);

@@ -117,7 +117,7 @@ static void set_defaults(Plan *plan) {
     set_text_file(plan, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n");
     set_text_file(plan, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
 
-    strv_add_all(&plan->environment, "PATH=" ENTRY_POINT_DIR ":/usr/bin:/bin", "HOME=" INSIDE_HOME,
+    strv_add_all(&plan->environment, ("PATH=" ENTRY_POINT_DIR ":/usr/bin:/bin"), ("HOME=" INSIDE_HOME),
                  "USER=sandbox", "LOGNAME=sandbox", "TMPDIR=/tmp", "LANG=C.UTF-8");
 }
 

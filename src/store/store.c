@@ -114,8 +114,7 @@ int staging_create(int store_fd, Staging *ret) {
         r = lock(s.parent_fd, LOCK_UN);
     if (r < 0)
         return r;
-    *ret = s;
-    s = STAGING_CLOSED;
+    *ret = (Staging){ move_fd(&s.parent_fd), move_fd(&s.fd), move_ptr(&s.name) };
     return 0;
 }
 

@@ -78,12 +78,12 @@ int sandbox_receive(Sandbox *box) {
 }
 
 static int start_bwrap(Sandbox *box, Error *err) {
-    autodone(pipe) Pipe gate = PIPE_CLOSED, out = PIPE_CLOSED, errors = PIPE_CLOSED;
+    autodone(pipe) Pipe out = PIPE_CLOSED, errors = PIPE_CLOSED;
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return fail(err, -errno, "create the gate");
-    gate = (Pipe){ pair[0], pair[1] };
+    autodone(pipe) Pipe gate = { pair[0], pair[1] };
     if (setsockopt(gate.read, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) < 0 || pipe_open(&out) < 0 ||
         pipe_open(&errors) < 0 || fd_set_nonblocking(out.read) < 0 || fd_set_nonblocking(errors.read) < 0)
         return fail(err, -errno, "create the sandbox's channels");
