@@ -117,7 +117,7 @@ static void set_defaults(Plan *plan) {
     set_text_file(plan, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n");
     set_text_file(plan, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
 
-    strv_add_all(&plan->environment, ("PATH=" ENTRY_POINT_DIR ":/usr/bin:/bin"), ("HOME=" INSIDE_HOME),
+    strv_add_all(&plan->environment, "PATH=" ENTRY_POINT_DIR ":/usr/bin:/bin", "HOME=" INSIDE_HOME,
                  "USER=sandbox", "LOGNAME=sandbox", "TMPDIR=/tmp", "LANG=C.UTF-8");
 }
 
@@ -161,8 +161,8 @@ static void add_files(Planner *p) {
 
 static void add_command(Planner *p) {
     /* bwrap makes both as tmpfs of no fixed size. */
-    strv_add_all(&p->plan.argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--",
-                 INSIDE_INIT);
+    strv_add_all(&p->plan.argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--");
+    strv_add(&p->plan.argv, INSIDE_INIT);
     strv_extend(&p->plan.argv, (const char *const *) p->rights.items);
 }
 
