@@ -20,8 +20,6 @@
 
 /* Below Settings.runtime_dir. */
 #define REGISTRY_STATE_DIR "registry"
-#define REGISTRY_PUBLIC_KEY_NAME "receipt.pub"
-#define REGISTRY_PUBLIC_KEY REGISTRY_STATE_DIR "/" REGISTRY_PUBLIC_KEY_NAME
 #define RECLAIM_FIFO "reclaim.fifo"
 /* A supervisor that has to write its own record leaves its token here, so that no second record follows. */
 #define UNSIGNED_DIR "unsigned"

@@ -1,14 +1,12 @@
 #include "registry/routes.h"
 
 #include <arpa/inet.h>
-#include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
-#include <stdalign.h>
+
+#include "netlink/netlink.h"
 
 /* A dump that a change of routes has interrupted may lack some. */
 #define DUMP_ATTEMPTS 8
-
-DEFINE_AUTOPTR(struct mnl_socket, netlink, mnl_socket_close)
 
 static int find_destination(const struct nlattr *attribute, void *address) {
     if (mnl_attr_get_type(attribute) == RTA_DST && mnl_attr_validate(attribute, MNL_TYPE_U32) == 0)
@@ -27,23 +25,14 @@ static int add_route(const struct nlmsghdr *message, void *taken) {
 }
 
 static int routes_dump(SubnetSet *taken) {
-    alignas(struct nlmsghdr) char buffer[32 * KIB];
-    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-    struct rtmsg *header = mnl_nlmsg_put_extra_header(request, sizeof *header);
-    request->nlmsg_type = RTM_GETROUTE;
-    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-    header->rtm_family = AF_INET;
+    const struct rtmsg header = { .rtm_family = AF_INET };
+    NetlinkBuffer buffer;
 
-    autoptr(netlink) struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
-    if (!netlink || mnl_socket_sendto(netlink, request, request->nlmsg_len) < 0)
-        return -errno;
-
-    for (;;) {
-        ssize_t n = mnl_socket_recvfrom(netlink, buffer, sizeof buffer);
-        int r = n < 0 ? MNL_CB_ERROR : mnl_cb_run(buffer, (size_t) n, 0, 0, add_route, taken);
-        if (r != MNL_CB_OK)
-            return r == MNL_CB_STOP ? 0 : -errno;
-    }
+    autoclose int fd = netlink_open(NETLINK_ROUTE);
+    if (fd < 0)
+        return fd;
+    return netlink_call(fd, netlink_request(&buffer, RTM_GETROUTE, NLM_F_DUMP, &header, sizeof header),
+                        add_route, taken);
 }
 
 int routes_collect(SubnetSet *taken) {

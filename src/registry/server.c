@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "evidence/receipt.h"
 #include "registry/leases.h"
 #include "registry/operations.h"
 #include "registry/peers.h"
@@ -35,12 +36,13 @@ static int open_directories(Server *server, Error *err) {
 
 /* Publishing waits for the disk, so a copy that is right is left alone. */
 static int publish_key(const PublicKey *key, int dir_fd, Error *err) {
+    const char *name = path_basename(RECEIPT_PUBLIC_KEY_FILE);
     autofree char *pem = public_key_to_pem(key);
     autodone(buf) Buf present = { .limit = 4 * KIB };
 
-    if (file_read_at(dir_fd, REGISTRY_PUBLIC_KEY_NAME, &present) >= 0 && streq(buf_string(&present), pem))
+    if (file_read_at(dir_fd, name, &present) >= 0 && streq(buf_string(&present), pem))
         return 0;
-    return public_key_publish(key, dir_fd, REGISTRY_PUBLIC_KEY_NAME, err);
+    return public_key_publish(key, dir_fd, name, err);
 }
 
 static int load_key(Server *server, Error *err) {

@@ -92,6 +92,7 @@ def test_a_subnet_that_is_routed_or_still_has_its_link_is_passed_over(sandbox: S
         with host.entered():
             registry = Registry(sandbox, PROXY_POOL="169.254.200.0/28")
         host.ip(
+            *(f"route add 10.{n // 256}.{n % 256}.0/24 dev lo table 5" for n in range(2000)),
             "route add 169.254.0.0/16 dev lo",
             "route add 169.254.200.2/32 dev lo table 7",
             "address add 169.254.200.5/32 dev lo",
