@@ -35,6 +35,15 @@ subprocess.run("echo $((6 * 7)) > /dev/stdout", shell=True, check=True)
     assert output(sandbox.python(code)) == f"sandbox C.UTF-8\n2:00:00\n{authorities}\n42\n"
 
 
+def test_python_finds_the_hosts_libraries_and_tables(sandbox):
+    code = """
+import ctypes.util, curses, mimetypes, socket
+curses.setupterm("xterm")
+print(ctypes.util.find_library("m"), mimetypes.guess_type("a.json")[0], socket.getfqdn())
+"""
+    assert output(sandbox.python(code)) == "libm.so.6 application/json sandbox\n"
+
+
 def test_python_test_runners_and_environments(sandbox):
     text = """cd /tmp
 printf 'import unittest\\nclass T(unittest.TestCase):\\n  def test_a(self): pass\\n' > test_a.py
@@ -83,6 +92,13 @@ git gc -q; git clone -q . ../b; cd ../b
 git -c protocol.file.allow=always submodule -q add /tmp/a inner; git -C inner rev-list --count HEAD"""
     result = sandbox.run(["git", "-c", f"alias.steps={steps}", "steps"], cwd="/tmp")
     assert (output(result), result["stderr"]) == ("6\n", "")
+
+
+def test_git_clones_a_repository_that_is_an_input(sandbox):
+    script(sandbox, "git init -q origin; cd origin; echo 1 > a; git add a; git commit -qm One", "git")
+    output(sandbox.run(["git", "clone", "-q", "/workspace/input/origin", "copy"], inputs=["origin/"]))
+    log = sandbox.run(["git", "-C", "/workspace/input/copy", "log", "--format=%s by %an"], inputs=["copy/"])
+    assert output(log) == "One by Sandbox\n"
 
 
 def test_javac_and_jar(sandbox):

@@ -43,27 +43,27 @@ public class Squares {
 }
 """
 
+TEAM = """
+const { Worker, isMainThread, parentPort, workerData } = require("worker_threads");
+const { fork, execSync } = require("child_process"), { once } = require("events");
+if (!isMainThread) parentPort.postMessage(workerData ** 2);
+else if (process.send) process.send(execSync("echo child").toString().trim());
+else {
+  const helpers = [...[1, 2, 3, 4].map(workerData => new Worker(__filename, { workerData })), fork(__filename)];
+  Promise.all(helpers.map(helper => once(helper, "message"))).then(answers => console.log(...answers.map(a => a[0])));
+}
+"""
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture(scope="module", autouse=True)
 def slow_jobs(shared_sandbox):
-    """Side by side, since each may use only half a core."""
+    """These run while the other tests do, since each may use only half a core."""
     with ThreadPoolExecutor() as pool:
         yield {
             "pandas": pool.submit(run_source, shared_sandbox, "python3", "summary.py", SUMMARY),
             "java": pool.submit(run_source, shared_sandbox, "java", "Squares.java", SQUARES),
+            "node": pool.submit(run_source, shared_sandbox, "node", "team.js", TEAM),
         }
-
-
-def test_pandas_summary_with_a_chart(shared_sandbox, slow_jobs):
-    result = slow_jobs["pandas"].result()
-    assert output(result).split() == [str(sum(range(shop, 200_000, 4))) for shop in range(4)]
-    assert result["stderr"] == ""
-    assert shared_sandbox.get("totals.png").startswith(b"\x89PNG\r\n")
-
-
-def test_single_file_java_program(shared_sandbox, slow_jobs):
-    assert 256 <= int(output(slow_jobs["java"].result())) < 512
-    assert shared_sandbox.get("größe.txt") == b"333833500"
 
 
 def test_multiprocessing_pool(sandbox):
@@ -83,20 +83,6 @@ writer.commit()
 print(*reader.execute("select count(*) from t").fetchone())
 """
     assert output(sandbox.python(code)) == "wal\n0\n1000\n"
-
-
-def test_node_with_workers_and_a_child(sandbox):
-    source = """
-const { Worker, isMainThread, parentPort, workerData } = require("worker_threads");
-const { fork, execSync } = require("child_process"), { once } = require("events");
-if (!isMainThread) parentPort.postMessage(workerData ** 2);
-else if (process.send) process.send(execSync("echo child").toString().trim());
-else {
-  const helpers = [...[1, 2, 3, 4].map(workerData => new Worker(__filename, { workerData })), fork(__filename)];
-  Promise.all(helpers.map(helper => once(helper, "message"))).then(answers => console.log(...answers.map(a => a[0])));
-}
-"""
-    assert output(run_source(sandbox, "node", "team.js", source)) == "1 4 9 16 child\n"
 
 
 def test_compile_and_run_with_make(sandbox):
@@ -135,3 +121,19 @@ def test_tar_and_gzip(sandbox):
     output(unpacked)
     digests = {artifact["path"]: artifact["sha256"] for artifact in unpacked["artifacts"]}
     assert digests["copy/données/a.bin"].endswith(hashlib.sha256(data).hexdigest())
+
+
+def test_node_with_workers_and_a_child(slow_jobs):
+    assert output(slow_jobs["node"].result()) == "1 4 9 16 child\n"
+
+
+def test_pandas_summary_with_a_chart(shared_sandbox, slow_jobs):
+    result = slow_jobs["pandas"].result()
+    assert output(result).split() == [str(sum(range(shop, 200_000, 4))) for shop in range(4)]
+    assert result["stderr"] == ""
+    assert shared_sandbox.get("totals.png").startswith(b"\x89PNG\r\n")
+
+
+def test_single_file_java_program(shared_sandbox, slow_jobs):
+    assert 256 <= int(output(slow_jobs["java"].result())) < 512
+    assert shared_sandbox.get("größe.txt") == b"333833500"
