@@ -13,7 +13,7 @@ from harness.worker import ENV_FILE, SERVICE, TOKEN, serve
 
 @pytest.fixture(scope="module")
 def worker(shared_sandbox):
-    return serve(shared_sandbox)
+    return serve(shared_sandbox, client_timeout_sec=300)
 
 
 def test_the_curl_line_of_the_manual_gives_production_evidence(worker):

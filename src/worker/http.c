@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/queue.h>
 
 #include "base/alloc.h"
@@ -13,9 +14,10 @@
 #define BLOCK_BYTES (64 * KIB)
 /* Of a body or an answer, averaged over the client timeout. */
 #define MIN_BYTES_PER_SEC KIB
-#define IDLE_TIMEOUTS 4
-/* A request may be on its way over an idle connection, and closing that at once would fail it. */
-#define DRAIN_IDLE_USEC USEC_PER_SEC
+/* How long a connection may idle, against the client timeout. Even in a drain a request may be on its way
+ * over it, and closing at once would fail that. */
+#define IDLE_FACTOR 4
+#define DRAIN_IDLE_DIVISOR 15
 
 typedef enum Phase {
     PHASE_IDLE,
@@ -45,7 +47,7 @@ struct Connection {
     Watch hangup;
     Timer deadline;
     uint64_t moved; /* bytes since the deadline was set */
-    bool trusted, suspended, hung_up, cut;
+    bool trusted, reprieved, suspended, hung_up, cut;
     Request request;
     LIST_ENTRY(Connection) link;
 };
@@ -90,9 +92,13 @@ static void await_progress(Connection *c) {
 
 /* The time covers the whole head, however that trickles in. */
 static void await_request(Connection *c) {
-    uint64_t usec = c->http->options.client_timeout_usec * (c->trusted ? IDLE_TIMEOUTS : 1);
+    uint64_t usec = c->http->options.client_timeout_usec;
+
     c->moved = 0;
-    timer_set(&c->deadline, c->http->draining ? DRAIN_IDLE_USEC : usec);
+    c->reprieved = false;
+    timer_set(&c->deadline, c->http->draining ? usec / DRAIN_IDLE_DIVISOR
+                            : c->trusted      ? usec * IDLE_FACTOR
+                                              : usec);
 }
 
 /* The wait is now ours, so the client has no deadline. */
@@ -122,10 +128,15 @@ static void cut(Connection *c) {
 
 static void on_deadline(void *context) {
     Connection *c = context;
+    int unread = 0;
 
     if (c->moved >= MIN_BYTES_PER_SEC * c->http->options.client_timeout_usec / USEC_PER_SEC)
         await_progress(c);
-    else
+    else if (!c->reprieved && ioctl(c->fd, FIONREAD, &unread) == 0 && unread > 0) {
+        /* The client was in time, and we were busy. */
+        c->reprieved = true;
+        await_progress(c);
+    } else
         cut(c);
 }
 

@@ -67,6 +67,13 @@ def test_dev_says_why_it_cannot_start(worker):
     assert worker.ask("GET", "/v1/sandbox/runtimes").status == 200
 
 
+@pytest.mark.both_backends
+def test_the_readme_example(worker, tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.S)
+    (example,) = [block for block in blocks if "sales.csv" in block and "SANDBOX_WORKER_URL" in block]
+    assert shell(worker.sandbox, example, worker.env, cwd=tmp_path) == "north,20\nsouth,30\n"
+
+
 def with_curl(url, method, body):
     command = ["curl", "-sS", "--noproxy", "*", "-w", "%{http_code}", "-X", method, "-H", f"Authorization: Bearer {TOKEN}", url]
     output = subprocess.check_output(command + (["--data-binary", body] if body else []), text=True)

@@ -65,7 +65,7 @@ def test_the_worker_does_not_start_on_a_bad_file(sandbox, tmp_path, content, cau
 def test_sigterm_finishes_what_was_accepted_and_leaves_the_rest_to_the_next_worker(sandbox):
     stand_in = StandIn(sandbox)
     permits = stand_in.hold_dispatches()
-    old = stand_in.worker(concurrency=1)
+    old = stand_in.worker(concurrency=1, client_timeout_sec=900)
     accepted = [old.start(sandbox.exec_request(["true"])) for _ in range(2)]
     old.await_metric("queue_length", 1)
 
@@ -95,13 +95,13 @@ def test_the_drain_has_an_end(sandbox):
 
 def test_restarts_under_load_fail_no_operation(sandbox):
     stand_in = StandIn(sandbox)
-    worker = stand_in.worker(standbys=2)
+    worker = stand_in.worker(standbys=2, concurrency=4, client_timeout_sec=900)
 
     with steady_load(worker, clients=4) as load:
         load.await_more(5)
         worker.process.terminate()
         assert worker.process.wait(PATIENCE_S) == 0
-        stand_in.worker(standbys=2)
+        stand_in.worker(standbys=2, concurrency=4, client_timeout_sec=900)
 
         load.await_more(5)
         stand_in.stop_listening()

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness import wait_until
+from harness.load import steady_load
 from harness.standin import StandIn, acknowledge
 from harness.worker import serve
 
@@ -16,6 +17,7 @@ HITS = 'starts_total{on="standby"}'
 @pytest.mark.both_backends
 def test_each_standby_serves_one_operation_and_is_replaced(sandbox):
     worker = serve(sandbox, standbys=2)
+    worker.ask("GET", "/ready")  # The first health check runs a sandbox of its own.
     used = set()
     for served in range(1, 4):
         worker.await_metric("standbys_ready", 2)
@@ -55,6 +57,7 @@ def test_a_standby_does_not_outlive_a_change_of_policy(sandbox):
 def test_standbys_keep_no_capacity_from_real_requests(sandbox):
     sandbox.set_host_env(HUMANWORK_SANDBOX_SLOTS="2")
     worker = serve(sandbox)
+    worker.ask("GET", "/ready")
     worker.await_metric("standbys_ready", 2)
     assert worker.metric("slots_free") == 0
 
@@ -64,6 +67,16 @@ def test_standbys_keep_no_capacity_from_real_requests(sandbox):
 
     pending = [worker.start(sandbox.exec_request(["python3", "-c", "pass"])) for _ in range(6)]
     assert [answer.result().outcome for answer in pending] == [(200, None)] * 6
+
+
+def test_health_checks_keep_no_capacity_either(sandbox):
+    sandbox.set_host_env(HUMANWORK_SANDBOX_SLOTS="1")
+    worker = serve(sandbox)
+    with steady_load(worker, clients=2) as load:
+        for _ in range(10):
+            assert worker.ask("GET", "/health").json["checks"]["hostPrimitives"]["operable"]
+            load.await_more(1)
+    assert set(load.outcomes) == {(200, None)}
 
 
 def stops_reading(peer):
