@@ -173,25 +173,25 @@ def test_refusals_say_why_and_reach_nobody(internet):
         "host6.test": (HOST_V6, "host_address"),
     }
     internet.names |= {name: [address] for name, (address, _) in answers.items()}
-    internet.allow("*.test:8080", "127.0.0.1:8080")
-    servers = [internet.serve(Echo, 8080, address) for address in (ORIGIN, LINK_LOCAL, PRIVATE)]
-    servers += [internet.serve(Echo, 8081)]
-    servers += [internet.serve(Echo, 8080, a, within=internet.host) for a in ("127.0.0.1", "::1", HOST, HOST_V6)]
+    internet.allow("*.test:7070", "127.0.0.1:7070")
+    servers = [internet.serve(Echo, 7070, address) for address in (ORIGIN, LINK_LOCAL, PRIVATE)]
+    servers += [internet.serve(Echo, 7071)]
+    servers += [internet.serve(Echo, 7070, a, within=internet.host) for a in ("127.0.0.1", "::1", HOST, HOST_V6)]
     held = Held(internet.sandbox).running()
     internet.names["lease.test"] = [held.host_address]
 
-    expected = {f"{name}:8080": reason for name, (_, reason) in answers.items()} | {
-        "lease.test:8080": "link_local_address",
-        "origin.example:8080": "host_not_allowed",
-        f"{ORIGIN}:8080": "host_not_allowed",
-        "origin.test:8081": "port_not_allowed",
-        "127.0.0.1:8080": "loopback_address",
+    expected = {f"{name}:7070": reason for name, (_, reason) in answers.items()} | {
+        "lease.test:7070": "link_local_address",
+        "origin.example:7070": "host_not_allowed",
+        f"{ORIGIN}:7070": "host_not_allowed",
+        "origin.test:7071": "port_not_allowed",
+        "127.0.0.1:7070": "loopback_address",
     }
     for target, reason in expected.items():
         assert held.tunnel(target)[0] == f"403 {reason}"
         assert f"X-Sandbox-Egress: {reason}" in read_head(held.connect(get(f"http://{target}/")))
     for spelling in "2130706433", "0x7f.1", "[::ffff:7f00:1]":
-        assert held.tunnel(f"{spelling}:8080")[0] == "403 loopback_address"
+        assert held.tunnel(f"{spelling}:7070")[0] == "403 loopback_address"
 
     assert denials(held.finish()) == expected
     assert [server.accepted for server in servers] == [0] * len(servers)
