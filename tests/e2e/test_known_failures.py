@@ -5,11 +5,7 @@ import base64
 
 import pytest
 
-
-def output(result):
-    assert (result["status"], result["exitCode"]) == ("ok", 0), f"{result['message']}\n{result['stderr']}"
-    assert result["denials"]["syscalls"] == []
-    return result["stdout"]
+from outcomes import output
 
 
 def limit_memory(sandbox, mebibytes):

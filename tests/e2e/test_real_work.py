@@ -7,21 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from outcomes import output
+
 pytestmark = pytest.mark.both_backends
 
 TIMEOUT_MS = 600_000  # An emulated CPU at half its speed is slow.
 
 
-def output(result):
-    assert (result["status"], result["exitCode"]) == ("ok", 0), f"{result['message']}\n{result['stderr']}"
-    assert result["limitsHit"] == [] and result["denials"]["syscalls"] == []
-    assert (result["limits"]["pidsMax"], result["limits"]["memoryMaxBytes"]) == (64, 512 << 20)
-    return result["stdout"]
-
-
 def run_source(sandbox, program, name, source):
     sandbox.put(name, source)
-    return sandbox.run([program, f"/workspace/input/{name}"], inputs=[name], timeoutMs=TIMEOUT_MS)
+    result = sandbox.run([program, f"/workspace/input/{name}"], inputs=[name], timeoutMs=TIMEOUT_MS)
+    assert (result["limits"]["pidsMax"], result["limits"]["memoryMaxBytes"]) == (64, 512 << 20)
+    return result
 
 
 SUMMARY = """
