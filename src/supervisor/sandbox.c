@@ -269,6 +269,9 @@ int sandbox_tear_down(Sandbox *box, Error *err) {
         return refuse(err, -EBUSY, "the sandbox's processes did not end");
     }
 
+    /* Sockets that were sent through themselves outlive their processes, with any file that they carry. The
+     * kernel collects them when some other socket is released, which on a quiet host is this one. */
+    close_fd(&box->gate_fd);
     close_fd(&box->proc_fd);
     c->workspace_torn_down = workspace_clear(&box->workspace, err) >= 0;
     int r = cgroup ? cgroup_remove(cgroup) : 0;
