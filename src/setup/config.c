@@ -97,14 +97,14 @@ int config_pin_bwrap(const char *pin_path, const char *program, bool anew, Error
     r = config_read(pin_path, &pin, err);
     if (r < 0)
         return r;
-    if (strcasestr(buf_string(&pin), hash_hex(&hash)))
+
+    autofree char *line = xasprintf("%s  %s\n", hash_hex(&hash), program);
+    if (anew ? streq(buf_string(&pin), line) : strcasestr(buf_string(&pin), hash_hex(&hash)) != NULL)
         return 0;
     if (pin.length > 0 && !anew)
         return refuse(err, -EBADMSG,
                       "%s has changed since it was pinned; if you trust the new one, run "
                       "`sandboxctl setup --pin-bwrap`",
                       program);
-
-    autofree char *line = xasprintf("%s  %s\n", hash_hex(&hash), program);
     return config_write(pin_path, line, 0644, err);
 }
