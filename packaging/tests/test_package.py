@@ -1,0 +1,119 @@
+"""The Debian package and the worker's image."""
+
+import json
+import subprocess
+
+import pytest
+
+from guest.machine import Flavour, Machine, exclusive
+from harness import CHECKOUT, check_result
+from harness.manual import examples
+
+SIX_SEVENS = ["--", "python3", "-c", "print(6*7)"]
+
+
+def test_lintian_finds_no_error(deb):
+    done = subprocess.run(["lintian", "--fail-on", "error", "--allow-root", deb], capture_output=True, text=True)
+    print(done.stdout)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture(scope="module")
+def share(tmp_path_factory, deb):
+    """Holds the package, and a later version of it in which every program differs."""
+    folder, tree = tmp_path_factory.mktemp("share"), tmp_path_factory.mktemp("package")
+    (folder / "old.deb").write_bytes(deb.read_bytes())
+    subprocess.run(["dpkg-deb", "--raw-extract", deb, tree], check=True)
+    subprocess.run(["sed", "-i", "s/^Version: .*/&+1/", tree / "DEBIAN/control"], check=True)
+    (tree / "DEBIAN/md5sums").unlink()
+    for program in tree.glob("opt/humanwork/sandbox-supervisor/bin/*"):
+        program.write_bytes(program.read_bytes() + b"\0")
+    tree.chmod(0o755)
+    subprocess.run(["dpkg-deb", "--build", "--root-owner-group", tree, folder / "new.deb"], check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory, deb, bare_debian, share):
+    """Builds the image, and leaves its files and its configuration in the shared folder."""
+    storage = tmp_path_factory.mktemp("containers")
+
+    def buildah(*args):
+        command = ["buildah", "--storage-driver=vfs", f"--root={storage}/root", f"--runroot={storage}/run", *args]
+        return subprocess.check_output(command, text=True).strip()
+
+    base = buildah("from", "scratch")
+    buildah("add", base, bare_debian, "/")
+    buildah("commit", "--quiet", base, "localhost/base")
+    recipe = ["--build-arg=BASE=localhost/base", f"--file={CHECKOUT}/packaging/Dockerfile"]
+    buildah("build", "--isolation=chroot", "--pull-never", *recipe, "--tag=localhost/worker", deb.parent)
+    files = buildah("mount", buildah("from", "--pull-never", "localhost/worker"))
+    subprocess.run(["tar", "-C", files, "-cf", share / "image.tar", "."], check=True)
+    config = json.loads(buildah("inspect", "--type=image", "localhost/worker"))["OCIv1"]["config"]
+    (share / "image.json").write_text(json.dumps(config))
+
+
+class TestLifeOfAHost:
+    """One clean guest, and these steps in order."""
+
+    @pytest.fixture(scope="class")
+    def host(self, share, image):
+        with exclusive(), Machine(Flavour(clean=True), share).session() as machine:
+            yield machine
+            print(machine.run("journalctl", "--priority=warning", "--lines=40").stdout)
+
+    def test_three_commands_give_a_serving_host(self, host):
+        host.run("useradd", "--system", "--uid=64990", "--user-group", "--home-dir=/", "humanwork-sandbox")
+        assert "sandboxctl setup" in host.run("apt-get", "install", "-y", "/share/old.deb").stdout
+        print(host.run("sandboxctl", "setup").stdout)
+        result = check_result(json.loads(host.run("sandboxctl", "run", "--json", *SIX_SEVENS).stdout))
+        assert (result["status"], result["stdout"], result["sandboxBackend"]) == ("ok", "42\n", "linux-bwrap-supervisor")
+        host.run("curl", "--fail", "--silent", "http://127.0.0.1:8080/ready")
+
+    def test_systemd_accepts_the_units_and_their_manual_page(self, host):
+        assert host.run("sh", "-c", "systemd-analyze verify --man=no /usr/lib/systemd/system/humanwork-* 2>&1").stdout == ""
+        host.run("test", "-s", "/usr/share/man/man7/humanwork-sandbox.7.gz")
+
+    def test_an_ordinary_user_has_the_development_backend(self, host):
+        host.run("useradd", "--create-home", "someone")
+        as_someone = ["runuser", "--user=someone", "--", "env", "--chdir=/"]
+        assert host.run(*as_someone, "sandboxctl", "run", "--dev", *SIX_SEVENS).stdout == "42\n"
+
+    def test_the_manuals_c_program_runs_an_operation(self, host, share, sandbox):
+        (share / "example.c").write_text(examples("evidence.md", "c")[0])
+        host.run("sh", "-c", "cd / && cc -o tmp/example share/example.c $(pkg-config --cflags --libs humanwork-sandbox)")
+        dispatch = json.dumps(sandbox.exec_request(SIX_SEVENS[1:]))
+        assert host.run("/tmp/example", dispatch).stdout == "42\nsandbox_capability.succeeded\n"
+
+    def test_the_images_worker_serves_an_operation(self, host):
+        result = check_result(json.loads(host.run("timeout", "300", "packaging/tests/in-container").stdout))
+        assert (result["status"], result["stdout"]) == ("ok", "42\n")
+
+    def test_an_upgrade_under_load_fails_no_operation(self, host):
+        keep = "echo kept | sandboxctl put --run upgrade - note"
+        local = "cp /opt/humanwork/sandbox-supervisor/policy/operation-manifest.json /etc/humanwork/sandbox/"
+        fingerprint = "find /etc/humanwork /var/lib/humanwork-sandbox-registry/ -type f | sort | xargs sha256sum"
+        before = host.run("sh", "-c", f"{keep} > /dev/null && {local} && {fingerprint}").stdout
+
+        results = [json.loads(line) for line in host.run("timeout", "300", "packaging/tests/upgrade-under-load").stdout.splitlines()]
+        print(len(results), "operations")
+        assert [result for result in results if (result["status"], result.get("exitCode")) != ("ok", 0)] == []
+        assert len({result["supervisorBuildId"] for result in results}) == 2
+        assert sum(result["stdout"] == "slept" for result in results) == 2
+        assert host.run("sh", "-c", fingerprint).stdout == before
+        assert host.run("sandboxctl", "get", "--run", "upgrade", "note").stdout == "kept\n"
+
+    def test_it_serves_again_after_a_power_cut(self, host):
+        host.run("sync")
+        host.hard_reset()
+        assert host.run("sandboxctl", "get", "--run", "upgrade", "note").stdout == "kept\n"
+        assert host.run("systemctl", "is-system-running").stdout == "running\n"
+
+    def test_removing_keeps_the_data_and_purging_does_not(self, host):
+        host.run("dpkg", "--remove", "humanwork-sandbox")
+        assert host.run("systemctl", "list-units", "--no-legend", "--all", "humanwork-*").stdout == ""
+        host.run("test", "-e", "/etc/humanwork/sandbox/operation-manifest.json", "-a", "-e", "/var/lib/humanwork-sandbox/runs")
+
+        host.run("dpkg", "--purge", "humanwork-sandbox")
+        assert host.run("find", "/etc", "/usr", "/var/lib", "/run", "-iname", "*humanwork*").stdout == ""
+        host.run("test", "!", "-e", "/opt/humanwork")
