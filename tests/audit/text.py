@@ -45,7 +45,7 @@ RULES = (
     Rule("broad-bind", rf"""^Bind(?:ReadOnly)?Paths=(?:.* )?-?{BROAD}|(?:\s-v|--volume)[ =]{BROAD}""", DEPLOYMENT),
     Rule("broad-bind", rf"""hostPath:[\s{{]*(?:type:\s*\w+[\s,]*)?path:\s*["']?{BROAD}""", DEPLOYMENT),
     Rule("broad-bind", rf""""(?:mounts|source)"\s*:\s*(?:\[[^\]]*?)?"{BROAD}""", ("policy/*",)),
-    Rule("host-secrets", r"(?:docker|containerd|podman)\.sock|/\.(?:ssh|aws|kube)\b", DEPLOYMENT + ("policy/*",)),
+    Rule("host-secrets", r"/(?:docker|containerd|podman)\.sock|/\.(?:ssh|aws|kube)\b", DEPLOYMENT + ("policy/*",)),
     Rule("host-namespaces", r"--share-net|--cap-add|\b(?:privileged|host(?:PID|IPC|Network)):\s*true"),
     # That container runs the tests on a throwaway machine, and is no part of a deployment.
     Rule("host-namespaces", r"--privileged", except_in=(".github/workflows/tests.yml",)),

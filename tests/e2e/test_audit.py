@@ -48,6 +48,7 @@ PLANTED = [
 ]
 
 INNOCENT = [
+    ("docs/a.md", "A runtime is unavailable if it names `.ssh` or `docker.sock`."),
     ("docs/runbook.md", "A rollback never routes to `backend=none`,\n`sandbox=off` or a degraded success."),
     ("src/worker/a.c", "/* It must not fork() or run capability-shell. */ int a;"),
     ("src/plan/a.c", 'add(argv, "--ro-bind", "/etc/ssl/certs", "/etc/ssl/certs");'),
