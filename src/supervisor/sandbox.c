@@ -13,6 +13,7 @@
 #define LAUNCH_SEC 60
 /* After the program has ended by itself, the kernel is already killing the rest. */
 #define UNAIDED_EXIT_USEC (10 * USEC_PER_SEC)
+#define KILL_AGAIN_USEC (20 * USEC_PER_MSEC)
 #define KILLED_EXIT_USEC (60 * USEC_PER_SEC)
 
 int sandbox_design(Supervisor *s, const Shape *shape, Sandbox **ret, Verdict *verdict) {
@@ -224,10 +225,12 @@ static int end_processes(Sandbox *box, struct rusage *ret_reaped, Error *err) {
     if (cgroup) /* Failure makes what follows slow, and no less sure. */
         (void) cgroup_lift_io_limit(cgroup);
 
-    int r = await_exit(box, cgroup, now_usec() + (box->has_exited ? UNAIDED_EXIT_USEC : KILLED_EXIT_USEC));
-    if (r < 0) {
+    /* cgroup.kill can miss a child that is being forked, and bwrap's then waits for its parent for ever. */
+    uint64_t deadline_usec = now_usec() + KILLED_EXIT_USEC;
+    int r = await_exit(box, cgroup, now_usec() + (box->has_exited ? UNAIDED_EXIT_USEC : KILL_AGAIN_USEC));
+    for (bool again = r < 0; again; again = r == -ETIMEDOUT && now_usec() < deadline_usec) {
         kill_sandbox(box, cgroup);
-        r = await_exit(box, cgroup, now_usec() + KILLED_EXIT_USEC);
+        r = await_exit(box, cgroup, now_usec() + KILL_AGAIN_USEC);
     }
     if (r >= 0 && wait4(box->bwrap_pid, NULL, 0, ret_reaped) < 0)
         r = -errno;
