@@ -127,7 +127,8 @@ def test_node_with_workers_and_a_child(slow_jobs):
 def test_pandas_summary_with_a_chart(shared_sandbox, slow_jobs):
     result = slow_jobs["pandas"].result()
     assert output(result).split() == [str(sum(range(shop, 200_000, 4))) for shop in range(4)]
-    assert result["stderr"] == ""
+    # On a slow machine Matplotlib says that it is looking for fonts.
+    assert [line for line in result["stderr"].splitlines() if "building the font cache" not in line] == []
     assert shared_sandbox.get("totals.png").startswith(b"\x89PNG\r\n")
 
 
