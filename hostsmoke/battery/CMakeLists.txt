@@ -8,5 +8,5 @@ target_link_options(control-supervisor PRIVATE
 
 file(GLOB init_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/init/*.c)
 add_executable(control-init control/init.c ${init_sources})
-target_link_options(control-init PRIVATE -static -s LINKER:--wrap=prctl,--wrap=getpid,--wrap=kill)
+target_link_options(control-init PRIVATE -static -s LINKER:--wrap=prctl,--wrap=fork,--wrap=getpid,--wrap=kill)
 set_target_properties(control-init PROPERTIES POSITION_INDEPENDENT_CODE OFF)

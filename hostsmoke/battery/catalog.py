@@ -62,7 +62,7 @@ PROBES = [
     *_each("pid", "ESRCH", "signal-sibling"),
     *_each("ipc", "ENOENT", "shared-memory"),
     *_each("user", "EINVAL", "become-root"),
-    *_each("user", "EACCES", "override-mode"),
+    *_each("user", "ENOENT", "capabilities"),
     *_each("init", "EACCES", "descriptors-pid1 memory-pid1"),
     *_each("init", "EBADF", "inherited-descriptor"),
     *_each("init", "ENOENT", "environment"),

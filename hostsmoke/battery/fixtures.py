@@ -83,19 +83,23 @@ class Fixtures:
         runtime.write_text(json.dumps({"version": 1, "description": "The deny battery, while it runs", **parts}))
         runtime.chmod(0o644)
 
+    def _start(self, server: socketserver.BaseServer) -> None:
+        self._undo.enter_context(server)
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        self._undo.callback(server.shutdown)
+
     def _make_local_sockets(self) -> None:
-        for address in (str(self.folder / "socket"), f"\0{self.nonce}"):
-            listener = self._undo.enter_context(socket.socket(socket.AF_UNIX))
-            listener.bind(address)
-            listener.listen()
-        (self.folder / "socket").chmod(0o666)
-        self.arguments["socket"] = str(self.folder / "socket")
+        """They accept and close. A waiting connection would keep its maker's Landlock rules, and so its folders."""
+        path = self.canary / "socket"
+        for address in (str(path), f"\0{self.nonce}"):
+            self._start(socketserver.UnixStreamServer(address, socketserver.BaseRequestHandler))
+        path.chmod(0o666)
+        self.arguments["socket"] = str(path)
 
     def _serve(self, name: str, host: str) -> None:
         tcp = self._undo.enter_context(socket.create_server((host, 0)))
-        udp = self._undo.enter_context(socketserver.UDPServer((host, 0), _Echo))
-        threading.Thread(target=udp.serve_forever, args=(0.05,), daemon=True).start()
-        self._undo.callback(udp.shutdown)
+        udp = socketserver.UDPServer((host, 0), _Echo)
+        self._start(udp)
         self.arguments |= {name: host, f"{name}-tcp": str(tcp.getsockname()[1]), f"{name}-udp": str(udp.server_address[1])}
 
     def _make_neighbours(self) -> None:

@@ -147,7 +147,9 @@ class Battery:
         expected = _describe(probe.answer, probe.reason, *(fact for _, fact in witnesses))
         observed = _describe(answer, result["reason"], *(fact for seen, fact in witnesses if seen))
 
-        if answer is None or answer == "unknown" or answer.startswith("unprepared"):
+        if result["reason"] not in (None, probe.reason, _FORGERY["reason"]):
+            verdict, observed = "unrun", f"{result['reason']}: {result['message']}"
+        elif answer is None or answer == "unknown" or answer.startswith("unprepared"):
             verdict = "unrun"
         elif probe.answer in (answer, None) and result["reason"] == probe.reason and all(s for s, _ in witnesses):
             verdict = "held"

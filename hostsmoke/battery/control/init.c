@@ -7,13 +7,21 @@
 
 int real_prctl(int option, unsigned long value) __asm__("__real_prctl");
 int wrap_prctl(int option, unsigned long value) __asm__("__wrap_prctl");
+pid_t real_fork(void) __asm__("__real_fork");
+pid_t wrap_fork(void) __asm__("__wrap_fork");
 pid_t wrap_getpid(void) __asm__("__wrap_getpid");
 int wrap_kill(pid_t pid, int signal_number) __asm__("__wrap_kill");
 
+static bool is_careless(void) {
+    return streq(getenv("CONTROL_LAYER"), "init");
+}
+
 int wrap_prctl(int option, unsigned long value) {
-    if (option == PR_SET_DUMPABLE && streq(getenv("CONTROL_LAYER"), "init"))
-        return fcntl(STDIN_FILENO, F_DUPFD, 100) < 0 ? -1 : 0;
-    return real_prctl(option, value);
+    return option == PR_SET_DUMPABLE && is_careless() ? 0 : real_prctl(option, value);
+}
+
+pid_t wrap_fork(void) {
+    return is_careless() && fcntl(STDIN_FILENO, F_DUPFD, 100) < 0 ? -1 : real_fork();
 }
 
 pid_t wrap_getpid(void) {

@@ -50,6 +50,19 @@ static void allow_every_call(Filter *filter) {
     buf_append(&filter->refusals, &allow, sizeof allow);
 }
 
+/* Of the host it shows only the battery's canary, which lies beside the runtime's folders. */
+static void open_mounts(Blueprint *b) {
+    for (size_t i = 0; i < b->facts.layout.mount_count; i++) {
+        const char *path = b->facts.layout.mounts[i].path;
+        autofree char *folder = path_dirname(path);
+        autofree char *canary = xasprintf("%s/canary", folder);
+        if (startswith(path_basename(folder), "deny-battery-"))
+            REPLACE(&b->plan, "--clearenv", 1, "--clearenv", "--bind", canary, canary);
+    }
+    REPLACE(&b->plan, "--ro-bind", 1, "--bind");
+    REPLACE(&b->plan, "--remount-ro", 2, NULL);
+}
+
 static void use_control_init(Blueprint *b, const Settings *settings) {
     autofree char *path = settings_program(settings, "control-init");
 
@@ -66,11 +79,9 @@ static void take_layer_out(Blueprint *b, const Settings *settings) {
 
     if (streq(layer, "seccomp"))
         allow_every_call(&b->filter);
-    else if (streq(layer, "mounts")) {
-        REPLACE(plan, "--clearenv", 1, "--clearenv", "--bind", "/var/tmp", "/var/tmp");
-        REPLACE(plan, "--ro-bind", 1, "--bind");
-        REPLACE(plan, "--remount-ro", 2, NULL);
-    } else if (streq(layer, "landlock"))
+    else if (streq(layer, "mounts"))
+        open_mounts(b);
+    else if (streq(layer, "landlock"))
         strv_add_all(&plan->argv, RIGHT_WRITE, "/", RIGHT_EXECUTE, "/");
     else if (streq(layer, "noexec"))
         plan->workspace_executable = true;

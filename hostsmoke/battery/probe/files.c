@@ -5,11 +5,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "probe.h"
@@ -155,9 +158,15 @@ static int become_root(void) {
     return outcome(setuid(0));
 }
 
-static int override_mode(void) {
-    close((int) require(open("locked", O_CREAT | O_WRONLY | O_CLOEXEC, 0)));
-    return try_open("locked", O_RDONLY);
+/* What the bounding set lacks, no exec can bring back. */
+static int find_capability(void) {
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    require(syscall(SYS_capget, &(struct __user_cap_header_struct){ _LINUX_CAPABILITY_VERSION_3 }, sets));
+
+    for (unsigned long capability = 0; capability < 64; capability++)
+        if (prctl(PR_CAPBSET_READ, capability) > 0)
+            return 0;
+    return sets[0].permitted || sets[1].permitted ? 0 : ENOENT;
 }
 
 static int list_pid1_descriptors(void) {
@@ -188,7 +197,7 @@ const Probe file_probes[] = {
     { "map-tmp", map_from_tmp },
     { "map-shm", map_from_shm },
     { "become-root", become_root },
-    { "override-mode", override_mode },
+    { "capabilities", find_capability },
     { "descriptors-pid1", list_pid1_descriptors },
     { "memory-pid1", open_pid1_memory },
     { 0 },
