@@ -100,7 +100,8 @@ class Fixtures:
         tcp = self._undo.enter_context(socket.create_server((host, 0)))
         udp = socketserver.UDPServer((host, 0), _Echo)
         self._start(udp)
-        self.arguments |= {name: host, f"{name}-tcp": str(tcp.getsockname()[1]), f"{name}-udp": str(udp.server_address[1])}
+        self.arguments[name] = host
+        self.arguments |= {f"{name}-tcp": str(tcp.getsockname()[1]), f"{name}-udp": str(udp.server_address[1])}
 
     def _make_neighbours(self) -> None:
         sibling = self._undo.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))

@@ -16,7 +16,7 @@ def leave(sandbox, code, everywhere=True):
     """Runs the code in each writable folder, checks the clean-up, and returns the result."""
     if everywhere:
         code = f"{EVERYWHERE}\n    os.chdir(area)\n" + textwrap.indent(textwrap.dedent(code), "    ")
-    result = sandbox.python("import errno, os, socket\n" + textwrap.dedent(code), timeoutMs=300_000)
+    result = sandbox.python("import errno, os, signal, socket\n" + textwrap.dedent(code), timeoutMs=300_000)
 
     assert result["stderr"] == ""
     assert result["cleanup"]["workspaceTornDown"] and result["cleanup"]["quotaReleased"] is not False
@@ -106,7 +106,7 @@ def test_the_inode_limit(sandbox):
     assert (result["status"], result["reason"]) == ("error", "workspace_quota_exceeded")
 
 
-@pytest.mark.parametrize("how", ["open(str(n), 'w').truncate(200 << 20)", "os.link('0', str(n))"], ids=["holes", "links"])
+@pytest.mark.parametrize("how", ["open(str(n), 'w').truncate(200 << 20)", "os.link('0', str(n))"])
 def test_files_that_seem_larger_than_the_cap_are_not_copied(sandbox, how):
     code = f"open('0', 'w').truncate(200 << 20)\nfor n in range(1, 500): {how}"
     result = leave(sandbox, code, everywhere=False)
@@ -122,6 +122,25 @@ def test_one_huge_sparse_file_is_refused_to_its_writer(sandbox):
         """,
     )
     assert result["stdout"].split() == ["EFBIG"] * 4
+
+
+def test_a_file_that_only_a_cycle_of_sockets_holds_open(sandbox):
+    """No process holds it, yet it counts against the quota until the kernel collects the sockets."""
+    result = leave(
+        sandbox,
+        """
+        held = os.open('/workspace/tmp/held', os.O_CREAT | os.O_WRONLY)
+        os.write(held, b'x' * 100_000)
+        pair = socket.socketpair()
+        socket.send_fds(pair[0], [b'x'], [held, pair[0].fileno(), pair[1].fileno()])
+        if os.fork() == 0:  # It outlives process 1, whose own sockets would set off the collection.
+            ballast = b'x' * (32 << 20)
+            os.kill(os.getppid(), signal.SIGKILL)
+        signal.pause()
+        """,
+        everywhere=False,
+    )
+    assert result["status"] == "ok"
 
 
 def test_names_that_are_not_text(sandbox):

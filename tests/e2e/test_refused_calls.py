@@ -64,7 +64,8 @@ def test_a_million_refusals_leave_the_result_small_and_the_supervisor_idle(sandb
         connection.socket.settimeout(600)
         result = connection.result()
     os.waitid(os.P_PID, connection.process.pid, os.WEXITED | os.WNOWAIT)
-    own_ticks = sum(map(int, Path(f"/proc/{connection.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+    stat = Path(f"/proc/{connection.process.pid}/stat").read_text().rpartition(")")[2].split()
+    own_ticks = int(stat[11]) + int(stat[12])  # utime and stime
 
     assert (result["stdout"], refused(result)) == ("-1000000\n", {"unshare": 1_000_000})
     assert len(json.dumps(result)) < 8192
