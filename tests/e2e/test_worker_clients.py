@@ -18,9 +18,11 @@ from harness.standin import StandIn
 from harness.worker import OPS, TOKEN, in_background, serve
 
 FETCH = """
-const [url, method, token, body] = process.argv.slice(1);
-fetch(url, { method, body, headers: { Authorization: `Bearer ${token}` } })
-    .then(async (answer) => process.stdout.write(`${await answer.text()}${answer.status}`));
+require("readline").createInterface(process.stdin).on("line", async (line) => {
+    const [url, method, body, token] = JSON.parse(line);
+    const answer = await fetch(url, { method, body, headers: { Authorization: `Bearer ${token}` } });
+    console.log(JSON.stringify([answer.status, await answer.text()]));
+});
 """
 
 
@@ -90,12 +92,19 @@ def with_urllib(url, method, body):
         return response.status, response.read().decode()
 
 
-def with_fetch(url, method, body):
-    output = subprocess.check_output(["node", "-e", FETCH, url, method, TOKEN, *([body] if body else [])], text=True)
-    return int(output[-3:]), output[:-3]
+@pytest.fixture(params=["curl", "urllib", "fetch"])
+def client(request, worker):
+    if request.param != "fetch":
+        return {"curl": with_curl, "urllib": with_urllib}[request.param]
+    node = worker.sandbox.popen(["node", "-e", FETCH], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def with_fetch(*call):
+        print(json.dumps([*call, TOKEN]), file=node.stdin, flush=True)
+        return json.loads(node.stdout.readline())
+
+    return with_fetch
 
 
-@pytest.mark.parametrize("client", [with_curl, with_urllib, with_fetch])
 def test_a_stock_client_drives_every_route(worker, client):
     request = worker.sandbox.exec_request(["true"], inputs=["dir/é.txt"])
     steps = [

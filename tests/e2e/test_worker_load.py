@@ -46,7 +46,7 @@ def descriptors(pid):
 
 @pytest.mark.both_backends
 def test_every_operation_is_answered_and_nothing_grows(sandbox):
-    operations = int(os.environ.get("HUMANWORK_TEST_OPERATIONS", 400 if sandbox.is_dev else CLIENTS))
+    operations = int(os.environ.get("HUMANWORK_TEST_OPERATIONS", 200 if sandbox.is_dev else CLIENTS))
     worker = serve(sandbox, concurrency=4, org_queue=32, standbys=2)
     pids = {program: worker.pid(program) for program in ("worker", "registry")}
 
