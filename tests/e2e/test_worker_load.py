@@ -20,8 +20,9 @@ def drive(worker, operations, seed):
     numbers = iter(range(operations))
 
     def client(index):
-        counts, org = collections.Counter(), "flood" if index % 4 else f"org{index}"
+        counts, org = collections.Counter(), "flood" if index % 4 else f"org{index % 3}"
         with contextlib.closing(worker.connect()) as connection:
+            connection.timeout *= 5  # The flood's operations wait a turn for each one ahead of them.
             for number in numbers:
                 path = f"/v1/sandbox/runs/{org}/load/artifacts/{index}"
                 request = sandbox.exec_request(["true"], orgId=org)
