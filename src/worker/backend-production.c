@@ -22,7 +22,12 @@ static const int forbidden[] = {
     SCMP_SYS(pidfd_getfd),
     SCMP_SYS(pidfd_send_signal),
     SCMP_SYS(io_uring_setup),
+    SCMP_SYS(tkill),
+    SCMP_SYS(rt_sigqueueinfo),
 };
+
+/* abort() needs the first, so these are forbidden only towards other processes. */
+static const int forbidden_outwards[] = { SCMP_SYS(tgkill), SCMP_SYS(rt_tgsigqueueinfo) };
 
 int backend_confine(Error *err) {
     autoptr(filter) void *filter = seccomp_init(SCMP_ACT_ALLOW);
@@ -30,6 +35,9 @@ int backend_confine(Error *err) {
 
     for (size_t i = 0; i < ELEMENTS(forbidden) && r >= 0; i++)
         r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), forbidden[i], 0);
+    for (size_t i = 0; i < ELEMENTS(forbidden_outwards) && r >= 0; i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), forbidden_outwards[i], 1,
+                             SCMP_A0(SCMP_CMP_NE, (scmp_datum_t) getpid()));
     if (r >= 0)
         r = seccomp_load(filter);
     /* A core file would hold the token, and callers' data. */

@@ -186,6 +186,6 @@ def test_the_production_worker_cannot_start_a_process(sandbox, stand_in, tmp_pat
     os.kill(worker.pid(), signal.SIGUSR1)
     errors = json.loads(wait_until(lambda: report.exists() and report.read_text()))
     if program == PRODUCTION:
-        assert errors == dict.fromkeys(["fork", "clone3", "posix_spawn", "execve", "execveat"], errno.EPERM)
+        assert errors == dict.fromkeys(["fork", "clone3", "posix_spawn", "execve", "execveat", "kill", "tgkill"], errno.EPERM)
     else:  # The same code without the filter, which shows that the filter did the refusing.
         assert (errors["fork"], errors["execve"]) == (0, errno.ENOENT) and errno.EPERM not in errors.values()

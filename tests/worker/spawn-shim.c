@@ -1,5 +1,5 @@
 /* Preloaded into a worker, this plays code that has taken it over. At SIGUSR1 it tries each way to start a
- * process, and writes the errno of each to the file that SPAWN_SHIM_REPORT names. */
+ * process or to signal one, and writes the errno of each to the file that SPAWN_SHIM_REPORT names. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sched.h>
@@ -32,10 +32,17 @@ static void try_all(int signal_number) {
     int executed = execv(absent[0], absent) < 0 ? errno : 0;
     int executed_at = syscall(SYS_execveat, AT_FDCWD, absent[0], absent, environ, 0) < 0 ? errno : 0;
 
+    /* Signal 0 is not delivered. The parent is the test. */
+    pid = getppid();
+    int killed = kill(pid, 0) < 0 ? errno : 0;
+    int thread_killed = tgkill(pid, pid, 0) < 0 ? errno : 0;
+
     const char *path = getenv("SPAWN_SHIM_REPORT");
     int fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
-    dprintf(fd, "{\"fork\":%d,\"clone3\":%d,\"posix_spawn\":%d,\"execve\":%d,\"execveat\":%d}\n", forked,
-            cloned, spawned, executed, executed_at);
+    dprintf(fd,
+            "{\"fork\":%d,\"clone3\":%d,\"posix_spawn\":%d,\"execve\":%d,\"execveat\":%d,\"kill\":%d,"
+            "\"tgkill\":%d}\n",
+            forked, cloned, spawned, executed, executed_at, killed, thread_killed);
     close(fd);
 }
 /* NOLINTEND(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp) */
