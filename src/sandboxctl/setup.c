@@ -88,7 +88,8 @@ static int create_users(Error *err) {
     bool existed = getpwnam(SERVICE_USER) && getpwnam(REGISTRY_USER);
     int r = existed ? 0 : tool_run(err, "systemd-sysusers", "humanwork-sandbox.conf");
     if (r >= 0)
-        r = tool_run(err, "systemd-tmpfiles", "--create", "humanwork-sandbox.conf");
+        r = tool_run(err, "systemd-tmpfiles", "--create", "humanwork-sandbox.conf",
+                     "humanwork-sandbox-registry.conf");
     if (r < 0)
         return fail_within(err, r, "the package, or `cmake --install`, must come first");
 
