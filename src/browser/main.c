@@ -21,6 +21,15 @@
 #include "browser/script.h"
 #include "inside/wire.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* The leak check traces its own process, which no sandbox allows. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void) {
+    return 1;
+}
+#endif
+
 #define PATIENCE_DEFAULT_USEC (30 * USEC_PER_SEC)
 /* The part of the operation's time, a quarter at most, that is kept for reporting a failure. */
 #define RESERVE_USEC (10 * USEC_PER_SEC)
