@@ -108,8 +108,8 @@ class Machine:
             self._prepare()
             yield self
             _INSTALLED.touch()
-            if copied:
-                _mirror(STATE / "share", copied, "--times")
+            if copied:  # What the host wrote there meanwhile stays.
+                subprocess.run(["rsync", "-rlpt", "--update", f"{STATE}/share/", f"{copied}/"], check=True)
         finally:
             self._disconnect()
             if self._keep and qemu.pid():
