@@ -17,6 +17,7 @@
 #include "supervisor/request.h"
 
 #define IDLE_SEC 10
+#define EXIT_DELAY_USEC (10 * USEC_PER_MSEC)
 #define STANDBY_CHECK_USEC (2 * USEC_PER_SEC)
 
 typedef struct Session {
@@ -169,6 +170,11 @@ static int serve_connection(int fd, Error *err) {
     if (reply)
         connection_send(&s.connection, reply);
     connection_close(&s.connection);
+
+    /* Our exit gives systemd more to do than the whole operation was. On a busy CPU, let the result get to
+     * its caller first. The slot is free already. */
+    if (reply && session.guess)
+        usleep(EXIT_DELAY_USEC);
     return 0;
 }
 
