@@ -10,8 +10,8 @@ LINES = 500_000
 # One operation holds a slot with a file in it, while others replace an artifact again and again.
 WORK = f"""
 cd /var/lib/humanwork-sandbox
-sandboxctl run -- python3 -c 'import time; open("left", "w").close(); time.sleep(500)' &
-until ls slots/*/output/left; do sleep 0.1; done > /dev/null 2>&1
+sandboxctl run --timeout 600000 -- python3 -c 'import time; open("left", "w").close(); time.sleep(500)' &
+until ls slots/*/output/files/left; do sleep 0.1; done > /dev/null 2>&1
 sync
 
 for n in $(seq 100 999); do
