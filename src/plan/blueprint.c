@@ -117,7 +117,11 @@ static int survey_filter(Survey *s, const Json *names, const char *op) {
         if (r < 0)
             return r;
         files.sources[i] = (FilterSource){ names->items[i]->text, buf_string(text), text->length };
-        hasher_add(&hasher, buf_string(text), text->length + 1);
+        /* BLAKE2b, which is quicker: every cold start makes this key, and it is no evidence. */
+        unsigned char digest[crypto_generichash_BYTES];
+        crypto_generichash(digest, sizeof digest, (const unsigned char *) buf_string(text), text->length,
+                           NULL, 0);
+        hasher_add(&hasher, digest, sizeof digest);
     }
 
     Hash made_from = hasher_finish(&hasher);
