@@ -42,6 +42,14 @@ int quota_tag(int dir_fd, uint32_t project) {
     return 0;
 }
 
+int quota_untag(int dir_fd) {
+    struct fsxattr attributes;
+    if (ioctl(dir_fd, FS_IOC_FSGETXATTR, &attributes) < 0)
+        return -errno;
+    attributes.fsx_projid = 0;
+    return ioctl(dir_fd, FS_IOC_FSSETXATTR, &attributes) < 0 ? -errno : 0;
+}
+
 int quota_await_baseline(int dir_fd, uint64_t deadline_usec) {
     for (uint64_t pause_usec = 50;; pause_usec = min_u64(pause_usec * 2, 20 * USEC_PER_MSEC)) {
         QuotaUsage usage;

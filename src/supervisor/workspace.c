@@ -81,9 +81,25 @@ Area workspace_full_area(const Workspace *w, bool program_failed) {
     return AREA_COUNT;
 }
 
+/* A Landlock rule keeps its folder's inode for some RCU periods after the sandbox is gone, deleted or not.
+ * Taken out of the project first, such a folder does not keep the quota from its baseline. Failure only means
+ * that wait. */
+static void untag_folders(int area_fd) {
+    autodone(strv) Strv names = { 0 };
+
+    (void) dir_list(area_fd, &names);
+    STRV_FOREACH (name, &names) {
+        autoclose int fd = open_beneath(area_fd, name, O_RDONLY | O_DIRECTORY, 0);
+        if (fd >= 0)
+            (void) quota_untag(fd);
+    }
+}
+
 int workspace_clear(const Workspace *w, Error *err) {
     int result = 0;
     for (Area area = 0; area < AREA_COUNT; area++) {
+        if (w->slot_fd >= 0)
+            untag_folders(w->area_fds[area]);
         int r = w->area_fds[area] < 0 ? 0 : tree_clear(w->area_fds[area]);
         if (r < 0)
             result = fail(err, r, "empty the workspace's %s area", area_name(area));
