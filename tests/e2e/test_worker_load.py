@@ -57,8 +57,8 @@ def test_every_operation_is_answered_and_nothing_grows(sandbox):
         worker.await_metric("connections", 1)
         return {program: (memory_kib(pid, "RssAnon"), descriptors(pid)) for program, pid in pids.items()}
 
-    if sandbox.is_dev:  # The first round fills the allocators' pools.
-        drive(worker, 2 * CLIENTS, seed=0)
+    # The first round fills the allocators' pools, and the first record opens the registry's socket to journald.
+    drive(worker, 2 * CLIENTS if sandbox.is_dev else 2, seed=0)
     before, started = at_rest(), time.monotonic()
     counts = drive(worker, operations, seed=1000)
     print(f"{dict(counts)} in {time.monotonic() - started:.0f} s; KiB and descriptors {before} -> {at_rest()}")
