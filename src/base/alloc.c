@@ -10,6 +10,10 @@ static void *checked(void *pointer) {
     return pointer;
 }
 
+void *xmalloc(size_t size) {
+    return checked(malloc(size ? size : 1));
+}
+
 void *xcalloc(size_t count, size_t size) {
     return checked(calloc(count ? count : 1, size ? size : 1));
 }
@@ -23,7 +27,7 @@ char *xstrdup(const char *s) {
 }
 
 char *xmemdup0(const void *data, size_t length) {
-    char *copy = checked(malloc(length + 1));
+    char *copy = xmalloc(length + 1);
     if (length > 0)
         memcpy(copy, data, length);
     copy[length] = '\0';
@@ -46,8 +50,8 @@ char *xasprintf(const char *format, ...) {
 void *array_push(void *array_pointer, size_t *count, size_t element_size) {
     char **array = array_pointer;
 
-    /* The capacity is the next power of two, so it need not be stored. */
-    if ((*count & (*count - 1)) == 0)
-        *array = xreallocarray(*array, *count ? *count * 2 : 1, element_size);
+    /* The capacity is the next power of two, from 4 on, so it need not be stored. */
+    if (*count == 0 || (*count >= 4 && (*count & (*count - 1)) == 0))
+        *array = xreallocarray(*array, max_u64(*count * 2, 4), element_size);
     return memset(*array + (*count)++ * element_size, 0, element_size);
 }

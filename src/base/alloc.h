@@ -8,6 +8,7 @@
 
 #define ALLOCATOR __attribute__((malloc, returns_nonnull, warn_unused_result))
 
+ALLOCATOR void *xmalloc(size_t size);
 ALLOCATOR void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xreallocarray(void *pointer, size_t count, size_t size);
 ALLOCATOR char *xstrdup(const char *s);

@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 
+#define FIRST_BYTES 56
+
 void buf_done(Buf *b) {
     free(b->data);
     *b = (Buf){ .limit = b->limit };
@@ -14,7 +16,7 @@ static size_t buf_room(const Buf *b) {
 size_t buf_reserve(Buf *b, size_t length) {
     length = min_u64(length, buf_room(b));
     if (!b->data || b->length + length >= b->allocated) {
-        b->allocated = max_u64(b->length + length + 1, b->allocated * 2);
+        b->allocated = max_u64(b->length + length + 1, max_u64(b->allocated * 2, FIRST_BYTES));
         b->data = xreallocarray(b->data, b->allocated, 1);
         b->data[b->length] = '\0';
     }
@@ -29,7 +31,8 @@ void buf_commit(Buf *b, size_t length) {
 int buf_append(Buf *b, const void *data, size_t length) {
     if (length > buf_room(b))
         return -ENOBUFS;
-    buf_reserve(b, length);
+    if (b->length + length >= b->allocated)
+        buf_reserve(b, length);
     if (length > 0)
         memcpy(b->data + b->length, data, length);
     buf_commit(b, length);

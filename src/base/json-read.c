@@ -116,12 +116,6 @@ static int builder_add(Builder *b, Json *value) {
     return b->result == 0;
 }
 
-static int builder_add_text(Builder *b, JsonType type, const void *text, size_t length) {
-    Json *value = new0(Json);
-    *value = (Json){ .type = type, .text = xmemdup0(text, length), .length = length };
-    return builder_add(b, value);
-}
-
 static int builder_open(Builder *b, Json *container) {
     if (!builder_add(b, container))
         return 0;
@@ -140,11 +134,11 @@ static int on_boolean(void *b, int value) {
 }
 
 static int on_number(void *b, const char *text, size_t length) {
-    return builder_add_text(b, JSON_NUMBER, text, length);
+    return builder_add(b, json_new_text(JSON_NUMBER, text, length));
 }
 
 static int on_string(void *b, const unsigned char *text, size_t length) {
-    return builder_add_text(b, JSON_STRING, text, length);
+    return builder_add(b, json_new_text(JSON_STRING, text, length));
 }
 
 static int on_object(void *b) {

@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -17,9 +18,11 @@ void json_free(Json *json) {
 }
 
 static Json **member_slot(const Json *object, const char *key, size_t length) {
-    for (size_t i = 0; json_is(object, JSON_OBJECT) && i < object->count; i++)
-        if (strncmp(object->items[i]->key, key, length) == 0 && object->items[i]->key[length] == '\0')
+    for (size_t i = 0; json_is(object, JSON_OBJECT) && i < object->count; i++) {
+        const char *own = object->items[i]->key;
+        if ((length == 0 || *own == *key) && strncmp(own, key, length) == 0 && own[length] == '\0')
             return &object->items[i];
+    }
     return NULL;
 }
 
@@ -80,16 +83,30 @@ uint64_t json_u64_or(const Json *json, uint64_t fallback) {
 }
 
 bool json_equal(const Json *a, const Json *b) {
-    if (!a || !b)
+    if (!a || !b || a->type != b->type || a->boolean != b->boolean || a->length != b->length ||
+        a->count != b->count)
         return false;
-    autofree char *x = json_to_string(a, JSON_CANONICAL), *y = json_to_string(b, JSON_CANONICAL);
-    return streq(x, y);
+    if (a->count == 0)
+        return a->length == 0 || memcmp(a->text, b->text, a->length) == 0;
+
+    bool is_object = a->type == JSON_OBJECT;
+    autofree Json **sorted_a = is_object ? json_sorted_members(a) : NULL;
+    autofree Json **sorted_b = is_object ? json_sorted_members(b) : NULL;
+    for (size_t i = 0; i < a->count; i++)
+        if (is_object ? !streq(sorted_a[i]->key, sorted_b[i]->key) || !json_equal(sorted_a[i], sorted_b[i])
+                      : !json_equal(a->items[i], b->items[i]))
+            return false;
+    return true;
 }
 
 static Json *json_new(JsonType type, char *text, size_t length) {
-    Json *json = new0(Json);
+    Json *json = xmalloc(sizeof *json);
     *json = (Json){ .type = type, .text = text, .length = length };
     return json;
+}
+
+Json *json_new_text(JsonType type, const void *text, size_t length) {
+    return json_new(type, xmemdup0(text, length), length);
 }
 
 Json *json_new_null(void) {
@@ -103,8 +120,8 @@ Json *json_new_bool(bool value) {
 }
 
 Json *json_new_u64(uint64_t value) {
-    char *text = xasprintf("%" PRIu64, value);
-    return json_new(JSON_NUMBER, text, strlen(text));
+    char text[sizeof "18446744073709551615"];
+    return json_new_text(JSON_NUMBER, text, (size_t) snprintf(text, sizeof text, "%" PRIu64, value));
 }
 
 Json *json_new_i64(int64_t value) {
@@ -113,6 +130,9 @@ Json *json_new_i64(int64_t value) {
 }
 
 Json *json_new_bytes(const char *data, size_t length) {
+    if (utf8_is_valid(data, length))
+        return json_new_text(JSON_STRING, data, length);
+
     Buf text = { 0 };
     utf8_repair(data, length, &text);
     size_t repaired_length = text.length;

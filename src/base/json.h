@@ -70,6 +70,8 @@ Json *json_new_i64(int64_t value);
 /* NULL gives null. Bytes that are not UTF-8 become U+FFFD. */
 Json *json_new_string(const char *s);
 Json *json_new_bytes(const char *data, size_t length);
+/* A string or a number, from text that is known to be one. */
+Json *json_new_text(JsonType type, const void *text, size_t length);
 PRINTF(1, 2) Json *json_new_printf(const char *format, ...);
 /* null for a hash that is not known. */
 Json *json_new_hash(const Hash *hash);

@@ -208,9 +208,8 @@ void keyring_done(Keyring *ring) {
 }
 
 static void signed_bytes(const char *purpose, const Json *document, Buf *out) {
-    autoptr(json) Json *normal = json_copy_normalized(document);
     buf_printf(out, "%s\n", purpose);
-    json_format(normal, JSON_CANONICAL, out);
+    json_format_normalized(document, out);
 }
 
 char *signature_make(const SigningKey *key, const char *purpose, const Json *document) {

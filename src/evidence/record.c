@@ -60,10 +60,16 @@ static bool is_listed(const char *const *names, const char *name) {
     return *names;
 }
 
-static void normalize_number(Json *number) {
-    if (number->length <= DBL_DIG && strspn(number->text, "0123456789") == number->length)
-        return;
+static bool is_normal(const Json *json) {
+    if (json->type == JSON_NUMBER)
+        return json->length <= DBL_DIG && strspn(json->text, "0123456789") == json->length;
+    JSON_FOREACH (item, json)
+        if (!is_normal(item))
+            return false;
+    return true;
+}
 
+static void normalize_number(Json *number) {
     /* A program that links the library may have chosen a decimal comma. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), previous = uselocale(plain);
     double value = strtod(number->text, NULL);
@@ -76,7 +82,7 @@ static void normalize_number(Json *number) {
 }
 
 static void normalize(Json *json) {
-    if (json->type == JSON_NUMBER)
+    if (json->type == JSON_NUMBER && !is_normal(json))
         normalize_number(json);
     JSON_FOREACH (item, json)
         normalize(item);
@@ -86,6 +92,11 @@ Json *json_copy_normalized(const Json *json) {
     Json *copy = json_copy(json);
     normalize(copy);
     return copy;
+}
+
+void json_format_normalized(const Json *json, Buf *out) {
+    autoptr(json) Json *copy = json && is_normal(json) ? NULL : json_copy_normalized(json);
+    json_format(copy ? copy : json, JSON_CANONICAL, out);
 }
 
 static Json *digest_bytes(const char *form, const char *data, size_t length) {
@@ -104,9 +115,8 @@ static Json *digest_of(const Json *value) {
     if (value->type != JSON_NUMBER && value->count == 0)
         return json_copy(value);
 
-    autoptr(json) Json *normal = json_copy_normalized(value);
     autodone(buf) Buf text = { 0 };
-    json_format(normal, JSON_CANONICAL, &text);
+    json_format_normalized(value, &text);
     return digest_bytes("json", text.data, text.length);
 }
 

@@ -29,3 +29,5 @@ Json *record_of_rejection(const Json *findings);
 /* A copy in which each number has the one spelling of the nearest double. Tools such as jq keep no more of a
  * number than that, so this is what survives them. */
 Json *json_copy_normalized(const Json *json);
+/* Appends the canonical form of such a copy. */
+void json_format_normalized(const Json *json, Buf *out);

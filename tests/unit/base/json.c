@@ -106,6 +106,38 @@ Test(json, writes_one_canonical_form) {
     cr_assert_str_eq(json_hash(json).text, hash_bytes(text, strlen(text)).text);
 }
 
+Test(json, two_values_are_equal_when_their_canonical_forms_are) {
+    const char *const texts[] = {
+        "null",
+        "true",
+        "false",
+        "1",
+        "1.0",
+        "'1'",
+        "''",
+        "'\\u0000a'",
+        "'\\u0000b'",
+        "[]",
+        "{}",
+        "[1, 2]",
+        "[2, 1]",
+        "[[1], 2]",
+        "{'': 1}",
+        "{'a': 1}",
+        "{'b': 1}",
+        "{'a': 1, 'b': [{}]}",
+        "{'b': [{}], 'a': 1}",
+        "{'b': [[]], 'a': 1}",
+    };
+
+    for (size_t i = 0; i < ELEMENTS(texts); i++)
+        for (size_t j = 0; j < ELEMENTS(texts); j++) {
+            autoptr(json) Json *a = test_json(texts[i]), *b = test_json(texts[j]);
+            cr_assert_eq(json_equal(a, b), streq(json_hash(a).text, json_hash(b).text), "%s, %s", texts[i],
+                         texts[j]);
+        }
+}
+
 Test(json, any_bytes_become_a_string_that_reads_back) {
     uint64_t seed = 1;
 
