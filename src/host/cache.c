@@ -20,32 +20,51 @@ int cache_open(const Settings *settings) {
     return fd < 0 ? -1 : fd;
 }
 
-static Hash seal_of(const Hash *made_from, const void *data, size_t length) {
-    Hasher hasher = hasher_start();
-    hasher_add(&hasher, made_from, sizeof *made_from);
-    hasher_add(&hasher, data, length);
-    return hasher_finish(&hasher);
+/* It guards against accidents only: nobody but the service can write here. */
+typedef struct Header {
+    uint64_t source_length;
+    unsigned char checksum[crypto_shorthash_BYTES]; /* of the data, which follows the source */
+} Header;
+
+static Header header_for(CacheKey key, const void *data, size_t length) {
+    static const unsigned char no_secret[crypto_shorthash_KEYBYTES];
+    Header header = { key.source_length };
+
+    crypto_shorthash(header.checksum, data, length, no_secret);
+    return header;
 }
 
-bool cache_get(int cache_fd, const char *name, const Hash *made_from, Buf *ret) {
+bool cache_get(int cache_fd, CacheKey key, Buf *ret) {
     autodone(buf) Buf entry = { .limit = ENTRY_MAX_BYTES };
-    Hash file = hash_bytes(name, strlen(name));
+    Hash file = hash_bytes(key.name, strlen(key.name));
+    size_t start = sizeof(Header) + key.source_length;
 
-    if (cache_fd < 0 || file_read_at(cache_fd, hash_hex(&file), &entry) < 0 || entry.length < sizeof(Hash))
+    if (cache_fd < 0 || file_read_at(cache_fd, hash_hex(&file), &entry) < 0 || entry.length < start)
         return false;
-    size_t length = entry.length - sizeof(Hash);
-    Hash seal = seal_of(made_from, entry.data, length);
-    return memcmp(&seal, entry.data + length, sizeof seal) == 0 && buf_append(ret, entry.data, length) == 0;
+    Header header = header_for(key, entry.data + start, entry.length - start);
+    return memcmp(entry.data, &header, sizeof header) == 0 &&
+           memcmp(entry.data + sizeof header, key.source, key.source_length) == 0 &&
+           buf_append(ret, entry.data + start, entry.length - start) == 0;
 }
 
-void cache_put(int cache_fd, const char *name, const Hash *made_from, const void *data, size_t length) {
-    autodone(buf) Buf entry = { 0 };
-    Hash file = hash_bytes(name, strlen(name)), seal = seal_of(made_from, data, length);
+void cache_put(int cache_fd, CacheKey key, const void *data, size_t length) {
+    autodone(buf) Buf entry = { .limit = ENTRY_MAX_BYTES };
+    Hash file = hash_bytes(key.name, strlen(key.name));
+    Header header = header_for(key, data, length);
 
-    buf_append(&entry, data, length);
-    buf_append(&entry, &seal, sizeof seal);
-    if (cache_fd >= 0) /* Failure costs only time: the next supervisor works it out again. */
+    /* Failure costs only time: the next supervisor works it out again. */
+    if (cache_fd >= 0 && buf_append(&entry, &header, sizeof header) == 0 &&
+        buf_append(&entry, key.source, key.source_length) == 0 && buf_append(&entry, data, length) == 0)
         (void) file_replace_at(cache_fd, hash_hex(&file), entry.data, entry.length, 0600, FILE_VOLATILE);
+}
+
+bool cache_get_hash(int cache_fd, CacheKey key, Hash *ret) {
+    autodone(buf) Buf cached = { 0 };
+
+    if (!cache_get(cache_fd, key, &cached) || cached.length != sizeof *ret)
+        return false;
+    memcpy(ret, cached.data, sizeof *ret);
+    return true;
 }
 
 int cache_hash_file(int cache_fd, const char *path, int fd, Hash *ret) {
@@ -54,16 +73,13 @@ int cache_hash_file(int cache_fd, const char *path, int fd, Hash *ret) {
         return -errno;
 
     Stamp stamp = stamp_of(&st);
-    Hash made_from = hash_bytes(&stamp, sizeof stamp);
-    autodone(buf) Buf cached = { 0 };
-    if (cache_get(cache_fd, path, &made_from, &cached) && cached.length == sizeof *ret) {
-        memcpy(ret, cached.data, sizeof *ret);
+    CacheKey key = { path, &stamp, sizeof stamp };
+    if (cache_get_hash(cache_fd, key, ret))
         return 0;
-    }
 
     bool settled = stamp.changed_nsec / 1000 + SETTLED_USEC < clock_usec(CLOCK_REALTIME);
     int r = hash_fd(fd, ret);
     if (r >= 0 && settled)
-        cache_put(cache_fd, path, &made_from, ret, sizeof *ret);
+        cache_put(cache_fd, key, ret, sizeof *ret);
     return r;
 }

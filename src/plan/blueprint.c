@@ -63,78 +63,78 @@ static int survey_programs(Survey *s) {
     return 0;
 }
 
-typedef struct FilterFiles {
-    FilterSource *sources;
-    Buf *texts;
-    size_t count;
-} FilterFiles;
+/* How a filter is cached: this, and then both programs. */
+typedef struct FilterHeader {
+    uint64_t program_length;
+    Hash hash;
+} FilterHeader;
 
-static void filter_files_done(FilterFiles *files) {
-    for (size_t i = 0; i < files->count; i++)
-        buf_done(&files->texts[i]);
-    free(files->texts);
-    free(files->sources);
+static bool recall_filter(Survey *s, CacheKey key) {
+    autodone(buf) Buf entry = { 0 };
+    Filter *filter = &s->b->filter;
+    FilterHeader header;
+
+    if (!cache_get(s->cache_fd, key, &entry) || entry.length < sizeof header)
+        return false;
+    memcpy(&header, entry.data, sizeof header);
+    size_t length = entry.length - sizeof header;
+    if (header.program_length > length)
+        return false;
+
+    const char *programs = entry.data + sizeof header;
+    buf_append(&filter->program, programs, header.program_length);
+    buf_append(&filter->refusals, programs + header.program_length, length - header.program_length);
+    s->b->facts.seccomp_hash = header.hash;
+    return true;
 }
 
-/* Compiling takes as long as the rest of a launch, so the programs are kept while their sources stay. */
-static int compile_filter(Survey *s, const FilterFiles *files, const char *cache_name,
-                          const Hash *made_from) {
-    autofree char *refusals_name = xasprintf("%s refusals", cache_name);
+static int compile_filter(Survey *s, const FilterSource *sources, size_t count, CacheKey key) {
+    autodone(buf) Buf entry = { 0 };
     Filter *filter = &s->b->filter;
 
-    if (cache_get(s->cache_fd, cache_name, made_from, &filter->program) &&
-        cache_get(s->cache_fd, refusals_name, made_from, &filter->refusals))
-        return 0;
-
-    filter_done(filter);
-    int r = filter_compile(files->sources, files->count, NULL, filter, s->err);
+    int r = filter_compile(sources, count, NULL, filter, s->err);
     if (r < 0)
         return r;
-    cache_put(s->cache_fd, cache_name, made_from, filter->program.data, filter->program.length);
-    cache_put(s->cache_fd, refusals_name, made_from, filter->refusals.data, filter->refusals.length);
+
+    FilterHeader header = { filter->program.length };
+    buf_append(&entry, &header, sizeof header);
+    buf_append(&entry, filter->program.data, filter->program.length);
+    buf_append(&entry, filter->refusals.data, filter->refusals.length);
+    header.hash = hash_bytes(entry.data + sizeof header, entry.length - sizeof header);
+    memcpy(entry.data, &header, sizeof header);
+    cache_put(s->cache_fd, key, entry.data, entry.length);
+    s->b->facts.seccomp_hash = header.hash;
     return 0;
 }
 
+/* Compiling takes as long as the rest of a launch, so the programs are kept while their sources stay. */
 static int survey_filter(Survey *s, const Json *names, const char *op) {
-    autodone(filter_files) FilterFiles files = {
-        xcalloc(names->count, sizeof(FilterSource)),
-        xcalloc(names->count, sizeof(Buf)),
-        names->count,
-    };
-    Hasher hasher = hasher_start();
+    autofree FilterSource *sources = xcalloc(names->count, sizeof *sources);
+    autodone(buf) Buf all = { 0 }; /* our build id, and each file with its length after it */
     Hash build_id;
 
     int r = own_build_id(s->cache_fd, &build_id, s->err);
     if (r < 0)
         return r;
-    hasher_add(&hasher, &build_id, sizeof build_id);
+    buf_append(&all, &build_id, sizeof build_id);
 
     for (size_t i = 0; i < names->count; i++) {
         autofree char *name = xasprintf("seccomp/%s", names->items[i]->text);
-        Buf *text = &files.texts[i];
+        autodone(buf) Buf text = { 0 };
 
-        r = policy_text_read(s->settings, name, &s->b->stamps, text, s->err);
+        r = policy_text_read(s->settings, name, &s->b->stamps, &text, s->err);
         if (r < 0)
             return r;
-        files.sources[i] = (FilterSource){ names->items[i]->text, buf_string(text), text->length };
-        /* BLAKE2b, which is quicker: every cold start makes this key, and it is no evidence. */
-        unsigned char digest[crypto_generichash_BYTES];
-        crypto_generichash(digest, sizeof digest, (const unsigned char *) buf_string(text), text->length,
-                           NULL, 0);
-        hasher_add(&hasher, digest, sizeof digest);
+        sources[i] = (FilterSource){ names->items[i]->text, NULL, text.length };
+        buf_append(&all, text.data, text.length);
+        buf_append(&all, &text.length, sizeof text.length);
     }
+    for (size_t i = 0, at = sizeof build_id; i < names->count; at += sources[i++].length + sizeof(size_t))
+        sources[i].data = all.data + at;
 
-    Hash made_from = hasher_finish(&hasher);
-    autofree char *cache_name = xasprintf("%s filter for %s", program_invocation_short_name, op);
-    r = compile_filter(s, &files, cache_name, &made_from);
-    if (r < 0)
-        return r;
-
-    hasher = hasher_start();
-    hasher_add(&hasher, s->b->filter.program.data, s->b->filter.program.length);
-    hasher_add(&hasher, s->b->filter.refusals.data, s->b->filter.refusals.length);
-    s->b->facts.seccomp_hash = hasher_finish(&hasher);
-    return 0;
+    autofree char *name = xasprintf("%s filter for %s", program_invocation_short_name, op);
+    CacheKey key = { name, all.data, all.length };
+    return recall_filter(s, key) ? 0 : compile_filter(s, sources, names->count, key);
 }
 
 static const char *missing_entry_point(const Layout *layout, const Shape *shape) {

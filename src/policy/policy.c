@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "host/cache.h"
 #include "policy/runtime.h"
 #include "protocol/names.h"
 
@@ -27,7 +28,7 @@ int policy_text_read(const Settings *settings, const char *name, Stamps *stamps,
     return r < 0 ? fail(err, r == -ENOBUFS ? -EFBIG : r, "read the policy file %s", name) : 0;
 }
 
-static int load_file(Policy *p, const Settings *settings, const char *name, Hasher *hasher, Error *err) {
+static int load_file(Policy *p, const Settings *settings, const char *name, Error *err) {
     PolicyFile *file = &p->files[p->file_count++];
 
     file->name = xstrdup(name);
@@ -36,12 +37,31 @@ static int load_file(Policy *p, const Settings *settings, const char *name, Hash
         return r;
     if (json_parse(buf_string(&file->text), file->text.length, JSON_LIMITS_DEFAULT, &file->document, err) < 0)
         return policy_file_blame(file, err);
-
-    /* As sha256sum would list them, so that the hash can be checked by hand. */
-    Hash hash = hash_bytes(file->text.data, file->text.length);
-    autofree char *line = xasprintf("%s  %s\n", hash_hex(&hash), name);
-    hasher_add(hasher, line, strlen(line));
     return 0;
+}
+
+/* Of the files as sha256sum would list them, so that it can be checked by hand. */
+static Hash hash_files(const Policy *p, int cache_fd) {
+    autodone(buf) Buf all = { 0 };
+    Hash hash;
+
+    /* Neither a name nor a JSON text can hold NUL. */
+    for (const PolicyFile *file = p->files; file < p->files + p->file_count; file++) {
+        buf_append(&all, file->name, strlen(file->name) + 1);
+        buf_append(&all, file->text.data, file->text.length + 1);
+    }
+    CacheKey key = { "policy hash", all.data, all.length };
+    if (cache_get_hash(cache_fd, key, &hash))
+        return hash;
+
+    autodone(buf) Buf listing = { 0 };
+    for (const PolicyFile *file = p->files; file < p->files + p->file_count; file++) {
+        hash = hash_bytes(file->text.data, file->text.length);
+        buf_printf(&listing, "%s  %s\n", hash_hex(&hash), file->name);
+    }
+    hash = hash_bytes(listing.data, listing.length);
+    cache_put(cache_fd, key, &hash, sizeof hash);
+    return hash;
 }
 
 static int list_runtime_files(Policy *p, const char *policy_dir, bool required, Strv *files, Error *err) {
@@ -97,7 +117,7 @@ static int read_runtimes(Policy *p, Error *err) {
     return 0;
 }
 
-int policy_load(const Settings *settings, Policy **ret, Error *err) {
+int policy_load_cached(const Settings *settings, int cache_fd, Policy **ret, Error *err) {
     autoptr(policy) Policy *p = new0(Policy);
     autodone(strv) Strv names = { 0 };
 
@@ -109,12 +129,11 @@ int policy_load(const Settings *settings, Policy **ret, Error *err) {
 
     p->files = xcalloc(names.count, sizeof *p->files);
     p->runtimes = xcalloc(names.count, sizeof *p->runtimes);
-    Hasher hasher = hasher_start();
     for (size_t i = 0; i < names.count && r >= 0; i++)
-        r = load_file(p, settings, names.items[i], &hasher, err);
+        r = load_file(p, settings, names.items[i], err);
     if (r < 0)
         return r;
-    p->hash = hasher_finish(&hasher);
+    p->hash = hash_files(p, cache_fd);
 
     if (manifest_read(p->files[0].document, &p->manifest, err) < 0)
         return policy_file_blame(&p->files[0], err);

@@ -68,7 +68,10 @@ typedef struct Policy {
 } Policy;
 
 /* A mistake is reported as "FILE:LINE: cause", with the file's name below its policy directory. */
-int policy_load(const Settings *settings, Policy **ret, Error *err);
+int policy_load_cached(const Settings *settings, int cache_fd, Policy **ret, Error *err);
+static inline int policy_load(const Settings *settings, Policy **ret, Error *err) {
+    return policy_load_cached(settings, -1, ret, err);
+}
 void policy_free(Policy *policy);
 DEFINE_AUTOPTR(Policy, policy, policy_free)
 

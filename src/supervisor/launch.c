@@ -226,8 +226,9 @@ static _Noreturn void ask_version(int bwrap_fd, int output_fd) {
 int bwrap_version(const Blueprint *b, int cache_fd, char **ret, Error *err) {
     autodone(buf) Buf answer = { .limit = 256 };
     autodone(pipe) Pipe output = PIPE_CLOSED;
+    CacheKey key = { "bwrap version", &b->facts.bwrap_hash, sizeof(Hash) };
 
-    if (cache_get(cache_fd, "bwrap version", &b->facts.bwrap_hash, &answer)) {
+    if (cache_get(cache_fd, key, &answer)) {
         *ret = buf_steal(&answer);
         return 0;
     }
@@ -250,7 +251,7 @@ int bwrap_version(const Blueprint *b, int cache_fd, char **ret, Error *err) {
     if (!version)
         return refuse(err, -ENOEXEC, "bwrap does not work: %s",
                       answer.length > 0 ? answer.data : "it gives no version");
-    cache_put(cache_fd, "bwrap version", &b->facts.bwrap_hash, version, strlen(version));
+    cache_put(cache_fd, key, version, strlen(version));
     *ret = xstrdup(version);
     return 0;
 }

@@ -182,12 +182,13 @@ static Hash slow_check_basis(const Supervisor *s) {
 static bool has_passed(const Survey *v, const char *name) {
     Hash basis = slow_check_basis(v->s);
     autodone(buf) Buf status = { 0 };
-    return !v->thorough && cache_get(v->s->cache_fd, name, &basis, &status) && streq(status.data, "GO");
+    return !v->thorough && cache_get(v->s->cache_fd, (CacheKey){ name, &basis, sizeof basis }, &status) &&
+           streq(status.data, "GO");
 }
 
 static int remember(const Survey *v, const char *name, int code) {
     Hash basis = slow_check_basis(v->s);
-    cache_put(v->s->cache_fd, name, &basis, "GO", code < 0 ? 0 : 2);
+    cache_put(v->s->cache_fd, (CacheKey){ name, &basis, sizeof basis }, "GO", code < 0 ? 0 : 2);
     return code;
 }
 

@@ -121,7 +121,7 @@ int supervisor_need_policy(Supervisor *s, Verdict *verdict) {
         return 0;
     policy_free(move_ptr(&s->policy));
     return verdict_blame(verdict, REASON_HOST_NOT_READY,
-                         policy_load(&s->settings, &s->policy, &verdict->err));
+                         policy_load_cached(&s->settings, s->cache_fd, &s->policy, &verdict->err));
 }
 
 int reject_interrupted(Verdict *verdict, Reason interruption) {

@@ -3,17 +3,38 @@
 #include "host/stamps.h"
 #include "support.h"
 
-Test(cache, an_entry_is_a_miss_once_stale_or_torn) {
-    Hash source = hash_bytes("a", 1), other = hash_bytes("b", 1), file = hash_bytes("name", 4);
+Test(cache, an_entry_is_a_miss_for_any_other_source) {
+    const CacheKey key = { "name", "ab", 2 };
+    const CacheKey others[] = {
+        { "name", "aa", 2 }, { "name", "a", 1 }, { "name", "abv", 3 }, { "nam", "ab", 2 }
+    };
     autodone(buf) Buf value = { 0 };
 
-    cache_put(test_dir_fd(), "name", &source, "value", 5);
-    cr_assert_not(cache_get(test_dir_fd(), "name", &other, &value));
-    cr_assert(cache_get(test_dir_fd(), "name", &source, &value));
+    cache_put(test_dir_fd(), key, "value", 5);
+    for (size_t i = 0; i < ELEMENTS(others); i++)
+        cr_assert_not(cache_get(test_dir_fd(), others[i], &value), "%zu", i);
+    cr_assert(cache_get(test_dir_fd(), key, &value));
     cr_assert_str_eq(value.data, "value");
+}
 
-    cr_assert_eq(file_write_value_at(test_dir_fd(), hash_hex(&file), "V"), 0);
-    cr_assert_not(cache_get(test_dir_fd(), "name", &source, &value));
+Test(cache, an_entry_is_a_miss_once_cut_or_changed_at_any_byte) {
+    const CacheKey key = { "name", "source", 6 };
+    Hash file = hash_bytes("name", 4);
+    autodone(buf) Buf whole = { 0 }, value = { 0 };
+
+    cache_put(test_dir_fd(), key, "value", 5);
+    cr_assert_eq(file_read_at(test_dir_fd(), hash_hex(&file), &whole), 0);
+    for (size_t at = 0; at < whole.length; at++) {
+        whole.data[at] ^= 1;
+        const size_t lengths[] = { at, whole.length };
+        for (size_t i = 0; i < ELEMENTS(lengths); i++) {
+            cr_assert_eq(
+                file_replace_at(test_dir_fd(), hash_hex(&file), whole.data, lengths[i], 0600, FILE_VOLATILE),
+                0);
+            cr_assert_not(cache_get(test_dir_fd(), key, &value), "byte %zu", at);
+        }
+        whole.data[at] ^= 1;
+    }
 }
 
 Test(cache, a_file_rewritten_at_once_gets_its_new_hash) {
