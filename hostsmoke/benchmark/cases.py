@@ -48,6 +48,7 @@ def host_busy_s() -> float:
 
 
 def host_cpu_ms(trial: Trial, count: int) -> float:
+    """The pauses let the worker replace every standby that was used, and the kernel finish what it deferred."""
     time.sleep(0.5)
     before = host_busy_s()
     for _ in range(count):
@@ -87,12 +88,14 @@ def latency(stack: Stack, samples: int, figures: Json) -> None:
         rows[COLD] = (lambda: cold(stack), lambda: cold(stack), max(samples // 5, 5))
 
         for name, (trial, sustained, count) in sorted(rows.items(), key=lambda row: row[0] != STANDBY):
+            print(f"  {name}", file=sys.stderr, flush=True)
+            stack.reconnect()
             seconds = sample(trial, count)
             figures.setdefault("latency", {})[name] = {
                 "samples": count,
                 "p50Ms": percentile(seconds, 0.5),
                 "p99Ms": percentile(seconds, 0.99),
-                "hostCpuMs": host_cpu_ms(sustained, max(samples // 5, 5) * (1 if stack.is_production else 10)),
+                "hostCpuMs": host_cpu_ms(sustained, samples // 2 + 1 if stack.is_production else 2 * samples),
             }
     for row in figures["latency"].values():
         row["overBwrap"] = round(row["p50Ms"] / figures["latency"]["bwrap"]["p50Ms"], 2)
@@ -149,7 +152,7 @@ def cancel(stack: Stack, samples: int, figures: Json) -> None:
     if stack.is_production:
         programs["in throttled I/O"] = ["dd", "if=/dev/zero", "of=file", "bs=16M", "count=15", "oflag=direct"]
     figures["cancelMs"] = {
-        name: percentile(sample(lambda: _cancel_once(stack, argv), max(samples // 30, 1)), 0.5) for name, argv in programs.items()
+        name: percentile(sample(lambda: _cancel_once(stack, argv), max(samples // 20, 1)), 0.5) for name, argv in programs.items()
     }
 
 
@@ -172,8 +175,8 @@ def pandas(stack: Stack, samples: int, figures: Json) -> None:
     env = {"PATH": "/usr/bin", "LANG": "C.UTF-8", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pairs = []
     with _same_cpu_limit(stack) as limited:
-        # The first pair warms the caches. The instruction clock is steady enough for one more.
-        for _ in range(2 if stack.is_production else 1 + max(samples // 5, 3)):
+        # The first pair warms the caches. The instruction clock is steady, and slow.
+        for _ in range(1 + max(samples // (30 if stack.is_production else 5), 1)):
             outside = peers.time_command([*limited, "/usr/bin/python3", "-c", PANDAS_JOB], env)
             stack.reconnect()
             pairs.append((stack.operate(request("python3", "-c", PANDAS_JOB)), outside))

@@ -21,18 +21,20 @@ def _peak_kib(pid: int) -> int:
 
 def _serve(stack: Stack, dispatches: Sequence[Json]) -> tuple[float, int]:
     """All at once. Gives the time, and the sum of the supervisors' peaks as seen after each step."""
-    began, total_kib = time.perf_counter(), 0
+    began, peaks_kib = time.perf_counter(), {}
     with contextlib.ExitStack() as undo:
-        connections = [undo.enter_context(stack.supervisor()) for _ in dispatches]
-        for connection, dispatch in zip(connections, dispatches):
+        serving = [undo.enter_context(stack.supervisor()) for _ in dispatches]
+        for connection, dispatch in zip(serving, dispatches):
             connection.send({"control": "events", "steps": True}, dispatch)
-        for connection in connections:
-            peak_kib = 0
-            while "event" in (reply := connection.receive()):
-                peak_kib = max(peak_kib, _peak_kib(connection.pid))
-            expect(reply)
-            total_kib += peak_kib
-    return time.perf_counter() - began, total_kib
+            peaks_kib[connection] = 0
+        while serving:  # A step of each in turn, so that none is gone before it has been seen.
+            connection = serving.pop(0)
+            if "event" in (reply := connection.receive()):
+                peaks_kib[connection] = max(peaks_kib[connection], _peak_kib(connection.pid))
+                serving.append(connection)
+            else:
+                expect(reply)
+    return time.perf_counter() - began, sum(peaks_kib.values())
 
 
 def _inputs(stack: Stack, count: int) -> list[Json]:

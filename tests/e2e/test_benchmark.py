@@ -1,0 +1,22 @@
+"""That the benchmark runs and reports what it measured. No time is judged here."""
+
+import json
+import subprocess
+from xml.etree import ElementTree
+
+from harness import CHECKOUT
+
+
+def test_it_reports_each_case_as_json_and_draws_each_row(tmp_path):
+    cases = [f"--case={name}" for name in ("latency", "steps", "memory", "cancel")]
+    command = [CHECKOUT / "hostsmoke/bench", "--only=native", "--samples=5", "--json", f"--chart={tmp_path}/chart.svg", *cases]
+    figures = json.loads(subprocess.check_output(command))["native"]
+    rows = figures["latency"]
+
+    assert {"bwrap", "ours, worker with a standby", "ours, cold socket"} <= set(rows)
+    assert {"firejail", "nsjail"} <= {*rows, *figures["notInstalled"]}
+    for row in rows.values():
+        assert row["overBwrap"] == round(row["p50Ms"] / rows["bwrap"]["p50Ms"], 2)
+    assert set(figures["stepsMs"]["cold"]) - set(figures["stepsMs"]["standby"]) == {"lease", "workspace", "cgroup", "launch"}
+    assert figures["standbyPssMiB"] > 0 and list(figures["cancelMs"]) == ["sleeping"]
+    assert set(rows) <= {element.text for element in ElementTree.parse(tmp_path / "chart.svg").iter()}
