@@ -1,20 +1,12 @@
 #include "supervisor/cgroup.h"
 
 #include <inttypes.h>
-#include <linux/magic.h>
 #include <poll.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
-#include <sys/xattr.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/fs.h"
-
-#define CGROUP_MOUNT "/sys/fs/cgroup"
-#define OWN_LEAF "supervisor"
-
-static const char *const controller_names[] = { "pids", "memory", "cpu", "io" };
 
 /* What follows `key` and one separator, where the key starts a word. */
 static const char *after_word(const char *text, const char *key) {
@@ -27,86 +19,6 @@ static const char *after_word(const char *text, const char *key) {
 
 static uint64_t number_at(const char *text) {
     return text && *text >= '0' && *text <= '9' ? strtoull(text, NULL, 10) : NOT_MEASURED;
-}
-
-static int read_controllers(int fd, const char *file, unsigned *ret) {
-    autofree char *text = NULL;
-    int r = file_read_value_at(fd, file, &text);
-
-    *ret = 0;
-    for (unsigned i = 0; r >= 0 && i < ELEMENTS(controller_names); i++)
-        *ret |= after_word(text, controller_names[i]) ? 1U << i : 0;
-    return r;
-}
-
-/* systemd marks what it delegates from version 251 on. Before that, a cgroup that holds only us and that
- * belongs to our unprivileged user is as sure a sign. */
-static bool is_delegated(int fd, bool is_settled) {
-    char mark[2] = "";
-    if (fgetxattr(fd, "user.delegate", mark, 1) == 1 && mark[0] == '1')
-        return true;
-
-    struct stat st;
-    autofree char *procs = NULL;
-    return geteuid() != 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() &&
-           file_read_value_at(fd, "cgroup.procs", &procs) >= 0 && (is_settled || !strchr(procs, '\n'));
-}
-
-static int open_delegated(Error *err) {
-    autofree char *membership = NULL;
-    int r = file_read_value_at(AT_FDCWD, "/proc/self/cgroup", &membership);
-    if (r < 0)
-        return fail(err, r, "read our own cgroup");
-
-    const char *own = startswith(membership, "0::");
-    bool is_settled = own && endswith(own, "/" OWN_LEAF);
-    autofree char *path = xasprintf(CGROUP_MOUNT "%s%s", own ? own : "", is_settled ? "/.." : "");
-    autoclose int fd = dir_open_at(AT_FDCWD, path);
-
-    struct statfs fs;
-    if (!own || fd < 0 || fstatfs(fd, &fs) < 0 || fs.f_type != CGROUP2_SUPER_MAGIC)
-        return refuse(err, -ENOTSUP, "this host does not use cgroup v2 alone");
-    if (!is_delegated(fd, is_settled))
-        return refuse(err, -ENOTSUP, "no cgroup was delegated to the supervisor");
-    return move_fd(&fd);
-}
-
-static int move_to_leaf(int root_fd) {
-    autofree char *procs = NULL;
-    int r = file_read_value_at(root_fd, "cgroup.procs", &procs);
-    if (r >= 0 && *procs && mkdirat(root_fd, OWN_LEAF, 0755) < 0 && errno != EEXIST)
-        r = -errno;
-
-    for (char *next = procs, *pid; r >= 0 && (pid = strsep(&next, "\n")) && *pid;) {
-        r = file_write_value_at(root_fd, OWN_LEAF "/cgroup.procs", "%s", pid);
-        r = r == -ESRCH ? 0 : r;
-    }
-    return r;
-}
-
-static int enable_controllers(int root_fd, unsigned required, unsigned *ret, Error *err) {
-    autodone(buf) Buf request = { 0 };
-    unsigned available, enabled;
-
-    int r = read_controllers(root_fd, "cgroup.controllers", &available);
-    if (r >= 0)
-        r = read_controllers(root_fd, "cgroup.subtree_control", &enabled);
-    if (r < 0)
-        return fail(err, r, "list the cgroup controllers");
-
-    for (unsigned i = 0; i < ELEMENTS(controller_names); i++) {
-        if (required & ~available & 1U << i)
-            return refuse(err, -ENODEV, "the cgroup controller %s is not delegated to the supervisor",
-                          controller_names[i]);
-        if (available & ~enabled & 1U << i)
-            buf_printf(&request, "+%s ", controller_names[i]);
-    }
-    if (request.length > 0 && (r = move_to_leaf(root_fd)) >= 0)
-        r = file_write_value_at(root_fd, "cgroup.subtree_control", "%s", request.data);
-    if (r < 0)
-        return fail(err, r, "enable the cgroup controllers");
-    *ret = available;
-    return 0;
 }
 
 static PRINTF(4, 5) int set(const Cgroup *c, Error *err, const char *file, const char *format, ...) {
@@ -155,11 +67,10 @@ int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned r
                   Error *err) {
     autoptr(cgroup) Cgroup *c = new0(Cgroup);
 
-    *c = (Cgroup){ .parent_fd = open_delegated(err), .fd = -1, .disk = disk };
-    int r =
-        c->parent_fd < 0 ? c->parent_fd : enable_controllers(c->parent_fd, required, &c->controllers, err);
-    if (r < 0)
-        return r;
+    *c = (Cgroup){ .fd = -1, .disk = disk };
+    c->parent_fd = delegation_open(required, &c->controllers, err);
+    if (c->parent_fd < 0)
+        return c->parent_fd;
     if (disk == 0)
         c->controllers &= ~(unsigned) CONTROLLER_IO;
 
@@ -170,7 +81,7 @@ int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned r
     c->name = move_ptr(&own_name);
     c->fd = dir_open_at(c->parent_fd, c->name);
 
-    r = c->fd < 0 ? fail(err, c->fd, "open the sandbox's cgroup") : set_limits(c, limits, err);
+    int r = c->fd < 0 ? fail(err, c->fd, "open the sandbox's cgroup") : set_limits(c, limits, err);
     if (r >= 0)
         *ret = move_ptr(&c);
     return r;

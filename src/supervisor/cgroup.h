@@ -1,20 +1,10 @@
-/* cgroup v2, strictly below a cgroup that was delegated to us:
- *
- *   <delegated>/supervisor   us, since a cgroup with controllers for its children can hold no process
- *   <delegated>/<name>-<pid> one sandbox, or its proxy */
+/* The cgroup of one sandbox or proxy: its limits, its counters and its end. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "policy/policy.h"
-
-typedef enum Controller {
-    CONTROLLER_PIDS = 1 << 0,
-    CONTROLLER_MEMORY = 1 << 1,
-    CONTROLLER_CPU = 1 << 2,
-    CONTROLLER_IO = 1 << 3,
-    CONTROLLERS_ALL = (1 << 4) - 1,
-} Controller;
+#include "supervisor/delegation.h"
 
 #define NOT_MEASURED UINT64_MAX
 
@@ -30,8 +20,8 @@ typedef struct Cgroup {
     dev_t disk;
 } Cgroup;
 
-/* Refuses, naming it, if one of the required controllers is missing, and uses each that is there. With a disk
- * of 0, I/O is not limited. -ENOTSUP if no cgroup was delegated to us, and then nothing has been touched. */
+/* Fails as delegation_open() does, and uses each controller that is there. With a disk of 0, I/O is not
+ * limited. */
 int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned required, Cgroup **ret,
                   Error *err);
 /* Removes it, if it is empty and still there. NULL is fine. */
