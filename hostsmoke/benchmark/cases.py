@@ -103,10 +103,11 @@ def latency(stack: Stack, samples: int, figures: Json) -> None:
 
 def _step_times(stack: Stack, prepared: bool) -> dict[str, float]:
     dispatch, ended_us, times = request("true"), 0, {}
+    time.sleep(QUIET_S)
     with stack.supervisor() as connection:
         if prepared:
             connection.prepare(dispatch)
-        time.sleep(QUIET_S)
+            time.sleep(QUIET_S)
         connection.send({"control": "events", "steps": True}, dispatch)
         time.sleep(4 * QUIET_S)  # Reading each event as it came would take the one CPU from the supervisor.
         while "event" in (reply := connection.receive()):

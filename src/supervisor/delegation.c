@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
@@ -114,6 +115,7 @@ void delegation_begin(void) {
         head_start.procs_fd = openat(root_fd, OWN_LEAF "/cgroup.procs", O_WRONLY | O_CLOEXEC);
     if (head_start.procs_fd >= 0 && pthread_create(&head_start.thread, NULL, move_self, NULL) != 0)
         close_fd(&head_start.procs_fd);
+    (void) sched_yield(); /* With no CPU to spare, the thread would not start until we block. */
 }
 
 int delegation_open(unsigned required, unsigned *ret_controllers, Error *err) {
