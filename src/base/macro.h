@@ -39,7 +39,7 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
 
 /* Two NULLs are not equal: a missing value matches nothing. */
 static inline bool streq(const char *a, const char *b) {
-    return a && b && strcmp(a, b) == 0;
+    return a && b && *a == *b && strcmp(a, b) == 0;
 }
 
 /* Returns what follows the prefix, or NULL. */

@@ -15,24 +15,28 @@ int policy_file_blame(const PolicyFile *file, Error *err) {
                        json_line_at(buf_string(&file->text), err->offset));
 }
 
-int policy_text_read(const Settings *settings, const char *name, Stamps *stamps, Buf *text, Error *err) {
-    const char *const dirs[] = { settings->config_dir, settings->policy_dir };
+static int read_first(const char *const *dirs, const char *name, Stamps *stamps, Buf *text, Error *err) {
     int r = -ENOENT;
 
     text->limit = POLICY_FILE_MAX_BYTES;
-    for (size_t i = 0; i < ELEMENTS(dirs) && r == -ENOENT; i++) {
-        autofree char *path = xasprintf("%s/%s", dirs[i], name);
+    for (; *dirs && r == -ENOENT; dirs++) {
+        autofree char *path = xasprintf("%s/%s", *dirs, name);
         stamps_add(stamps, path);
         r = file_read_at(AT_FDCWD, path, text);
     }
     return r < 0 ? fail(err, r == -ENOBUFS ? -EFBIG : r, "read the policy file %s", name) : 0;
 }
 
-static int load_file(Policy *p, const Settings *settings, const char *name, Error *err) {
+int policy_text_read(const Settings *settings, const char *name, Stamps *stamps, Buf *text, Error *err) {
+    return read_first((const char *[]){ settings->config_dir, settings->policy_dir, NULL }, name, stamps,
+                      text, err);
+}
+
+static int load_file(Policy *p, const char *const *dirs, const char *name, Error *err) {
     PolicyFile *file = &p->files[p->file_count++];
 
     file->name = xstrdup(name);
-    int r = policy_text_read(settings, name, &p->stamps, &file->text, err);
+    int r = read_first(dirs, name, &p->stamps, &file->text, err);
     if (r < 0)
         return r;
     if (json_parse(buf_string(&file->text), file->text.length, JSON_LIMITS_DEFAULT, &file->document, err) < 0)
@@ -119,18 +123,21 @@ static int read_runtimes(Policy *p, Error *err) {
 
 int policy_load_cached(const Settings *settings, int cache_fd, Policy **ret, Error *err) {
     autoptr(policy) Policy *p = new0(Policy);
-    autodone(strv) Strv names = { 0 };
+    autodone(strv) Strv names = { 0 }, maybe_local = { 0 };
+    const char *const dirs[] = { settings->config_dir, settings->policy_dir, NULL };
 
-    strv_add(&names, MANIFEST_FILE);
-    int r = list_runtime_files(p, settings->policy_dir, true, &names, err);
+    /* The folder's stamp stands for each runtime that the operator has not put there. */
+    strv_add(&maybe_local, MANIFEST_FILE);
+    int r = list_runtime_files(p, settings->config_dir, false, &maybe_local, err);
+    strv_extend(&names, (const char *const *) maybe_local.items);
     if (r >= 0)
-        r = list_runtime_files(p, settings->config_dir, false, &names, err);
+        r = list_runtime_files(p, settings->policy_dir, true, &names, err);
     strv_sort(&names); /* The manifest stays first. */
 
     p->files = xcalloc(names.count, sizeof *p->files);
     p->runtimes = xcalloc(names.count, sizeof *p->runtimes);
     for (size_t i = 0; i < names.count && r >= 0; i++)
-        r = load_file(p, settings, names.items[i], err);
+        r = load_file(p, strv_contains(&maybe_local, names.items[i]) ? dirs : dirs + 1, names.items[i], err);
     if (r < 0)
         return r;
     p->hash = hash_files(p, cache_fd);

@@ -1,3 +1,4 @@
 add_library(backend-production OBJECT identity.c limits.c slots.c)
 target_link_libraries(backend-production PUBLIC supervisor)
-add_program(humanwork-sandbox-supervisor USES backend-production)
+# Every operation pays for loading it. The loader searches libraries in order, and most symbols are libc's.
+add_program(humanwork-sandbox-supervisor USES c backend-production)
