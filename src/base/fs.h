@@ -39,3 +39,5 @@ const char *path_below(const char *path, const char *dir);
 const char *path_basename(const char *path);
 /* "." for a bare name. */
 char *path_dirname(const char *path);
+/* realpath(), or a copy of a path that does not resolve. */
+char *path_without_links(const char *path);

@@ -44,6 +44,7 @@ static int survey_programs(Survey *s) {
     b->bwrap_fd = open_hashed(s, s->settings->bwrap, "bwrap", &b->facts.bwrap_hash);
     if (b->bwrap_fd < 0)
         return b->bwrap_fd;
+    b->bwrap_path = path_without_links(s->settings->bwrap);
 
     for (size_t i = 0; i < layout->program_count; i++) {
         int fd = open_program(s, &layout->programs[i]);
@@ -182,6 +183,7 @@ void blueprint_free(Blueprint *b) {
         close_fd(&b->program_fds[i]);
     free(b->program_fds);
     close_fd(&b->bwrap_fd);
+    free(b->bwrap_path);
     filter_done(&b->filter);
     layout_done(&b->facts.layout);
     grant_done(&b->grant);

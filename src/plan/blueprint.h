@@ -10,6 +10,7 @@ typedef struct Blueprint {
     PlanFacts facts;
     Filter filter;
     int bwrap_fd;
+    char *bwrap_path; /* free of links */
     int *program_fds; /* one for each of the layout's programs */
     size_t program_fd_count;
     Stamps stamps; /* of all that it was made from, the policy aside */

@@ -1,13 +1,12 @@
 #include "supervisor/launch.h"
 
-#include <inttypes.h>
 #include <linux/sched.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -17,55 +16,9 @@
 #include "base/fs.h"
 #include "host/cache.h"
 #include "policy/template.h"
-#include "supervisor/backend.h"
+#include "supervisor/stage.h"
 
-#define SHM_MAX_INODES 4096
 #define VERSION_USEC (20 * USEC_PER_SEC)
-
-int enter_user_namespace(Error *err) {
-    uid_t uid = geteuid();
-    gid_t gid = getegid();
-
-    /* This also ends any capability that we held on the host. A process that changed its ids is not dumpable,
-     * and could not open its own uid_map. */
-    int r = unshare(CLONE_NEWUSER) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0 ? -errno : 0;
-    if (r >= 0)
-        r = file_write_value_at(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid);
-    if (r >= 0)
-        r = file_write_value_at(AT_FDCWD, "/proc/self/setgroups", "deny");
-    if (r >= 0)
-        r = file_write_value_at(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid);
-    return r < 0 ? fail(err, r, "create a user namespace") : 0;
-}
-
-static int set_stage(const Launch *l, PassedFds *made, Error *err) {
-    const Plan *plan = &l->blueprint->plan;
-
-    int r = enter_user_namespace(err);
-    if (r >= 0)
-        r = storage_mount(l->workspace, &plan->workspace, made, err);
-    if (r < 0)
-        return r;
-
-    /* bwrap's binds keep these flags. Landlock alone would not stop `ld.so FILE`. */
-    struct mount_attr flags = {
-        .attr_set =
-            MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (plan->workspace_executable ? 0 : MOUNT_ATTR_NOEXEC),
-    };
-    if (syscall(SYS_mount_setattr, AT_FDCWD, STAGE_DIR, AT_RECURSIVE, &flags, sizeof flags) < 0 ||
-        chdir(STAGE_DIR) < 0)
-        return fail(err, -errno, "restrict the workspace's mounts");
-    STRV_FOREACH (folder, &plan->folders)
-        if (mkdir(folder, 0700) < 0)
-            return fail(err, -errno, "create the workspace's %s", folder);
-
-    autofree char *options =
-        xasprintf("mode=1777,size=%" PRIu64 ",nr_inodes=%d", plan->shm_max_bytes, SHM_MAX_INODES);
-    if (plan->shm_max_bytes > 0 &&
-        mount("shm", SLOT_SHM, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, options) < 0)
-        return fail(err, -errno, "mount /dev/shm");
-    return 0;
-}
 
 static int lower_limit(__rlimit_resource_t resource, uint64_t value) {
     struct rlimit limit;
@@ -174,7 +127,7 @@ static int become_bwrap(const Launch *l, bool in_cgroup, int *gate_fd, Error *er
     /* A group of its own, so that one signal reaches bwrap's child too, until that reports from the gate. */
     if (setsid() < 0)
         return fail(err, -errno, "start a session");
-    r = set_stage(l, &made, err);
+    r = stage_enter(l->blueprint, l->workspace, &made, err);
     if (r >= 0)
         r = set_process_limits(l, err);
     if (r < 0)
@@ -183,7 +136,7 @@ static int become_bwrap(const Launch *l, bool in_cgroup, int *gate_fd, Error *er
     Message staged = { .type = MESSAGE_STAGED };
     r = (int) send_with_fds(*gate_fd, &staged, sizeof staged, made.fds, made.count);
     if (r >= 0)
-        r = chdir("/") < 0 ? -errno : arrange_descriptors(l, gate_fd);
+        r = arrange_descriptors(l, gate_fd);
     return fail(err, r < 0 ? r : exec_bwrap(r, l->blueprint->plan.argv.items), "start bwrap");
 }
 

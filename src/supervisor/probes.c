@@ -16,7 +16,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 
-#include "supervisor/launch.h"
+#include "supervisor/stage.h"
 
 #define NOBODY 65534
 #define KILL_USEC (10 * USEC_PER_SEC)

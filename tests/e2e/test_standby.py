@@ -1,5 +1,7 @@
 """A standby is a supervisor that has launched a sandbox as far as the gate before its request is known."""
 
+from pathlib import Path
+
 import pytest
 
 pytestmark = pytest.mark.both_backends
@@ -62,3 +64,10 @@ def test_a_standby_gives_its_slot_to_a_real_request(sandbox):
 def test_a_standby_goes_with_its_client(sandbox):
     stand_by(sandbox).close()
     sandbox.assert_nothing_left()
+
+
+def test_bwrap_is_shown_none_of_the_mounts_that_it_has_no_use_for(sandbox):
+    with stand_by(sandbox):
+        bwrap = max(pid for pid, name in sandbox.processes().items() if name == "bwrap")
+        tops = {line.split()[4].split("/")[1] for line in Path(f"/proc/{bwrap}/mountinfo").read_text().splitlines()}
+    assert tops - {"bin", "lib", "lib64"} == {"", "dev", "etc", "proc", "run", "usr"}

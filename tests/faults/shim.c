@@ -139,6 +139,7 @@ static const char *raw_call_name(long number) {
     case SYS_mount_setattr:     return "mount_setattr";
     case SYS_move_mount:        return "move_mount";
     case SYS_open_tree:         return "open_tree";
+    case SYS_pivot_root:        return "pivot_root";
     case SYS_pidfd_open:        return "pidfd_open";
     case SYS_pidfd_send_signal: return "pidfd_send_signal";
     default:                    return NULL;
