@@ -20,6 +20,7 @@ STANDBYS = 4
 
 # The kernel frees namespaces and cgroups in the background. No sample pays for the one before it.
 QUIET_S = 0.08
+TICK_S = 0.004
 
 PANDAS_JOB = """
 import numpy, pandas
@@ -35,8 +36,9 @@ def percentile(seconds: Sequence[float], fraction: float) -> float:
 def sample(trial: Trial, count: int) -> list[float]:
     trial()  # Warms the caches.
     seconds = []
-    for _ in range(count):
-        time.sleep(QUIET_S)
+    for index in range(count):
+        # RCU grace periods end on a timer tick, so the samples start at evenly spread points between two ticks.
+        time.sleep(QUIET_S + (TICK_S * index / count - time.monotonic()) % TICK_S)
         seconds.append(trial())
     return seconds
 
