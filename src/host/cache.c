@@ -1,13 +1,10 @@
 #include "host/cache.h"
 
-#include "base/clock.h"
 #include "base/fs.h"
 #include "host/slots.h"
 #include "host/stamps.h"
 
 #define ENTRY_MAX_BYTES MIB
-/* A second write within one tick of the file clock would leave ctime as it is. */
-#define SETTLED_USEC (50 * USEC_PER_MSEC)
 
 int cache_open(const Settings *settings) {
     autoclose int root_fd = dir_open_at(AT_FDCWD, settings->root);
@@ -58,15 +55,6 @@ void cache_put(int cache_fd, CacheKey key, const void *data, size_t length) {
         (void) file_replace_at(cache_fd, hash_hex(&file), entry.data, entry.length, 0600, FILE_VOLATILE);
 }
 
-bool cache_get_hash(int cache_fd, CacheKey key, Hash *ret) {
-    autodone(buf) Buf cached = { 0 };
-
-    if (!cache_get(cache_fd, key, &cached) || cached.length != sizeof *ret)
-        return false;
-    memcpy(ret, cached.data, sizeof *ret);
-    return true;
-}
-
 int cache_hash_file(int cache_fd, const char *path, int fd, Hash *ret) {
     struct stat st;
     if (fstat(fd, &st) < 0)
@@ -74,10 +62,13 @@ int cache_hash_file(int cache_fd, const char *path, int fd, Hash *ret) {
 
     Stamp stamp = stamp_of(&st);
     CacheKey key = { path, &stamp, sizeof stamp };
-    if (cache_get_hash(cache_fd, key, ret))
+    autodone(buf) Buf cached = { 0 };
+    if (cache_get(cache_fd, key, &cached) && cached.length == sizeof *ret) {
+        memcpy(ret, cached.data, sizeof *ret);
         return 0;
+    }
 
-    bool settled = stamp.changed_nsec / 1000 + SETTLED_USEC < clock_usec(CLOCK_REALTIME);
+    bool settled = stamp_is_settled(&stamp);
     int r = hash_fd(fd, ret);
     if (r >= 0 && settled)
         cache_put(cache_fd, key, ret, sizeof *ret);

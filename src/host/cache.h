@@ -18,7 +18,6 @@ int cache_open(const Settings *settings);
 
 bool cache_get(int cache_fd, CacheKey key, Buf *ret);
 void cache_put(int cache_fd, CacheKey key, const void *data, size_t length);
-bool cache_get_hash(int cache_fd, CacheKey key, Hash *ret);
 
 /* The hash of an open file, read only if its inode or ctime is new. */
 int cache_hash_file(int cache_fd, const char *path, int fd, Hash *ret);

@@ -1,6 +1,9 @@
 #include "host/stamps.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
+
+#define SETTLED_USEC (50 * USEC_PER_MSEC)
 
 struct StampedPath {
     char *path;
@@ -14,6 +17,10 @@ Stamp stamp_of(const struct stat *st) {
         .size = (uint64_t) st->st_size,
         .changed_nsec = (uint64_t) st->st_ctim.tv_sec * 1000000000 + (uint64_t) st->st_ctim.tv_nsec,
     };
+}
+
+bool stamp_is_settled(const Stamp *stamp) {
+    return stamp->changed_nsec / 1000 + SETTLED_USEC < clock_usec(CLOCK_REALTIME);
 }
 
 static Stamp stamp_at(const char *path) {
@@ -32,6 +39,20 @@ bool stamps_hold(const Stamps *stamps) {
             return false;
     }
     return true;
+}
+
+bool stamps_are_settled(const Stamps *stamps) {
+    for (size_t i = 0; i < stamps->count; i++)
+        if (!stamp_is_settled(&stamps->paths[i].stamp))
+            return false;
+    return true;
+}
+
+void stamps_append(const Stamps *stamps, Buf *out) {
+    for (const StampedPath *p = stamps->paths; p < stamps->paths + stamps->count; p++) {
+        buf_append(out, p->path, strlen(p->path) + 1);
+        buf_append(out, &p->stamp, sizeof p->stamp);
+    }
 }
 
 void stamps_done(Stamps *stamps) {

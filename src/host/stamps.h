@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "base/macro.h"
+#include "base/buf.h"
 
 /* Nobody can set ctime back, so an equal stamp means equal content. All zero for a missing file. */
 typedef struct Stamp {
@@ -11,6 +11,9 @@ typedef struct Stamp {
 } Stamp;
 
 Stamp stamp_of(const struct stat *st);
+/* A second write within one tick of the file clock would leave ctime as it is. So only what is read once the
+ * stamp has settled may be kept under it. */
+bool stamp_is_settled(const Stamp *stamp);
 
 typedef struct StampedPath StampedPath;
 
@@ -22,4 +25,7 @@ typedef struct Stamps {
 /* Call before reading, so that a change in between shows. */
 void stamps_add(Stamps *stamps, const char *path);
 bool stamps_hold(const Stamps *stamps);
+bool stamps_are_settled(const Stamps *stamps);
+/* As bytes, which are equal for equal paths and stamps. */
+void stamps_append(const Stamps *stamps, Buf *out);
 void stamps_done(Stamps *stamps);

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "host/cache.h"
 #include "policy/runtime.h"
 #include "protocol/names.h"
 
@@ -15,57 +14,31 @@ int policy_file_blame(const PolicyFile *file, Error *err) {
                        json_line_at(buf_string(&file->text), err->offset));
 }
 
-static int read_first(const char *const *dirs, const char *name, Stamps *stamps, Buf *text, Error *err) {
+static int read_first(const char *const *dirs, const char *name, Buf *text, Error *err) {
     int r = -ENOENT;
 
     text->limit = POLICY_FILE_MAX_BYTES;
     for (; *dirs && r == -ENOENT; dirs++) {
         autofree char *path = xasprintf("%s/%s", *dirs, name);
-        stamps_add(stamps, path);
         r = file_read_at(AT_FDCWD, path, text);
     }
     return r < 0 ? fail(err, r == -ENOBUFS ? -EFBIG : r, "read the policy file %s", name) : 0;
 }
 
+static void stamp_each(const char *const *dirs, const char *name, Stamps *stamps) {
+    for (; *dirs; dirs++) {
+        autofree char *path = xasprintf("%s/%s", *dirs, name);
+        stamps_add(stamps, path);
+    }
+}
+
+/* Where a file is looked for, in order. */
+#define DIRS_OF(settings, maybe_local) \
+    ((const char *[]){ (settings)->config_dir, (settings)->policy_dir, NULL } + !(maybe_local))
+
 int policy_text_read(const Settings *settings, const char *name, Stamps *stamps, Buf *text, Error *err) {
-    return read_first((const char *[]){ settings->config_dir, settings->policy_dir, NULL }, name, stamps,
-                      text, err);
-}
-
-static int load_file(Policy *p, const char *const *dirs, const char *name, Error *err) {
-    PolicyFile *file = &p->files[p->file_count++];
-
-    file->name = xstrdup(name);
-    int r = read_first(dirs, name, &p->stamps, &file->text, err);
-    if (r < 0)
-        return r;
-    if (json_parse(buf_string(&file->text), file->text.length, JSON_LIMITS_DEFAULT, &file->document, err) < 0)
-        return policy_file_blame(file, err);
-    return 0;
-}
-
-/* Of the files as sha256sum would list them, so that it can be checked by hand. */
-static Hash hash_files(const Policy *p, int cache_fd) {
-    autodone(buf) Buf all = { 0 };
-    Hash hash;
-
-    /* Neither a name nor a JSON text can hold NUL. */
-    for (const PolicyFile *file = p->files; file < p->files + p->file_count; file++) {
-        buf_append(&all, file->name, strlen(file->name) + 1);
-        buf_append(&all, file->text.data, file->text.length + 1);
-    }
-    CacheKey key = { "policy hash", all.data, all.length };
-    if (cache_get_hash(cache_fd, key, &hash))
-        return hash;
-
-    autodone(buf) Buf listing = { 0 };
-    for (const PolicyFile *file = p->files; file < p->files + p->file_count; file++) {
-        hash = hash_bytes(file->text.data, file->text.length);
-        buf_printf(&listing, "%s  %s\n", hash_hex(&hash), file->name);
-    }
-    hash = hash_bytes(listing.data, listing.length);
-    cache_put(cache_fd, key, &hash, sizeof hash);
-    return hash;
+    stamp_each(DIRS_OF(settings, true), name, stamps);
+    return read_first(DIRS_OF(settings, true), name, text, err);
 }
 
 static int list_runtime_files(Policy *p, const char *policy_dir, bool required, Strv *files, Error *err) {
@@ -86,11 +59,52 @@ static int list_runtime_files(Policy *p, const char *policy_dir, bool required, 
     return 0;
 }
 
-static int check_names_exist(const Policy *p, const Json *names, Error *err) {
-    JSON_FOREACH (name, names)
-        if (!policy_runtime(p, name->text))
-            return json_refuse(name, err, "there is no runtime \"%.128s\"", name->text);
+int policy_list(const Settings *settings, Policy **ret, Error *err) {
+    autoptr(policy) Policy *p = new0(Policy);
+    autodone(strv) Strv names = { 0 }, maybe_local = { 0 };
+
+    /* The folder's stamp stands for each runtime that the operator has not put there. */
+    strv_add(&maybe_local, MANIFEST_FILE);
+    int r = list_runtime_files(p, settings->config_dir, false, &maybe_local, err);
+    strv_extend(&names, (const char *const *) maybe_local.items);
+    if (r >= 0)
+        r = list_runtime_files(p, settings->policy_dir, true, &names, err);
+    if (r < 0)
+        return r;
+    strv_sort(&names); /* The manifest stays first. */
+
+    p->files = xcalloc(names.count, sizeof *p->files);
+    p->runtimes = xcalloc(names.count, sizeof *p->runtimes);
+    STRV_FOREACH (name, &names) {
+        PolicyFile *file = &p->files[p->file_count++];
+        const char *base = path_basename(name);
+
+        *file = (PolicyFile){ xstrdup(name), strv_contains(&maybe_local, name) };
+        stamp_each(DIRS_OF(settings, file->maybe_local), name, &p->stamps);
+        if (file > p->files)
+            p->runtimes[p->runtime_count++] =
+                (Runtime){ xmemdup0(base, strlen(base) - strlen(".json")), file };
+    }
+    *ret = move_ptr(&p);
     return 0;
+}
+
+int policy_read_file(Policy *p, const Settings *settings, size_t index, Error *err) {
+    PolicyFile *file = &p->files[index];
+    Runtime *runtime = index > 0 ? &p->runtimes[index - 1] : NULL;
+
+    if (runtime && !program_name_is_valid(runtime->name))
+        return refuse(err, -EINVAL, "%s: a runtime's name holds only letters, digits and _ . + -",
+                      file->name);
+    int r = read_first(DIRS_OF(settings, file->maybe_local), file->name, &file->text, err);
+    if (r < 0)
+        return r;
+
+    r = json_parse(buf_string(&file->text), file->text.length, JSON_LIMITS_DEFAULT, &file->document, err);
+    if (r >= 0)
+        r = runtime ? runtime_read(file->document, runtime, err)
+                    : manifest_read(file->document, &p->manifest, err);
+    return r < 0 ? policy_file_blame(file, err) : 0;
 }
 
 static int check_among_others(const Policy *p, const Runtime *runtime, Error *err) {
@@ -99,52 +113,43 @@ static int check_among_others(const Policy *p, const Runtime *runtime, Error *er
         if (owner != runtime)
             return json_refuse(entry, err, "is an entry point of %s too", owner->file->name);
     }
-    return check_names_exist(p, runtime->uses, err);
+    JSON_FOREACH (name, runtime->uses)
+        if (!policy_runtime(p, name->text))
+            return json_refuse(name, err, "there is no runtime \"%.128s\"", name->text);
+    return 0;
 }
 
-static int read_runtimes(Policy *p, Error *err) {
-    for (size_t i = 1; i < p->file_count; i++) {
-        const PolicyFile *file = &p->files[i];
-        const char *base = path_basename(file->name);
-        Runtime *runtime = &p->runtimes[p->runtime_count++];
+/* Of the files as sha256sum would list them, so that it can be checked by hand. */
+static Hash hash_files(const Policy *p) {
+    autodone(buf) Buf listing = { 0 };
 
-        *runtime = (Runtime){ .name = xmemdup0(base, strlen(base) - strlen(".json")), .file = file };
-        if (!program_name_is_valid(runtime->name))
-            return refuse(err, -EINVAL, "%s: a runtime's name holds only letters, digits and _ . + -",
-                          file->name);
-        if (runtime_read(file->document, runtime, err) < 0)
-            return policy_file_blame(file, err);
+    for (const PolicyFile *file = p->files; file < p->files + p->file_count; file++) {
+        Hash hash = hash_bytes(file->text.data, file->text.length);
+        buf_printf(&listing, "%s  %s\n", hash_hex(&hash), file->name);
+    }
+    return hash_bytes(listing.data, listing.length);
+}
+
+int policy_read_rest(Policy *p, const Settings *settings, Error *err) {
+    for (size_t i = 0; i < p->file_count; i++) {
+        int r = p->files[i].document ? 0 : policy_read_file(p, settings, i, err);
+        if (r < 0)
+            return r;
     }
     for (size_t i = 0; i < p->runtime_count; i++)
         if (check_among_others(p, &p->runtimes[i], err) < 0)
             return policy_file_blame(p->runtimes[i].file, err);
+    p->hash = hash_files(p);
+    p->is_whole = true;
     return 0;
 }
 
-int policy_load_cached(const Settings *settings, int cache_fd, Policy **ret, Error *err) {
-    autoptr(policy) Policy *p = new0(Policy);
-    autodone(strv) Strv names = { 0 }, maybe_local = { 0 };
-    const char *const dirs[] = { settings->config_dir, settings->policy_dir, NULL };
+int policy_load(const Settings *settings, Policy **ret, Error *err) {
+    autoptr(policy) Policy *p = NULL;
 
-    /* The folder's stamp stands for each runtime that the operator has not put there. */
-    strv_add(&maybe_local, MANIFEST_FILE);
-    int r = list_runtime_files(p, settings->config_dir, false, &maybe_local, err);
-    strv_extend(&names, (const char *const *) maybe_local.items);
+    int r = policy_list(settings, &p, err);
     if (r >= 0)
-        r = list_runtime_files(p, settings->policy_dir, true, &names, err);
-    strv_sort(&names); /* The manifest stays first. */
-
-    p->files = xcalloc(names.count, sizeof *p->files);
-    p->runtimes = xcalloc(names.count, sizeof *p->runtimes);
-    for (size_t i = 0; i < names.count && r >= 0; i++)
-        r = load_file(p, strv_contains(&maybe_local, names.items[i]) ? dirs : dirs + 1, names.items[i], err);
-    if (r < 0)
-        return r;
-    p->hash = hash_files(p, cache_fd);
-
-    if (manifest_read(p->files[0].document, &p->manifest, err) < 0)
-        return policy_file_blame(&p->files[0], err);
-    r = read_runtimes(p, err);
+        r = policy_read_rest(p, settings, err);
     if (r >= 0)
         *ret = move_ptr(&p);
     return r;

@@ -52,28 +52,32 @@ typedef struct Manifest {
 typedef struct Runtime Runtime;
 
 typedef struct PolicyFile {
-    char *name; /* below its policy directory */
+    char *name;       /* below its policy directory */
+    bool maybe_local; /* the operator may have a file of this name */
     Buf text;
-    Json *document;
+    Json *document; /* NULL until it is read */
 } PolicyFile;
 
 typedef struct Policy {
     Manifest manifest;
     Runtime *runtimes;
     size_t runtime_count;
-    Hash hash; /* operationManifestHash: of the manifest's and every runtime's name and bytes */
-    PolicyFile *files;
+    Hash hash;         /* operationManifestHash: of the manifest's and every runtime's name and bytes */
+    PolicyFile *files; /* the manifest, then one for each runtime */
     size_t file_count;
+    bool is_whole; /* or else an excerpt, in which a runtime that was not read is empty */
     Stamps stamps;
 } Policy;
 
 /* A mistake is reported as "FILE:LINE: cause", with the file's name below its policy directory. */
-int policy_load_cached(const Settings *settings, int cache_fd, Policy **ret, Error *err);
-static inline int policy_load(const Settings *settings, Policy **ret, Error *err) {
-    return policy_load_cached(settings, -1, ret, err);
-}
+int policy_load(const Settings *settings, Policy **ret, Error *err);
 void policy_free(Policy *policy);
 DEFINE_AUTOPTR(Policy, policy, policy_free)
+
+/* The steps of policy_load(). The first only names and stamps the files. */
+int policy_list(const Settings *settings, Policy **ret, Error *err);
+int policy_read_file(Policy *policy, const Settings *settings, size_t index, Error *err);
+int policy_read_rest(Policy *policy, const Settings *settings, Error *err);
 
 /* Whether loading it again would give the same. Costs one stat() a file. */
 static inline bool policy_is_current(const Policy *policy) {

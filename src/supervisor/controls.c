@@ -100,7 +100,7 @@ int control_answer(Supervisor *s, const Control *c, Json **ret, Verdict *verdict
     }
 
     autoptr(json) Json *answer = json_new_object();
-    int r = supervisor_need_policy(s, verdict);
+    int r = supervisor_need_policy(s, NULL, verdict);
     if (r < 0)
         return r;
 

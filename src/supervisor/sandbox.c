@@ -23,7 +23,7 @@ int sandbox_design(Supervisor *s, const Shape *shape, Sandbox **ret, Verdict *ve
     box->bwrap_pidfd = box->init_pidfd = box->gate_fd = box->stdout_fd = box->stderr_fd = box->proc_fd = -1;
     box->cleanup = (Cleanup){ true, false, true, true, true };
 
-    if (supervisor_need_policy(s, verdict) < 0 ||
+    if (supervisor_need_policy(s, shape, verdict) < 0 ||
         blueprint_make(&s->settings, s->cache_fd, s->policy, shape, &box->blueprint, verdict) < 0 ||
         networking_admit(s, shape, verdict) < 0)
         return -EINVAL;

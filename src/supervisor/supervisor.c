@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "host/cache.h"
 #include "plan/blueprint.h"
+#include "policy/excerpt.h"
 #include "supervisor/backend.h"
 
 static void interrupt(Supervisor *s, Reason reason) {
@@ -112,16 +113,19 @@ int supervisor_need_registry(Supervisor *s, Verdict *verdict) {
                          registry_open(&s->settings, s->event, handlers, &s->registry, &verdict->err));
 }
 
-int supervisor_need_policy(Supervisor *s, Verdict *verdict) {
+int supervisor_need_policy(Supervisor *s, const Shape *shape, Verdict *verdict) {
     if (s->unfit.reason != REASON_NONE) {
         *verdict = s->unfit;
         return -EINVAL;
     }
-    if (s->policy && policy_is_current(s->policy))
+    if (s->policy && s->policy->is_whole && policy_is_current(s->policy))
         return 0;
+
     policy_free(move_ptr(&s->policy));
-    return verdict_blame(verdict, REASON_HOST_NOT_READY,
-                         policy_load_cached(&s->settings, s->cache_fd, &s->policy, &verdict->err));
+    int r =
+        shape ? policy_load_excerpt(&s->settings, s->cache_fd, &s->build_id, shape, &s->policy, &verdict->err)
+              : policy_load(&s->settings, &s->policy, &verdict->err);
+    return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
 }
 
 int reject_interrupted(Verdict *verdict, Reason interruption) {

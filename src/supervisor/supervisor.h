@@ -31,8 +31,8 @@ int supervisor_init(Supervisor *s, int connection_fd, Error *err);
 void supervisor_done(Supervisor *s);
 
 int supervisor_need_registry(Supervisor *s, Verdict *verdict);
-/* Loads the policy anew if it has changed. Nothing may point into the old one. */
-int supervisor_need_policy(Supervisor *s, Verdict *verdict);
+/* As much of today's policy as the shape needs, or for NULL all of it. Nothing may point into the old one. */
+int supervisor_need_policy(Supervisor *s, const Shape *shape, Verdict *verdict);
 
 /* One turn of the event loop, waiting until the deadline at most. Fails if we have been interrupted. */
 int supervisor_turn(Supervisor *s, uint64_t deadline_usec, Verdict *verdict);
