@@ -3,16 +3,13 @@
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
 
-#include <libnftnl/chain.h>
-#include <libnftnl/expr.h>
-#include <libnftnl/rule.h>
-#include <libnftnl/table.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter_ipv4.h>
 
 #include "base/alloc.h"
 #include "netlink/netlink.h"
+#include "network/libnftnl.h"
 
 #define TABLE_NAME "humanwork-sandbox"
 #define LOOPBACK_INDEX 1
@@ -42,85 +39,85 @@ static void batch_advance(Batch *b) {
 }
 
 static struct nlmsghdr *batch_message(Batch *b, uint16_t type, uint16_t flags) {
-    return nftnl_nlmsg_build_hdr(batch_end(b), type, NFPROTO_INET, NLM_F_CREATE | NLM_F_ACK | flags, 0);
+    return libnftnl.nlmsg_build_hdr(batch_end(b), type, NFPROTO_INET, NLM_F_CREATE | NLM_F_ACK | flags, 0);
 }
 
 static void begin_table(Batch *b, const char *name, uint32_t flags) {
-    struct nftnl_table *table = must(nftnl_table_alloc());
+    struct nftnl_table *table = must(libnftnl.table_alloc());
 
-    nftnl_batch_begin(batch_end(b), 0);
+    libnftnl.batch_begin(batch_end(b), 0);
     batch_advance(b);
 
     b->table = name;
-    nftnl_table_set_str(table, NFTNL_TABLE_NAME, name);
-    nftnl_table_set_u32(table, NFTNL_TABLE_FLAGS, flags);
-    nftnl_table_nlmsg_build_payload(batch_message(b, NFT_MSG_NEWTABLE, NLM_F_EXCL), table);
+    libnftnl.table_set_str(table, NFTNL_TABLE_NAME, name);
+    libnftnl.table_set_u32(table, NFTNL_TABLE_FLAGS, flags);
+    libnftnl.table_nlmsg_build_payload(batch_message(b, NFT_MSG_NEWTABLE, NLM_F_EXCL), table);
     batch_advance(b);
-    nftnl_table_free(table);
+    libnftnl.table_free(table);
 }
 
 static int commit_table(Batch *b, int fd) {
-    nftnl_batch_end(batch_end(b), 0);
+    libnftnl.batch_end(batch_end(b), 0);
     batch_advance(b);
     return netlink_exchange(fd, &b->buffer, b->length, NULL, NULL);
 }
 
 /* Chains come first at their hook, so that they see addresses that no NAT has changed. */
 static void begin_chain(Batch *b, const char *name, uint32_t hook, uint32_t policy) {
-    struct nftnl_chain *chain = must(nftnl_chain_alloc());
+    struct nftnl_chain *chain = must(libnftnl.chain_alloc());
 
     b->chain = name;
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, b->table);
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, "filter");
-    nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
-    nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, NF_IP_PRI_RAW_BEFORE_DEFRAG);
-    nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, policy);
-    nftnl_chain_nlmsg_build_payload(batch_message(b, NFT_MSG_NEWCHAIN, NLM_F_EXCL), chain);
+    libnftnl.chain_set_str(chain, NFTNL_CHAIN_TABLE, b->table);
+    libnftnl.chain_set_str(chain, NFTNL_CHAIN_NAME, name);
+    libnftnl.chain_set_str(chain, NFTNL_CHAIN_TYPE, "filter");
+    libnftnl.chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
+    libnftnl.chain_set_s32(chain, NFTNL_CHAIN_PRIO, NF_IP_PRI_RAW_BEFORE_DEFRAG);
+    libnftnl.chain_set_u32(chain, NFTNL_CHAIN_POLICY, policy);
+    libnftnl.chain_nlmsg_build_payload(batch_message(b, NFT_MSG_NEWCHAIN, NLM_F_EXCL), chain);
     batch_advance(b);
-    nftnl_chain_free(chain);
+    libnftnl.chain_free(chain);
 }
 
 static struct nftnl_expr *add_expression(Batch *b, const char *kind) {
-    struct nftnl_expr *expression = must(nftnl_expr_alloc(kind));
+    struct nftnl_expr *expression = must(libnftnl.expr_alloc(kind));
 
     if (!b->rule)
-        b->rule = must(nftnl_rule_alloc());
-    nftnl_rule_add_expr(b->rule, expression);
+        b->rule = must(libnftnl.rule_alloc());
+    libnftnl.rule_add_expr(b->rule, expression);
     return expression;
 }
 
 static void end_rule(Batch *b) {
-    nftnl_rule_set_str(b->rule, NFTNL_RULE_TABLE, b->table);
-    nftnl_rule_set_str(b->rule, NFTNL_RULE_CHAIN, b->chain);
-    nftnl_rule_nlmsg_build_payload(batch_message(b, NFT_MSG_NEWRULE, NLM_F_APPEND), b->rule);
+    libnftnl.rule_set_str(b->rule, NFTNL_RULE_TABLE, b->table);
+    libnftnl.rule_set_str(b->rule, NFTNL_RULE_CHAIN, b->chain);
+    libnftnl.rule_nlmsg_build_payload(batch_message(b, NFT_MSG_NEWRULE, NLM_F_APPEND), b->rule);
     batch_advance(b);
-    nftnl_rule_free(move_ptr(&b->rule));
+    libnftnl.rule_free(move_ptr(&b->rule));
 }
 
 static void compare(Batch *b, const void *value, uint32_t size) {
     struct nftnl_expr *e = add_expression(b, "cmp");
 
-    nftnl_expr_set_u32(e, NFTNL_EXPR_CMP_SREG, NFT_REG_1);
-    nftnl_expr_set_u32(e, NFTNL_EXPR_CMP_OP, NFT_CMP_EQ);
-    nftnl_expr_set(e, NFTNL_EXPR_CMP_DATA, value, size);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_CMP_SREG, NFT_REG_1);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_CMP_OP, NFT_CMP_EQ);
+    libnftnl.expr_set(e, NFTNL_EXPR_CMP_DATA, value, size);
 }
 
 static void match_meta(Batch *b, uint32_t key, const void *value, uint32_t size) {
     struct nftnl_expr *e = add_expression(b, "meta");
 
-    nftnl_expr_set_u32(e, NFTNL_EXPR_META_KEY, key);
-    nftnl_expr_set_u32(e, NFTNL_EXPR_META_DREG, NFT_REG_1);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_META_KEY, key);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_META_DREG, NFT_REG_1);
     compare(b, value, size);
 }
 
 static void match_header(Batch *b, uint32_t base, uint32_t offset, const void *value, uint32_t size) {
     struct nftnl_expr *e = add_expression(b, "payload");
 
-    nftnl_expr_set_u32(e, NFTNL_EXPR_PAYLOAD_BASE, base);
-    nftnl_expr_set_u32(e, NFTNL_EXPR_PAYLOAD_OFFSET, offset);
-    nftnl_expr_set_u32(e, NFTNL_EXPR_PAYLOAD_LEN, size);
-    nftnl_expr_set_u32(e, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_PAYLOAD_BASE, base);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_PAYLOAD_OFFSET, offset);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_PAYLOAD_LEN, size);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
     compare(b, value, size);
 }
 
@@ -157,22 +154,24 @@ static void match_from_proxy(Batch *b, const Endpoints *ends) {
 static void then(Batch *b, uint32_t ruling) {
     struct nftnl_expr *e = add_expression(b, "immediate");
 
-    nftnl_expr_set_u32(e, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
-    nftnl_expr_set_u32(e, NFTNL_EXPR_IMM_VERDICT, ruling);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_IMM_VERDICT, ruling);
     end_rule(b);
 }
 
 static void then_reset(Batch *b) {
     struct nftnl_expr *e = add_expression(b, "reject");
 
-    nftnl_expr_set_u32(e, NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_TCP_RST);
-    nftnl_expr_set_u8(e, NFTNL_EXPR_REJECT_CODE, 0);
+    libnftnl.expr_set_u32(e, NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_TCP_RST);
+    libnftnl.expr_set_u8(e, NFTNL_EXPR_REJECT_CODE, 0);
     end_rule(b);
 }
 
 int firewall_load_sandbox(int fd, const Endpoints *ends, Error *err) {
     Batch b = { 0 };
 
+    if (libnftnl_load(err) < 0)
+        return -ELIBACC;
     begin_table(&b, TABLE_NAME, 0);
 
     begin_chain(&b, "output", NF_INET_LOCAL_OUT, NF_DROP);
@@ -199,6 +198,8 @@ int firewall_load_host(int fd, const Link *link, const Endpoints *ends, Error *e
     autofree char *name = xasprintf(TABLE_NAME "-%s-%d", link->name.text, link->host.index);
     Batch b = { 0 };
 
+    if (libnftnl_load(err) < 0)
+        return -ELIBACC;
     begin_table(&b, name, NFT_TABLE_F_OWNER);
 
     begin_chain(&b, "prerouting", NF_INET_PRE_ROUTING, NF_ACCEPT);

@@ -1,1 +1,2 @@
-add_module(filter filter.c rules.c USES base PkgConfig::seccomp)
+add_module(filter filter.c libseccomp.c rules.c USES base)
+target_include_directories(filter SYSTEM PUBLIC ${seccomp_INCLUDE_DIRS})

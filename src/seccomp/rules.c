@@ -1,11 +1,11 @@
 #include "seccomp/rules.h"
 
 #include <linux/seccomp.h>
-#include <seccomp.h>
 
 #include "base/alloc.h"
 #include "base/json-fields.h"
 #include "inside/wire.h"
+#include "seccomp/libseccomp.h"
 
 #define FORMAT_VERSION 1
 /* The kernel takes 4096 instructions in a program, and a rule needs at least one. */
@@ -218,7 +218,7 @@ static int add_entry_for(Reader *reader, const Entry *entry, const Json *arch_na
 
     JSON_FOREACH (name, entry->syscalls) {
         Rule rule = {
-            .number = seccomp_syscall_resolve_name_arch(arch, name->text),
+            .number = libseccomp.syscall_resolve_name_arch(arch, name->text),
             .action = entry_action(entry),
             .source = source,
             .offset = name->offset,
@@ -274,7 +274,11 @@ static int read_source(Reader *reader, size_t index, Error *err) {
 }
 
 int rules_read(const FilterSource *sources, size_t count, const char *arch, Rules *ret, Error *err) {
-    Reader reader = { .sources = sources, .rules.arch = arch ? arch_from_name(arch) : seccomp_arch_native() };
+    if (libseccomp_load(err) < 0)
+        return -ELIBACC;
+
+    Reader reader = { .sources = sources,
+                      .rules.arch = arch ? arch_from_name(arch) : libseccomp.arch_native() };
     if (reader.rules.arch != SCMP_ARCH_X86_64 && reader.rules.arch != SCMP_ARCH_AARCH64)
         return refuse(err, -EOPNOTSUPP, "the seccomp policy covers x86_64 and aarch64, not %s",
                       arch ? arch : "this machine's architecture");

@@ -14,3 +14,5 @@ foreach(source IN LISTS sources)
     endif()
     target_sources(unit-${module} PRIVATE ${source})
 endforeach()
+
+target_link_libraries(unit-filter PRIVATE PkgConfig::seccomp) # It looks calls up for itself.
