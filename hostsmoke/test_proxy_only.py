@@ -1,6 +1,9 @@
-"""What proxy-only owes to the installed units: the proxy's cgroup, and the drop-in's capability."""
+"""What proxy-only owes to the installed units: the proxy's cgroup, the drop-in's capability and the udev rule."""
 
+import subprocess
 from pathlib import Path
+
+import pytest
 
 from harness.held import Held
 from harness.installed import systemctl
@@ -28,3 +31,17 @@ def test_without_the_drop_in_only_network_off_runs(sandbox):
     assert (result["status"], result["reason"], result["effectiveNetwork"]) == ("denied", "proxy_only_unavailable", None)
     assert "CAP_NET_ADMIN" in result["message"]
     assert sandbox.run(["true"])["status"] == "ok"
+
+
+@pytest.mark.parametrize("has_rule", [True, False])
+def test_the_hosts_sysctl_files_do_not_turn_forwarding_on_for_a_link(sandbox, has_rule):
+    sandbox.undo.callback(subprocess.check_call, ["udevadm", "control", "--reload"])
+    sandbox.override_file("/etc/sysctl.d/forward.conf", "net.ipv4.conf.*.forwarding = 1\n")
+    if not has_rule:
+        sandbox.override_file("/etc/udev/rules.d/10-humanwork-sandbox.rules", "# Takes the place of ours.\n")
+    subprocess.check_call(["udevadm", "control", "--reload"])
+
+    held = Held(sandbox).running()
+    subprocess.check_call(["udevadm", "settle"])
+    assert Path(f"/proc/sys/net/ipv4/conf/{held.link}/forwarding").read_text() == ("0\n" if has_rule else "1\n")
+    held.finish()

@@ -33,6 +33,7 @@ endfunction()
 install_on_host(lib/systemd/system *.service *.socket *.timer *.slice)
 install_on_host(lib/systemd/catalog *.catalog)
 install_on_host(lib/systemd/network *.network)
+install_on_host(lib/udev/rules.d *.rules)
 install_on_host(lib/sysusers.d sysusers.d/*.conf)
 install_on_host(lib/tmpfiles.d tmpfiles.d/*.conf)
 install_on_host(/usr/share/dbus-1/system.d org.humanwork.*.conf) # The broker looks nowhere in /usr/local.
