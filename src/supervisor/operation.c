@@ -148,6 +148,8 @@ Json *operation_run(Operation *op) {
     }
     if (op->box)
         finish(op);
+    else /* A refusal states the policy and the cutover gate too. */
+        (void) supervisor_need_policy(op->s, &(Shape){ 0 }, &(Verdict){ 0 });
 
     Json *result = record(op);
     supervisor_step(op->s, "record");
