@@ -65,11 +65,11 @@ int policy_load_excerpt(const Settings *settings, int cache_fd, const Hash *buil
 
     if (!cache_get(cache_fd, key, &index)) {
         bool settled = stamps_are_settled(&p->stamps);
-        r = policy_read_rest(p, settings, err);
+        r = policy_read_all(p, settings, err);
         if (r < 0)
             return r;
         write_index(p, &index);
-        if (settled)
+        if (settled && policy_is_current(p))
             cache_put(cache_fd, key, index.data, index.length);
     } else if (!read_excerpt(p, settings, &index, shape))
         return policy_load(settings, ret, err);

@@ -66,8 +66,9 @@ static int field_operation(const Json *value, UNUSED const Field *field, void *t
             return json_refuse(network, err, "an artifact operation has no network");
     }
     JSON_FOREACH (file, rules->seccomp)
-        if (!program_name_is_valid(file->text))
-            return json_refuse(file, err, "expected the name of a file in the seccomp folder");
+        if (!program_name_is_valid(file->text) || !endswith(file->text, ".json"))
+            return json_refuse(file, err,
+                               "expected the name of a file in the seccomp folder, ending in .json");
     rules->listed = true;
     return 0;
 }

@@ -7,6 +7,7 @@
 
 #define MANIFEST_FILE "operation-manifest.json"
 #define RUNTIMES_DIR "runtimes"
+#define SECCOMP_DIR "seccomp"
 #define POLICY_FILE_MAX_BYTES MIB
 
 int policy_file_blame(const PolicyFile *file, Error *err) {
@@ -41,34 +42,41 @@ int policy_text_read(const Settings *settings, const char *name, Stamps *stamps,
     return read_first(DIRS_OF(settings, true), name, text, err);
 }
 
-static int list_runtime_files(Policy *p, const char *policy_dir, bool required, Strv *files, Error *err) {
-    autofree char *path = xasprintf("%s/" RUNTIMES_DIR, policy_dir);
+static int list_folder(Policy *p, const char *policy_dir, const char *folder, bool required, Strv *files,
+                       Error *err) {
+    autofree char *path = xasprintf("%s/%s", policy_dir, folder);
     autodone(strv) Strv names = { 0 };
 
     stamps_add(&p->stamps, path);
     autoclose int fd = dir_open_at(AT_FDCWD, path);
     int r = fd < 0 ? fd : dir_list(fd, &names);
     if (r < 0 && (required || r != -ENOENT))
-        return fail(err, r, "read the policy folder " RUNTIMES_DIR);
+        return fail(err, r, "read the policy folder %s", folder);
 
     STRV_FOREACH (name, &names) {
-        autofree char *file = xasprintf(RUNTIMES_DIR "/%s", name);
+        autofree char *file = xasprintf("%s/%s", folder, name);
         if (*name != '.' && endswith(name, ".json"))
             strv_add_unique(files, file);
     }
     return 0;
 }
 
+/* A missing seccomp file is named by the operation that needs it. */
+static int list_files(Policy *p, const char *policy_dir, bool is_shipped, Strv *files, Error *err) {
+    int r = list_folder(p, policy_dir, RUNTIMES_DIR, is_shipped, files, err);
+    return r < 0 ? r : list_folder(p, policy_dir, SECCOMP_DIR, false, files, err);
+}
+
 int policy_list(const Settings *settings, Policy **ret, Error *err) {
     autoptr(policy) Policy *p = new0(Policy);
     autodone(strv) Strv names = { 0 }, maybe_local = { 0 };
 
-    /* The folder's stamp stands for each runtime that the operator has not put there. */
+    /* The folder's stamp stands for each file that the operator has not put there. */
     strv_add(&maybe_local, MANIFEST_FILE);
-    int r = list_runtime_files(p, settings->config_dir, false, &maybe_local, err);
+    int r = list_files(p, settings->config_dir, false, &maybe_local, err);
     strv_extend(&names, (const char *const *) maybe_local.items);
     if (r >= 0)
-        r = list_runtime_files(p, settings->policy_dir, true, &names, err);
+        r = list_files(p, settings->policy_dir, true, &names, err);
     if (r < 0)
         return r;
     strv_sort(&names); /* The manifest stays first. */
@@ -81,7 +89,7 @@ int policy_list(const Settings *settings, Policy **ret, Error *err) {
 
         *file = (PolicyFile){ xstrdup(name), strv_contains(&maybe_local, name) };
         stamp_each(DIRS_OF(settings, file->maybe_local), name, &p->stamps);
-        if (file > p->files)
+        if (path_below(name, RUNTIMES_DIR))
             p->runtimes[p->runtime_count++] =
                 (Runtime){ xmemdup0(base, strlen(base) - strlen(".json")), file };
     }
@@ -91,13 +99,13 @@ int policy_list(const Settings *settings, Policy **ret, Error *err) {
 
 int policy_read_file(Policy *p, const Settings *settings, size_t index, Error *err) {
     PolicyFile *file = &p->files[index];
-    Runtime *runtime = index > 0 ? &p->runtimes[index - 1] : NULL;
+    Runtime *runtime = index > 0 && index <= p->runtime_count ? &p->runtimes[index - 1] : NULL;
 
     if (runtime && !program_name_is_valid(runtime->name))
         return refuse(err, -EINVAL, "%s: a runtime's name holds only letters, digits and _ . + -",
                       file->name);
     int r = read_first(DIRS_OF(settings, file->maybe_local), file->name, &file->text, err);
-    if (r < 0)
+    if (r < 0 || index > p->runtime_count) /* A seccomp file is only hashed here. */
         return r;
 
     r = json_parse(buf_string(&file->text), file->text.length, JSON_LIMITS_DEFAULT, &file->document, err);
@@ -130,9 +138,9 @@ static Hash hash_files(const Policy *p) {
     return hash_bytes(listing.data, listing.length);
 }
 
-int policy_read_rest(Policy *p, const Settings *settings, Error *err) {
+int policy_read_all(Policy *p, const Settings *settings, Error *err) {
     for (size_t i = 0; i < p->file_count; i++) {
-        int r = p->files[i].document ? 0 : policy_read_file(p, settings, i, err);
+        int r = policy_read_file(p, settings, i, err);
         if (r < 0)
             return r;
     }
@@ -149,7 +157,7 @@ int policy_load(const Settings *settings, Policy **ret, Error *err) {
 
     int r = policy_list(settings, &p, err);
     if (r >= 0)
-        r = policy_read_rest(p, settings, err);
+        r = policy_read_all(p, settings, err);
     if (r >= 0)
         *ret = move_ptr(&p);
     return r;

@@ -1,4 +1,4 @@
-/* The host's policy: the operation manifest and the runtimes, as read at one moment. */
+/* The host's policy: the operation manifest, the runtimes and the seccomp files, as read at one moment. */
 #pragma once
 
 #include "base/json-fields.h"
@@ -62,8 +62,8 @@ typedef struct Policy {
     Manifest manifest;
     Runtime *runtimes;
     size_t runtime_count;
-    Hash hash;         /* operationManifestHash: of the manifest's and every runtime's name and bytes */
-    PolicyFile *files; /* the manifest, then one for each runtime */
+    Hash hash;         /* operationManifestHash: of every file's name and bytes */
+    PolicyFile *files; /* the manifest, one for each runtime, and the seccomp files */
     size_t file_count;
     bool is_whole; /* or else an excerpt, in which a runtime that was not read is empty */
     Stamps stamps;
@@ -77,7 +77,7 @@ DEFINE_AUTOPTR(Policy, policy, policy_free)
 /* The steps of policy_load(). The first only names and stamps the files. */
 int policy_list(const Settings *settings, Policy **ret, Error *err);
 int policy_read_file(Policy *policy, const Settings *settings, size_t index, Error *err);
-int policy_read_rest(Policy *policy, const Settings *settings, Error *err);
+int policy_read_all(Policy *policy, const Settings *settings, Error *err);
 
 /* Whether loading it again would give the same. Costs one stat() a file. */
 static inline bool policy_is_current(const Policy *policy) {

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import CHECKOUT
 from harness.attesting import CI_RUN, Signer
 from smoke.artifact import seal
 
@@ -50,12 +51,28 @@ def test_it_refuses_papers_that_fall_short(signer, name, paper, cause):
     assert (done.returncode, done.stdout) == (1, "") and cause in done.stderr
 
 
-def test_no_attestation_lets_the_development_backend_into_production(sandbox, tmp_path):
+@pytest.fixture
+def attested(sandbox, tmp_path):
     result = sandbox.run(["true"])
     host = HOST | {key: result[key] for key in ("supervisorBuildId", "operationManifestHash")}
     signer = Signer(sandbox, tmp_path, seal(SMOKE | {"host": host}))
     signer.install(sandbox, signer.attest())
+    return sandbox
 
-    health = sandbox.control({"control": "health"})
+
+def test_no_attestation_lets_the_development_backend_into_production(attested):
+    health = attested.control({"control": "health"})
     assert health["checks"]["adrCosign"]["status"] == "GO"
     assert not health["productionReady"] and "backend_not_for_production" in health["noGoReasons"]
+
+
+def test_a_refused_dispatch_states_the_gate_as_any_other_does(attested):
+    """A worker shuts its gate on a result that says NO_GO, so one caller's mistake must not say it."""
+    for refused in (attested.run(["true"], inputs=["../x"]), attested.dispatch(b"{")):
+        assert (refused["status"], refused["cutover"]) == ("denied", {"status": "GO", "reasons": []})
+
+
+def test_another_seccomp_file_shuts_the_gate(attested):
+    name = "seccomp/exec-argv-allowlist.json"
+    attested.override_file(name, (CHECKOUT / "policy" / name).read_text().replace('"getcpu"', '"getcpu", "kcmp"'))
+    assert attested.run(["true"])["cutover"] == {"status": "NO_GO", "reasons": ["attestation_for_another_policy"]}

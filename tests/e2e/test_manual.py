@@ -34,7 +34,7 @@ def test_the_hashes_can_be_checked_by_hand(sandbox):
     request = sandbox.exec_request(["true"])
     result = sandbox.dispatch(request)
     plan = json.loads(sandbox.ctl("explain", "--json", "-", input=json.dumps(request)).stdout)["plan"]
-    sums = subprocess.check_output("sha256sum operation-manifest.json runtimes/*.json", shell=True, cwd=CHECKOUT / "policy", env={})
+    sums = subprocess.check_output("sha256sum operation-manifest.json runtimes/*.json seccomp/*.json", shell=True, cwd=CHECKOUT / "policy", env={})
 
     assert result["operationManifestHash"] == sha256(sums)
     assert result["sandboxProfileHash"] == sha256(json.dumps(plan, sort_keys=True, separators=(",", ":")).encode())

@@ -55,7 +55,7 @@ Test(excerpt, grants_each_entry_point_what_the_whole_policy_does) {
 
 Test(excerpt, any_change_and_any_unknown_name_has_the_whole_policy_read) {
     static const char *const files[] = { "config/runtimes/mine.json", "config/runtimes/mine.json",
-                                         "config/runtimes/tls.json" };
+                                         "config/runtimes/tls.json", "config/seccomp/base-allowlist.json" };
     static const char wanted[] = "['/sandbox/bin/true']";
 
     for (size_t i = 0; i < ELEMENTS(files); i++) {
