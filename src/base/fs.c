@@ -142,8 +142,3 @@ char *path_dirname(const char *path) {
         return xstrdup(".");
     return xmemdup0(path, slash == path ? 1 : (size_t) (slash - path));
 }
-
-char *path_without_links(const char *path) {
-    char *real = realpath(path, NULL);
-    return real ? real : xstrdup(path);
-}

@@ -39,5 +39,3 @@ const char *path_below(const char *path, const char *dir);
 const char *path_basename(const char *path);
 /* "." for a bare name. */
 char *path_dirname(const char *path);
-/* realpath(), or a copy of a path that does not resolve. */
-char *path_without_links(const char *path);

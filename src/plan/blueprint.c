@@ -1,9 +1,14 @@
 #include "plan/blueprint.h"
 
+#include <elf.h>
+
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/fs.h"
 #include "host/cache.h"
+
+/* Written anew when a library, such as libseccomp, is upgraded or removed. */
+#define LOADER_CACHE "/etc/ld.so.cache"
 
 typedef struct Survey {
     Blueprint *b;
@@ -37,6 +42,14 @@ static int open_program(Survey *s, OwnProgram *program) {
     return open_hashed(s, path, path_basename(program->name), &program->hash);
 }
 
+static bool is_packaged(const char *path, int fd) {
+    autofree char *real = realpath(path, NULL);
+    char magic[SELFMAG];
+
+    return real && path_below(real, "/usr/bin") && pread(fd, magic, SELFMAG, 0) == SELFMAG &&
+           memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
 static int survey_programs(Survey *s) {
     Blueprint *b = s->b;
     Layout *layout = &b->facts.layout;
@@ -44,7 +57,7 @@ static int survey_programs(Survey *s) {
     b->bwrap_fd = open_hashed(s, s->settings->bwrap, "bwrap", &b->facts.bwrap_hash);
     if (b->bwrap_fd < 0)
         return b->bwrap_fd;
-    b->bwrap_path = path_without_links(s->settings->bwrap);
+    b->bwrap_is_packaged = is_packaged(s->settings->bwrap, b->bwrap_fd);
 
     for (size_t i = 0; i < layout->program_count; i++) {
         int fd = open_program(s, &layout->programs[i]);
@@ -57,6 +70,7 @@ static int survey_programs(Survey *s) {
         Mount *mount = &layout->mounts[i];
         if (mount->is_dir || !mount->executable)
             continue;
+        stamps_add(&b->mounted_programs, mount->path);
         autoclose int fd = open_hashed(s, mount->path, path_basename(mount->path), &mount->hash);
         if (fd < 0)
             return fd;
@@ -111,13 +125,17 @@ static int compile_filter(Survey *s, const FilterSource *sources, size_t count, 
 /* Compiling takes as long as the rest of a launch, so the programs are kept while their sources stay. */
 static int survey_filter(Survey *s, const Json *names, const char *op) {
     autofree FilterSource *sources = xcalloc(names->count, sizeof *sources);
-    autodone(buf) Buf all = { 0 }; /* our build id, and each file with its length after it */
+    autodone(buf) Buf all = { 0 }; /* what compiles, and each file with its length after it */
+    autodone(stamps) Stamps libraries = { 0 };
     Hash build_id;
 
     int r = own_build_id(s->cache_fd, &build_id, s->err);
     if (r < 0)
         return r;
     buf_append(&all, &build_id, sizeof build_id);
+    stamps_add(&libraries, LOADER_CACHE);
+    stamps_append(&libraries, &all);
+    size_t at = all.length;
 
     for (size_t i = 0; i < names->count; i++) {
         autofree char *name = xasprintf("seccomp/%s", names->items[i]->text);
@@ -130,7 +148,7 @@ static int survey_filter(Survey *s, const Json *names, const char *op) {
         buf_append(&all, text.data, text.length);
         buf_append(&all, &text.length, sizeof text.length);
     }
-    for (size_t i = 0, at = sizeof build_id; i < names->count; at += sources[i++].length + sizeof(size_t))
+    for (size_t i = 0; i < names->count; at += sources[i++].length + sizeof(size_t))
         sources[i].data = all.data + at;
 
     autofree char *name = xasprintf("%s filter for %s", program_invocation_short_name, op);
@@ -183,7 +201,7 @@ void blueprint_free(Blueprint *b) {
         close_fd(&b->program_fds[i]);
     free(b->program_fds);
     close_fd(&b->bwrap_fd);
-    free(b->bwrap_path);
+    stamps_done(&b->mounted_programs);
     filter_done(&b->filter);
     layout_done(&b->facts.layout);
     grant_done(&b->grant);

@@ -1,5 +1,6 @@
 /* Everything needed to launch one shape of sandbox: it gathers the facts from the host, and calls the
- * planner. The programs stay open, so the bytes that were hashed are the bytes that run. */
+ * planner. The programs that are copied in stay open, so the bytes that were hashed are the bytes that run.
+ */
 #pragma once
 
 #include "plan/plan.h"
@@ -10,10 +11,11 @@ typedef struct Blueprint {
     PlanFacts facts;
     Filter filter;
     int bwrap_fd;
-    char *bwrap_path; /* free of links */
-    int *program_fds; /* one for each of the layout's programs */
+    bool bwrap_is_packaged; /* and not a wrapper or a build elsewhere, whose needs we do not know */
+    int *program_fds;       /* one for each of the layout's programs */
     size_t program_fd_count;
-    Stamps stamps; /* of all that it was made from, the policy aside */
+    Stamps stamps;           /* of all that it was made from, the policy aside */
+    Stamps mounted_programs; /* bwrap opens these by their paths, so they must still hold after the launch */
     Plan plan;
 } Blueprint;
 

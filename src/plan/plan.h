@@ -6,7 +6,7 @@
 #include "policy/layout.h"
 
 /* Before bwrap starts, the slot is mounted here in a mount namespace of the sandbox's own, "the stage". Every
- * host has /run and no runtime may mount it, so covering it hides nothing. */
+ * host has /run, and no runtime may mount it. */
 #define STAGE_DIR "/run"
 
 /* The folders that an operation has in its slot. */

@@ -283,11 +283,16 @@ static int compare_paths(const void *a, const void *b) {
     return strcmp(*(char *const *) a, *(char *const *) b);
 }
 
+static char *without_links(const char *path) {
+    char *real = realpath(path, NULL);
+    return real ? real : xstrdup(path);
+}
+
 int layout_resolve(const Grant *grant, const Settings *settings, Layout *ret, Error *err) {
     autodone(resolver) Resolver r = {
-        .state = { .root = path_without_links(settings->root),
-                   .runtime_dir = path_without_links(settings->runtime_dir),
-                   .config_dir = path_without_links(settings->config_dir) },
+        .state = { .root = without_links(settings->root),
+                   .runtime_dir = without_links(settings->runtime_dir),
+                   .config_dir = without_links(settings->config_dir) },
         .limits = &grant->limits,
         .err = err,
     };

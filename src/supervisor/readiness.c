@@ -175,7 +175,7 @@ static Hash slow_check_basis(const Supervisor *s) {
     autofree char *boot_id = NULL;
     (void) file_read_value_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot_id);
     autofree char *all =
-        xasprintf("%s %s %s", boot_id ? boot_id : "", s->build_id.text, s->policy->hash.text);
+        xasprintf("%s %s %s", boot_id ? boot_id : "", s->build_id.text, report_manifest_hash(s)->text);
     return hash_bytes(all, strlen(all));
 }
 
@@ -260,7 +260,9 @@ static bool check_all(Survey *v) {
     check_cgroups(v);
     check_proxy(v); /* before a rehearsal, which gives up CAP_NET_ADMIN */
     bool operable = check_sandbox(v);
-    check_browser(v);
+    /* If the policy changed meanwhile, the rehearsal has left only a part of it, or none. */
+    if (supervisor_need_policy(s, NULL, &(Verdict){ 0 }) >= 0)
+        check_browser(v);
     return operable;
 }
 

@@ -162,6 +162,9 @@ int sandbox_prepare(Sandbox *box, Supervisor *s, Verdict *verdict) {
         r = await_ready(box, s, verdict);
     if (r < 0)
         return r;
+    if (!stamps_hold(&box->blueprint->mounted_programs))
+        return reject(verdict, REASON_SANDBOX_SETUP_FAILED,
+                      "a program was replaced while its sandbox started; run the operation again");
     supervisor_step(s, "launch");
 
     r = networking_prepare(s, plan, box->init_pid, box->init_pidfd, &box->networking, verdict);

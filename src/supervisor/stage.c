@@ -83,8 +83,7 @@ static int carry_over(const char *top, Strv *tops) {
 static int narrow_root(const Blueprint *b, Error *err) {
     autodone(strv) Strv tops = { 0 };
 
-    strv_add_all(&tops, "/proc", "/dev", "/etc", "/usr", "/bin", "/lib", "/lib64");
-    add_top(&tops, b->bwrap_path); /* Its libraries may lie beside it. */
+    strv_add_all(&tops, "/proc", "/dev", "/etc", "/usr", "/lib", "/lib64");
     for (size_t i = 0; i < b->facts.layout.mount_count; i++)
         add_top(&tops, b->facts.layout.mounts[i].path);
 
@@ -102,7 +101,7 @@ static int narrow_root(const Blueprint *b, Error *err) {
     }
     /* bwrap builds the sandbox's root on /tmp. The old root ends up on top of ours, and is taken off. */
     if ((mkdir("tmp", 0755) < 0 && errno != EEXIST) || syscall(SYS_pivot_root, ".", ".") < 0 ||
-        umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        umount2(".", MNT_DETACH) < 0)
         return fail(err, -errno, "enter the stage's root");
     return 0;
 }
@@ -113,5 +112,7 @@ int stage_enter(const Blueprint *b, const Workspace *workspace, PassedFds *made,
         r = storage_mount(workspace, &b->plan.workspace, made, err);
     if (r >= 0)
         r = furnish_workspace(&b->plan, err);
-    return r < 0 ? r : narrow_root(b, err);
+    if (r >= 0 && b->bwrap_is_packaged)
+        r = narrow_root(b, err);
+    return r >= 0 && chdir("/") < 0 ? fail(err, -errno, "enter the stage's root") : r;
 }
