@@ -54,7 +54,7 @@ static int send_request(int socket_fd, Exchange *x) {
     return r == -EPIPE || r == -ECONNRESET ? 0 : r;
 }
 
-/* Serves the watches until the socket is readable. */
+/* Serves the watches until the socket is readable, and then too, so that a busy socket starves none. */
 static int await_reply(int socket_fd, Exchange *x) {
     for (;;) {
         struct pollfd fds[1 + ELEMENTS(x->watches)] = { { .fd = socket_fd, .events = POLLIN } };
@@ -62,14 +62,14 @@ static int await_reply(int socket_fd, Exchange *x) {
             fds[i + 1] = (struct pollfd){ x->watches[i].ready ? x->watches[i].fd : -1, x->watches[i].events };
         if (TEMP_FAILURE_RETRY(poll(fds, ELEMENTS(fds), -1)) < 0)
             return -errno;
-        if (fds[0].revents)
-            return 0;
 
         for (size_t i = 0; i < ELEMENTS(x->watches); i++) {
             int r = fds[i + 1].revents && x->watches[i].ready ? x->watches[i].ready(x) : 0;
             if (r < 0)
                 return r;
         }
+        if (fds[0].revents)
+            return 0;
     }
 }
 

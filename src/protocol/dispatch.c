@@ -51,6 +51,7 @@ static const Field read_fields[] = {
 static const Field write_fields[] = {
     { "path", field_text, AT(path), FIELD_REQUIRED },
     { "content", field_text, AT(content) },
+    { "executable", field_bool, AT(d.executable) },
     { "encoding", field_choice, AT(d.encoding), .detail = encoding_names },
     { 0 },
 };

@@ -64,6 +64,7 @@ typedef struct Dispatch {
     /* The arguments. Paths are tidy, and a selection that names a folder ends with a slash. */
     char *path;
     Encoding encoding;
+    bool executable;
     uint64_t offset, length;
     const char *data; /* the content or the standard input, decoded; NULL if there is none */
     size_t data_length;

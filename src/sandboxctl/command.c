@@ -1,9 +1,11 @@
 #include "sandboxctl/command.h"
 
+#include <poll.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/envfile.h"
+#include "base/fd.h"
 #include "base/text.h"
 
 static const Command **commands;
@@ -62,7 +64,20 @@ int option_u64(const Invocation *inv, const char *name, uint64_t *value, Error *
     return 0;
 }
 
+static int print_errno = EIO;
+
+int print_finish(Error *err) {
+    if (fflush(stdout) != 0)
+        print_errno = errno;
+
+    /* A reader that has left, as head does, has all that it wanted. */
+    int events = fd_wait(STDOUT_FILENO, 0, 0);
+    bool has_left = events > 0 && events & (POLLERR | POLLHUP);
+    return ferror(stdout) && !has_left ? fail(err, -print_errno, "write to standard output") : 0;
+}
+
 void print_json(const Json *json) {
     autofree char *text = json_to_string(json, isatty(STDOUT_FILENO) ? JSON_PRETTY : JSON_COMPACT);
-    puts(text);
+    if (puts(text) < 0)
+        print_errno = errno;
 }

@@ -66,3 +66,5 @@ int option_u64(const Invocation *inv, const char *name, uint64_t *value, Error *
 
 /* Prints a document: indented on a terminal, else as one line. */
 void print_json(const Json *json);
+/* Fails if anything that was printed has been lost. */
+int print_finish(Error *err);

@@ -7,6 +7,9 @@
 #define DEFAULT_ORG "default"
 #define DEFAULT_RUN "default"
 
+/* As the shells have it: an exit status of this plus a signal's number. */
+#define EXIT_SIGNAL_BASE 128
+
 /* clang-format off */
 #define ORG_OPTION { "org", "ID", "The organisation (default: " DEFAULT_ORG ")" }
 /* clang-format on */
@@ -23,10 +26,11 @@ int compose_call(const Invocation *inv, const Json *request, const Call *call, J
 int result_expect_ok(const Json *result, Error *err);
 
 /* Each gives the result whatever its status. local_path may be "-". A download replaces its file only when it
- * is whole. */
+ * is whole, and mode is for a file that is new. */
 int artifact_put(const Invocation *inv, const char *org_id, const char *run_id, const char *local_path,
                  const char *path, Json **ret_result, Error *err);
 int artifact_get(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
                  const char *local_path, mode_t mode, Json **ret_result, Error *err);
-/* Downloads the outputs that a result lists, at their own paths below a directory. */
-int artifacts_fetch(const Invocation *inv, const Json *result, const char *directory, Error *err);
+/* Every page of a run's files, as one array. prefix may be NULL. */
+int artifacts_list(const Invocation *inv, const char *org_id, const char *run_id, const char *prefix,
+                   Json **ret, Error *err);

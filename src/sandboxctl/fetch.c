@@ -1,11 +1,9 @@
 #include "sandboxctl/fetch.h"
 
-#include <signal.h>
-
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "protocol/names.h"
 #include "protocol/result.h"
+#include "sandboxctl/interrupt.h"
 #include "sandboxctl/libcurl.h"
 #include "sandboxctl/progress.h"
 #include "worker/api.h"
@@ -17,19 +15,13 @@ typedef struct Transfer {
     CURL *curl;
     struct curl_slist *headers;
     Progress progress;
-    sig_atomic_t interrupts_seen;
+    unsigned interrupts_seen;
     int failure; /* of one of our callbacks, which has described it in err */
     Error *err;
     char detail[CURL_ERROR_SIZE];
 } Transfer;
 
 #define set_option(t, option, value) ((void) libcurl.easy_setopt((t)->curl, CURLOPT_##option, value))
-
-static volatile sig_atomic_t interrupts;
-
-static void count_interrupt(UNUSED int signal_number) {
-    interrupts++;
-}
 
 static void transfer_done(Transfer *t) {
     progress_done(&t->progress);
@@ -46,7 +38,7 @@ static size_t on_upload(char *data, UNUSED size_t one, size_t room, void *contex
         return CURL_READFUNC_ABORT;
     }
     /* Ctrl-C also ends the program that feeds a pipe, and what it wrote so far is not the whole file. */
-    if (interrupts > 0) {
+    if (interrupts_count() > 0) {
         t->failure = refuse(t->err, -EINTR, "interrupted");
         return CURL_READFUNC_ABORT;
     }
@@ -59,7 +51,7 @@ static int take_body(Transfer *t, const char *data, size_t length) {
 
     (void) libcurl.easy_getinfo(t->curl, CURLINFO_RESPONSE_CODE, &f->status);
     if (f->download_fd && f->status == 200) {
-        int r = fd_write_all(*f->download_fd, data, length);
+        int r = write_until_interrupted(*f->download_fd, data, length);
         return r < 0 ? fail(t->err, r, "write the download") : 0;
     }
     if (buf_append(&f->body, data, length) < 0)
@@ -83,7 +75,7 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     if (f->upload_fd && to_send > 0 && sent == to_send)
         f->upload_ended = true;
 
-    if (!f->on_interrupt || interrupts == t->interrupts_seen)
+    if (!f->on_interrupt || interrupts_count() == t->interrupts_seen)
         return 0;
     if (t->interrupts_seen++ == 0 && f->on_interrupt(f))
         return 0;
@@ -168,18 +160,6 @@ static void set_transfer(Transfer *t) {
         t->progress = progress_start(f->upload_fd ? "Uploading" : "Downloading");
 }
 
-/* Without SA_RESTART, so that a signal also ends a read from a terminal or a pipe. */
-static CURLcode perform_interruptibly(Transfer *t) {
-    struct sigaction counting = { .sa_handler = count_interrupt }, old_int, old_term;
-
-    sigaction(SIGINT, &counting, &old_int);
-    sigaction(SIGTERM, &counting, &old_term);
-    CURLcode code = libcurl.easy_perform(t->curl);
-    sigaction(SIGINT, &old_int, NULL);
-    sigaction(SIGTERM, &old_term, NULL);
-    return code;
-}
-
 int fetch_perform(Fetch *f, Error *err) {
     int r = libcurl_load(err);
     if (r < 0)
@@ -193,7 +173,10 @@ int fetch_perform(Fetch *f, Error *err) {
     set_transfer(&t);
     f->body.limit = RESULT_MAX_BYTES;
 
-    CURLcode code = f->on_interrupt ? perform_interruptibly(&t) : libcurl.easy_perform(t.curl);
+    autodone(interrupts) Interrupts interrupts = { 0 };
+    if (f->on_interrupt && (r = interrupts_catch(&interrupts)) < 0)
+        return fail(err, r, "catch Ctrl-C");
+    CURLcode code = libcurl.easy_perform(t.curl);
     if (t.failure < 0)
         return t.failure;
     if (code != CURLE_OK)

@@ -135,9 +135,7 @@ static int invoke(Invocation *inv, Error *err) {
         r = settings_load(&inv->settings, err);
     if (r >= 0)
         r = inv->command->run(inv, err);
-    if (r >= 0 && fflush(stdout) != 0 && errno != EPIPE)
-        return fail(err, -errno, "write to standard output");
-    return r;
+    return r >= 0 && print_finish(err) < 0 ? -EIO : r;
 }
 
 static int report(const Invocation *inv, const Error *err, int status) {

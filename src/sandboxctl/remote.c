@@ -169,6 +169,8 @@ static int route_transfer(Remote *remote, Error *err) {
         add_parameters(&remote->target, remote->request,
                        (const char *const[]){ "id", "correlationId", "timeoutMs", NULL }, err) < 0)
         return -EINVAL;
+    if (call->is_executable)
+        buf_append_string(&remote->target, "&executable=true");
     return add_parameters(&remote->target, json_get(remote->request, "args"),
                           (const char *const[]){ "offset", "length", NULL }, err);
 }

@@ -2,7 +2,6 @@
 #include <signal.h>
 
 #include "base/alloc.h"
-#include "base/fd.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -11,18 +10,20 @@
 #include "protocol/result.h"
 #include "sandboxctl/advice.h"
 #include "sandboxctl/compose.h"
+#include "sandboxctl/interrupt.h"
+#include "sandboxctl/outputs.h"
 
 /* As timeout(1), env(1) and the shells have them. */
 enum {
     EXIT_TIMEOUT = 124,
     EXIT_OUR_FAILURE = 125,
     EXIT_DENIED = 126,
-    EXIT_SIGNAL_BASE = 128,
     EXIT_CANCELLED = 130,
 };
 
 /* What fits in a request, once it is base64. */
 #define STDIN_MAX_BYTES (20 * MIB)
+#define SKIPPED_NAMED_MAX 3
 
 static Json *entry_point_path(const char *name) {
     return strchr(name, '/') ? json_new_string(name) : json_new_printf(ENTRY_POINT_DIR "/%s", name);
@@ -148,13 +149,18 @@ static int put_inputs(const Invocation *inv, Json *dispatch, Json **ret_failure,
 static int print_bytes(const Json *object, const char *key, bool is_stdout) {
     autodone(buf) Buf bytes = { 0 };
     result_stream_bytes(object, key, &bytes);
-    return fd_write_all(is_stdout ? STDOUT_FILENO : STDERR_FILENO, bytes.data, bytes.length);
+    return write_until_interrupted(is_stdout ? STDOUT_FILENO : STDERR_FILENO, bytes.data, bytes.length);
 }
 
-static int print_event(const Json *event, UNUSED void *context) {
+/* After Ctrl-C, output that nobody takes is dropped, so that the cancel and its result get through. */
+static int print_event(const Json *event, void *was_dropped) {
     const char *name = json_string(json_get(event, "event"));
-    return streq(name, "stdout") || streq(name, "stderr") ? print_bytes(event, "data", streq(name, "stdout"))
-                                                          : 0;
+    if (*(bool *) was_dropped || (!streq(name, "stdout") && !streq(name, "stderr")))
+        return 0;
+
+    int r = print_bytes(event, "data", streq(name, "stdout"));
+    *(bool *) was_dropped = r == -EINTR;
+    return r == -EINTR ? 0 : r;
 }
 
 static int exit_status_of(const Json *result) {
@@ -177,9 +183,11 @@ static void mention_artifacts(const Invocation *inv, const Json *result) {
     unsigned skipped = 0;
 
     JSON_FOREACH (artifact, json_get(result, "artifacts"))
-        if (json_string(json_get(artifact, "skipped")) && skipped++ < 3)
+        if (json_string(json_get(artifact, "skipped")) && skipped++ < SKIPPED_NAMED_MAX)
             log_notice("%s was not saved: %s", json_string(json_get(artifact, "path")),
                        json_string(json_get(artifact, "skipped")));
+    if (skipped > SKIPPED_NAMED_MAX)
+        log_notice("nor were %u more; --json lists them", skipped - SKIPPED_NAMED_MAX);
     if (isatty(STDERR_FILENO) && json_u64_or(json_get(result, "artifactsTotal"), 0) > skipped &&
         !option_given(inv, "output-dir") && !option_given(inv, "run"))
         log_notice("its files are in the run %s; fetch them with `sandboxctl get`, or pass --output-dir",
@@ -212,7 +220,8 @@ static int run(const Invocation *inv, Error *err) {
                                                     option_value(inv, "run", new_run));
     autoptr(json) Json *result = NULL;
     const char *output_dir = option_value(inv, "output-dir", NULL);
-    bool is_live = !option_given(inv, "json") && !option_given(inv, "truncate");
+    bool is_live = !option_given(inv, "json") && !option_given(inv, "truncate"), was_dropped = false;
+    autodone(outputs) Outputs outputs = { 0 };
 
     /* Before the program runs, so that its work is not lost to a mistyped folder. */
     autoclose int output_fd = output_dir ? dir_make_at(AT_FDCWD, output_dir, 0777) : -1;
@@ -222,12 +231,20 @@ static int run(const Invocation *inv, Error *err) {
     int r = fill_dispatch(inv, dispatch, err);
     if (r >= 0)
         r = put_inputs(inv, dispatch, &result, err);
+    if (r >= 0 && !result && output_dir)
+        r = outputs_expect(inv, dispatch, &outputs, err);
     if (r >= 0 && !result)
-        r = compose_call(inv, dispatch, &(Call){ .on_event = is_live ? print_event : NULL }, &result, err);
+        r = compose_call(inv, dispatch,
+                         &(Call){ .on_event = is_live ? print_event : NULL, .context = &was_dropped },
+                         &result, err);
+    if (r >= 0 && was_dropped && result_status(result) == STATUS_OK)
+        r = refuse(err, -EINTR, "interrupted"); /* too late to cancel */
     if (r >= 0)
         r = present(inv, result, is_live, err);
-    if (r >= 0 && output_dir && result_status(result) == STATUS_OK)
-        r = artifacts_fetch(inv, result, output_dir, err);
+    if (r >= 0 && output_dir && result_status(result) == STATUS_OK &&
+        (r = outputs_fetch(inv, &outputs, result, output_dir, err)) < 0)
+        log_notice("not every file was fetched; they are in the run %s",
+                   json_string(json_get(result, "runId")));
 
     if (r == -EPIPE) /* as if we had died of it, like any program piped into head */
         return EXIT_SIGNAL_BASE + SIGPIPE;

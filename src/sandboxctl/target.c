@@ -1,8 +1,7 @@
 #include "sandboxctl/target.h"
 
 #include <poll.h>
-#include <signal.h>
-#include <sys/signalfd.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -10,6 +9,7 @@
 #include "client/client.h"
 #include "registry-client/query.h"
 #include "sandboxctl/development.h"
+#include "sandboxctl/interrupt.h"
 #include "sandboxctl/progress.h"
 
 enum {
@@ -21,9 +21,9 @@ enum {
 typedef struct Local {
     const Invocation *inv;
     const Call *call;
-    int socket_fd, registry_fd, signal_fd;
+    int socket_fd, registry_fd;
     pid_t supervisor_pid; /* if we started it */
-    sigset_t old_mask;
+    Interrupts interrupts;
     bool is_cancelling;
 
     /* An artifact's bytes, between the caller's descriptor and our end of the pipe. */
@@ -31,15 +31,14 @@ typedef struct Local {
     Buf chunk;
     uint64_t moved;
     Progress progress;
+    int content_failure; /* at the caller's descriptor */
 } Local;
 
 static void local_done(Local *l) {
     /* The connection first: a pipe that ends while it is open is a finished upload. */
     close_fd(&l->socket_fd);
     close_fd(&l->pipe_fd);
-    if (l->signal_fd >= 0)
-        sigprocmask(SIG_SETMASK, &l->old_mask, NULL);
-    close_fd(&l->signal_fd);
+    interrupts_done(&l->interrupts);
     if (l->supervisor_pid > 0)
         (void) waitpid(l->supervisor_pid, NULL, 0);
     close_fd(&l->registry_fd);
@@ -64,11 +63,11 @@ static int connect_development(Local *l, Error *err) {
 /* The first signal cancels and waits for the result. A second, or a cancel that fails, just hangs up. */
 static int on_signal(Exchange *x) {
     Local *l = x->context;
-    struct signalfd_siginfo info;
+    eventfd_t one;
     autoptr(json) Json *answer = NULL;
     Error ignored;
 
-    if (read(l->signal_fd, &info, sizeof info) < 0)
+    if (eventfd_read(x->watches[WATCH_SIGNALS].fd, &one) < 0)
         return -errno;
     if (l->is_cancelling || !l->call->id ||
         registry_ask(&l->inv->settings, QUESTION_CANCEL, l->call->id, &answer, &ignored) < 0)
@@ -78,15 +77,10 @@ static int on_signal(Exchange *x) {
 }
 
 static int catch_signals(Local *l, Exchange *x) {
-    sigset_t mask;
-    sigemptyset(&mask);
-    sigaddset(&mask, SIGINT);
-    sigaddset(&mask, SIGTERM);
-
-    l->signal_fd = signalfd(-1, &mask, SFD_CLOEXEC);
-    if (l->signal_fd < 0 || sigprocmask(SIG_BLOCK, &mask, &l->old_mask) < 0)
-        return -errno;
-    x->watches[WATCH_SIGNALS].fd = l->signal_fd;
+    int fd = interrupts_catch(&l->interrupts);
+    if (fd < 0)
+        return fd;
+    x->watches[WATCH_SIGNALS].fd = fd;
     x->watches[WATCH_SIGNALS].events = POLLIN;
     x->watches[WATCH_SIGNALS].ready = on_signal;
     return 0;
@@ -99,9 +93,14 @@ static int move_content(Local *l) {
         return n < 0 ? (int) n : n > 0;
     }
 
-    ssize_t n = write(l->to_fd, l->chunk.data, l->chunk.length);
-    if (n < 0) /* If the handler has gone, the result says why. */
-        return errno == EPIPE && l->to_fd == l->pipe_fd ? 0 : -errno;
+    ssize_t n = (ssize_t) l->chunk.length;
+    int r = 0;
+    if (l->to_fd != l->pipe_fd)
+        r = write_until_interrupted(l->to_fd, l->chunk.data, l->chunk.length);
+    else if ((n = write(l->to_fd, l->chunk.data, l->chunk.length)) < 0)
+        return errno == EPIPE ? 0 : -errno; /* If the handler has gone, the result says why. */
+    if (r < 0)
+        return r;
     buf_drop_front(&l->chunk, (size_t) n);
     l->moved += (uint64_t) n;
     progress_update(&l->progress, l->moved,
@@ -119,7 +118,7 @@ static int on_content(Exchange *x) {
     }
     x->watches[WATCH_CONTENT].fd = l->chunk.length > 0 ? l->to_fd : l->from_fd;
     x->watches[WATCH_CONTENT].events = l->chunk.length > 0 ? POLLOUT : POLLIN;
-    return r == -EAGAIN ? 0 : r;
+    return r == -EAGAIN ? 0 : (l->content_failure = r < 0 ? r : 0);
 }
 
 static int open_content(Local *l, Exchange *x, int *ret_theirs) {
@@ -161,8 +160,7 @@ int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error
     if (inv->url)
         return remote_call(inv, call, ret_reply, err);
 
-    autodone(local)
-        Local l = { inv, call, .socket_fd = -1, .registry_fd = -1, .signal_fd = -1, .pipe_fd = -1 };
+    autodone(local) Local l = { inv, call, .socket_fd = -1, .registry_fd = -1, .pipe_fd = -1 };
     Exchange x = { call->request, call->request_length, on_event, .want_output = call->on_event,
                    .context = &l };
     autoclose int their_pipe_fd = -1;
@@ -179,12 +177,14 @@ int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error
 
     autoptr(json) Json *reply = NULL;
     r = client_exchange(l.socket_fd, &x, &reply, err);
+    if (r >= 0 && call->download_fd)
+        r = l.content_failure = finish_download(&l);
     if (r == -EINTR)
         return refuse(err, r, "interrupted");
+    if (l.content_failure < 0)
+        return fail(err, r, call->upload_fd ? "read the file to upload" : "write the download");
     if (r < 0)
         return r;
-    if (call->download_fd && (r = finish_download(&l)) < 0)
-        return fail(err, r, "write the artifact");
     *ret_reply = move_ptr(&reply);
     return 0;
 }

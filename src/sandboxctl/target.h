@@ -16,6 +16,7 @@ typedef struct Call {
 
     /* For put and get, whose request is the artifact operation without its content. */
     const char *artifact_path;
+    bool is_executable;
     const int *upload_fd;   /* read to its end */
     uint64_t upload_bytes;  /* or NOT_GIVEN */
     const int *download_fd; /* gets the bytes; they count only if the result is ok */

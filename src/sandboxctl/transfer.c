@@ -1,5 +1,8 @@
 /* put and get, and the same for the inputs and outputs of run. Each file is a sandboxed operation. */
+#include <linux/openat2.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
@@ -7,14 +10,18 @@
 #include "protocol/names.h"
 #include "protocol/result.h"
 #include "sandboxctl/compose.h"
+#include "sandboxctl/interrupt.h"
 
 static int call_for_file(const Invocation *inv, OperationKind kind, const char *org_id, const char *run_id,
                          const Call *call, Json **ret_result, Error *err) {
     autoptr(json) Json *dispatch = compose_dispatch(kind, org_id, run_id);
 
     json_set_string(json_get(dispatch, "args"), "path", call->artifact_path);
+    if (call->is_executable)
+        json_set_bool(json_get(dispatch, "args"), "executable", true);
     json_set_u64(dispatch, "timeoutMs", INT32_MAX); /* as long as the host allows */
-    int r = compose_check_text(call->artifact_path, "the name", err);
+    int r = *call->artifact_path ? compose_check_text(call->artifact_path, "the name", err)
+                                 : refuse(err, -EINVAL, "the artifact's name is empty");
     return r < 0 ? r : compose_call(inv, dispatch, call, ret_result, err);
 }
 
@@ -29,31 +36,48 @@ int artifact_put(const Invocation *inv, const char *org_id, const char *run_id, 
     if (S_ISDIR(st.st_mode))
         return refuse(err, -EISDIR, "%s is a folder; name its files, or pack it with tar", local_path);
 
-    /* A size lets the other end tell a whole file from one that was cut short. Files in /proc say 0. */
-    bool has_size = S_ISREG(st.st_mode) && st.st_blocks > 0 && lseek(fd, 0, SEEK_CUR) == 0;
+    /* A size lets the other end tell a whole file from one that was cut short. Files in /proc say 0,
+     * and those in /sys one page. */
+    bool has_size = S_ISREG(st.st_mode) && (st.st_blocks > 0 || st.st_size > getpagesize()) &&
+                    lseek(fd, 0, SEEK_CUR) == 0;
     Call call = { .artifact_path = path,
+                  .is_executable = S_ISREG(st.st_mode) && st.st_mode & S_IXUSR,
                   .upload_fd = &fd,
                   .upload_bytes = has_size ? (uint64_t) st.st_size : NOT_GIVEN };
     return call_for_file(inv, OP_ARTIFACT_WRITE, org_id, run_id, &call, ret_result, err);
 }
 
+/* Such as /dev/stdout, which names a file that somebody has open. */
+static bool is_descriptor(const char *path) {
+    struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+    autoclose int fd = (int) syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return fd < 0 && errno == ELOOP;
+}
+
 int artifact_get(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
                  const char *local_path, mode_t mode, Json **ret_result, Error *err) {
     struct stat st;
-    bool is_in_place = streq(local_path, "-") || (stat(local_path, &st) == 0 && !S_ISREG(st.st_mode));
-    autofree char *folder = path_dirname(local_path), *suffix = id_generate(".part-");
+    bool is_stdout = streq(local_path, "-"), exists = !is_stdout && stat(local_path, &st) == 0;
+    bool is_in_place = is_stdout || (exists && (!S_ISREG(st.st_mode) || is_descriptor(local_path)));
+
+    /* As with cp, a link is written through, and a file keeps its mode. */
+    autofree char *real = exists ? realpath(local_path, NULL) : NULL;
+    const char *target = real ? real : local_path;
+    autofree char *folder = path_dirname(target), *suffix = id_generate(".part-");
     autofree char *draft = is_in_place ? NULL : xasprintf("%s/%s", folder, suffix);
 
-    autoclose int fd = draft                    ? open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)
-                       : streq(local_path, "-") ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
-                                                : open(local_path, O_WRONLY | O_CLOEXEC);
+    autoclose int fd = draft ? open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : mode)
+                       : is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
+                                   : open(local_path, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (fd < 0)
         return fail(err, -errno, "write %s", local_path);
+    if (draft && exists) /* Not every filesystem has modes. */
+        (void) fchmod(fd, st.st_mode & 0777);
 
     autoptr(json) Json *result = NULL;
     Call call = { .artifact_path = path, .download_fd = &fd };
     int r = call_for_file(inv, OP_ARTIFACT_READ, org_id, run_id, &call, &result, err);
-    if (draft && r >= 0 && result_status(result) == STATUS_OK && rename(draft, local_path) < 0)
+    if (draft && r >= 0 && result_status(result) == STATUS_OK && rename(draft, target) < 0)
         r = fail(err, -errno, "write %s", local_path);
     if (draft)
         (void) unlink(draft);
@@ -62,53 +86,24 @@ int artifact_get(const Invocation *inv, const char *org_id, const char *run_id, 
     return r;
 }
 
-static int fetch_one(const Invocation *inv, const Json *result, const Json *artifact, const char *directory,
-                     Error *err) {
-    const char *path = json_string(json_get(artifact, "path"));
-    if (!path || artifact_path_fault(path))
-        return refuse(err, -EBADMSG, "the list of artifacts has a path that is not safe to write to");
+int artifacts_list(const Invocation *inv, const char *org_id, const char *run_id, const char *prefix,
+                   Json **ret, Error *err) {
+    autoptr(json) Json *question = control_new(CONTROL_LIST_ARTIFACTS), *all = json_new_array();
 
-    autofree char *local_path = xasprintf("%s/%s", directory, path), *folder = path_dirname(local_path);
-    autoclose int fd = dir_make_at(AT_FDCWD, folder, 0777);
-    if (fd < 0)
-        return fail(err, fd, "create %s", folder);
-
-    autoptr(json) Json *read = NULL;
-    int r = artifact_get(inv, json_string(json_get(result, "orgId")), json_string(json_get(result, "runId")),
-                         path, local_path, json_is_true(json_get(artifact, "executable")) ? 0777 : 0666,
-                         &read, err);
-    return r < 0 ? r : result_expect_ok(read, err);
-}
-
-/* Past the length of the result's list, all that we know is what the run holds. */
-static bool is_output(const Json *result, const char *path) {
-    const Json *listed = json_get(result, "artifacts");
-
-    if (!path || artifact_path_is_reserved(path))
-        return false;
-    JSON_FOREACH (artifact, listed)
-        if (streq(json_string(json_get(artifact, "path")), path) && !json_get(artifact, "skipped"))
-            return true;
-    return listed && json_u64_or(json_get(result, "artifactsTotal"), 0) > listed->count;
-}
-
-int artifacts_fetch(const Invocation *inv, const Json *result, const char *directory, Error *err) {
-    autoptr(json) Json *question = control_new(CONTROL_LIST_ARTIFACTS);
-
-    json_set(question, "orgId", json_copy(json_get(result, "orgId")));
-    json_set(question, "runId", json_copy(json_get(result, "runId")));
-    for (bool more = json_u64_or(json_get(result, "artifactsTotal"), 0) > 0; more;) {
+    json_set_string(question, "orgId", org_id);
+    json_set_string(question, "runId", run_id);
+    json_set_string(question, "prefix", prefix);
+    for (bool more = true; more;) {
         autoptr(json) Json *page = NULL;
         int r = compose_call(inv, question, &(Call){ 0 }, &page, err);
         if (r < 0 || json_get(page, "status"))
             return r < 0 ? r : result_expect_ok(page, err);
 
         JSON_FOREACH (artifact, json_get(page, "artifacts"))
-            if (is_output(result, json_string(json_get(artifact, "path"))) &&
-                (r = fetch_one(inv, result, artifact, directory, err)) < 0)
-                return r;
+            json_append(all, json_copy(artifact));
         more = json_string(json_set(question, "after", json_copy(json_get(page, "next"))));
     }
+    *ret = move_ptr(&all);
     return 0;
 }
 
@@ -132,6 +127,20 @@ static int put(const Invocation *inv, Error *err) {
     return r < 0 ? r : conclude(inv, result, err);
 }
 
+/* Only the listing knows. Whatever keeps us from asking, the download will meet too, and report. */
+static bool is_executable(const Invocation *inv, const char *org_id, const char *run_id, const char *path) {
+    autofree char *tidy = artifact_path_tidy(path);
+    autoptr(json) Json *files = NULL;
+    Error ignored;
+
+    if (!artifact_path_fault(tidy))
+        (void) artifacts_list(inv, org_id, run_id, tidy, &files, &ignored);
+    JSON_FOREACH (file, files)
+        if (streq(json_string(json_get(file, "path")), tidy))
+            return json_is_true(json_get(file, "executable"));
+    return false;
+}
+
 static int get(const Invocation *inv, Error *err) {
     const char *path = inv->operands.items[0], *given = inv->operands.items[1] ? inv->operands.items[1] : "-";
     struct stat st;
@@ -142,9 +151,15 @@ static int get(const Invocation *inv, Error *err) {
 
     bool is_folder = stat(given, &st) == 0 && S_ISDIR(st.st_mode);
     autofree char *local_path = is_folder ? xasprintf("%s/%s", given, path_basename(path)) : xstrdup(given);
+    const char *org_id = option_value(inv, "org", DEFAULT_ORG),
+               *run_id = option_value(inv, "run", DEFAULT_RUN);
+    mode_t mode = !streq(given, "-") && is_executable(inv, org_id, run_id, path) ? 0777 : 0666;
     autoptr(json) Json *result = NULL;
-    int r = artifact_get(inv, option_value(inv, "org", DEFAULT_ORG), option_value(inv, "run", DEFAULT_RUN),
-                         path, local_path, 0666, &result, err);
+
+    int r = interrupts_count() > 0 ? refuse(err, -EINTR, "interrupted")
+                                   : artifact_get(inv, org_id, run_id, path, local_path, mode, &result, err);
+    if (r == -EPIPE)
+        return EXIT_SIGNAL_BASE + SIGPIPE;
     return r < 0 ? r : conclude(inv, result, err);
 }
 

@@ -58,7 +58,8 @@ int handle_artifact_write(const Job *job) {
             return complain(STDERR_FILENO, "create", path);
     }
 
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    int fd =
+        open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (mode_t) strtoul(job->arguments[1], NULL, 8));
     if (fd < 0 || copy(STDIN_FILENO, fd, UINT64_MAX) < 0 || close(fd) < 0)
         return complain(STDERR_FILENO, "write", path);
     return HANDLER_OK;

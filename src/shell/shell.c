@@ -17,7 +17,7 @@ static const struct {
     size_t min_arguments;
 } handlers[] = {
     { "artifact_read", handle_artifact_read, 2 },
-    { "artifact_write", handle_artifact_write, 1 },
+    { "artifact_write", handle_artifact_write, 2 },
     { "browser_action", handle_browser_action, 1 },
     { "exec_argv", handle_exec_argv, 1 },
 };

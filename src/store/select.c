@@ -150,7 +150,7 @@ int run_open_file(const Run *run, const char *path, uint64_t *ret_bytes, Error *
     if (fd < 0 || fstat(fd, &st) < 0)
         return fail(err, fd < 0 ? fd : -errno, "open the artifact");
     if (!S_ISREG(st.st_mode))
-        return refuse(err, -ENOENT, "\"%.200s\" is a folder; list the run to see its files", path);
+        return refuse(err, -ENOENT, "\"%.200s\" is a folder; name a file in it", path);
     *ret_bytes = (uint64_t) st.st_size;
     return move_fd(&fd);
 }

@@ -190,7 +190,7 @@ static int compose_write(Operation *op, Job *job) {
 
     if (bytes != NOT_GIVEN && bytes > op->box->blueprint->plan.workspace.output_bytes)
         return reject_too_large(op, AREA_OUTPUT, "the content", bytes);
-    strv_add(&job->arguments, d->path);
+    strv_add_all(&job->arguments, d->path, d->executable ? "0755" : "0644");
     return op->content_fd >= 0 ? hand_over_content(op, O_RDONLY, &job->fds[JOB_STDIN])
                                : feed(op, job, d->data, d->data_length);
 }

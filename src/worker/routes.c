@@ -19,7 +19,7 @@ typedef struct Route {
     const char *pattern; /* {path} takes all the rest; any other name, one part, which is an id */
     void (*serve)(const Routed *routed);
     unsigned flags;
-    const char *query[6]; /* the names that it takes; those that start with # are numbers */
+    const char *query[6]; /* the names that it takes; # marks a number, and ? true or false */
 } Route;
 
 static const Route routes[] = {
@@ -38,7 +38,7 @@ static const Route routes[] = {
       RUN_ROUTE "/artifacts/{path}",
       serve_upload,
       ROUTE_BODY,
-      { "id", "correlationId", "#timeoutMs" } },
+      { "id", "correlationId", "#timeoutMs", "?executable" } },
     { "DELETE", RUN_ROUTE, serve_deletion },
     { "GET", "/health", serve_health, ROUTE_OPEN },
     { "GET", "/ready", serve_ready, ROUTE_OPEN },
@@ -106,13 +106,13 @@ static int read_path(const Route *route, const Request *request, Json *parameter
 
 static int read_query_value(const Route *route, const char *name, char *value, Json *parameters, Error *err) {
     for (const char *const *known = route->query; *known; known++) {
-        bool is_number = **known == '#';
+        bool is_number = **known == '#', is_flag = **known == '?';
+        const char *wanted = *known + (is_number || is_flag);
         uint64_t number = 0;
 
-        if (!streq(name, *known + is_number)) {
-            if (text_is_near(name, *known + is_number))
-                return refuse(err, -EINVAL, "unknown parameter \"%s\"; did you mean \"%s\"?", name,
-                              *known + is_number);
+        if (!streq(name, wanted)) {
+            if (text_is_near(name, wanted))
+                return refuse(err, -EINVAL, "unknown parameter \"%s\"; did you mean \"%s\"?", name, wanted);
             continue;
         }
         if (json_get(parameters, name))
@@ -121,7 +121,12 @@ static int read_query_value(const Route *route, const char *name, char *value, J
             return -EINVAL;
         if (is_number && parse_u64(value, &number) < 0)
             return refuse(err, -EINVAL, "%s: must be a whole number", name);
-        json_set(parameters, name, is_number ? json_new_u64(number) : json_new_string(value));
+        if (is_flag && !streq(value, "true") && !streq(value, "false"))
+            return refuse(err, -EINVAL, "%s: must be true or false", name);
+        json_set(parameters, name,
+                 is_number ? json_new_u64(number)
+                 : is_flag ? json_new_bool(streq(value, "true"))
+                           : json_new_string(value));
         return 0;
     }
     return refuse(err, -EINVAL, "unknown parameter \"%.64s\"; a ? in a file's name is written %%3F", name);
@@ -144,6 +149,9 @@ static int check_framing(const Request *request, Error *err) {
     if (coding &&
         (strcasecmp(coding, "chunked") != 0 || request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH)))
         return refuse(err, -EINVAL, "send either Content-Length or Transfer-Encoding: chunked");
+    /* A resumed upload would replace the file with its own tail. */
+    if (request_header(request, MHD_HTTP_HEADER_CONTENT_RANGE))
+        return refuse(err, -EINVAL, "Content-Range is not supported; send the whole file");
     return 0;
 }
 

@@ -96,7 +96,8 @@ static void write_dispatch(const Routed *routed, OperationKind kind, Buf *out) {
     Json *args = json_set_object(dispatch, "args");
     JSON_FOREACH (parameter, routed->parameters) {
         const char *name = parameter->key;
-        bool is_argument = streq(name, "path") || streq(name, "offset") || streq(name, "length");
+        bool is_argument = streq(name, "path") || streq(name, "offset") || streq(name, "length") ||
+                           streq(name, "executable");
         json_set(is_argument ? args : dispatch, name, json_copy(parameter));
     }
     json_format(dispatch, JSON_COMPACT, out);

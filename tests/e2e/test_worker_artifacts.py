@@ -60,6 +60,13 @@ def test_a_refused_transfer_is_never_a_200(worker, method, path, outcome):
     assert worker.ask(method, worker.artifact(path), b"x" * MIB if method == "PUT" else None).outcome == outcome
 
 
+def test_a_resumed_upload_is_refused_and_leaves_the_file(worker):
+    worker.ask("PUT", worker.artifact("resumed"), b"head tail")
+    answer = worker.ask("PUT", worker.artifact("resumed"), b"tail", headers={"Content-Range": "bytes 5-8/9"})
+    assert answer.status == 400 and "Content-Range" in answer.json["message"]
+    assert worker.ask("GET", worker.artifact("resumed")).body == b"head tail"
+
+
 def test_listing_in_pages_and_deletion(worker):
     run = "/v1/sandbox/runs/org/listed"
     for name in ("a/1", "a/2", "a/3", "b"):

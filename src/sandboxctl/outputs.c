@@ -1,0 +1,81 @@
+#include "sandboxctl/outputs.h"
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "protocol/names.h"
+
+static int list_run(const Invocation *inv, const Json *ids, Json **ret, Error *err) {
+    return artifacts_list(inv, json_string(json_get(ids, "orgId")), json_string(json_get(ids, "runId")), NULL,
+                          ret, err);
+}
+
+int outputs_expect(const Invocation *inv, const Json *dispatch, Outputs *o, Error *err) {
+    autoptr(json) Json *files = NULL;
+    bool may_have_files = option_given(inv, "run") || option_given(inv, "input");
+
+    int r = may_have_files ? list_run(inv, dispatch, &files, err) : 0;
+    JSON_FOREACH (file, files)
+        strv_take(&o->before, json_to_string(file, JSON_CANONICAL));
+    strv_sort(&o->before);
+    o->checkout = json_find(dispatch, "args.checkout");
+    return r;
+}
+
+static int compare_texts(const void *a, const void *b) {
+    return strcmp(*(char *const *) a, *(char *const *) b);
+}
+
+static bool is_output(const Outputs *o, const Json *result, const Json *file) {
+    const Json *listed = json_get(result, "artifacts");
+    const char *path = json_string(json_get(file, "path"));
+
+    if (!path || !listed || artifact_path_is_reserved(path))
+        return false;
+    JSON_FOREACH (artifact, listed)
+        if (streq(json_string(json_get(artifact, "path")), path))
+            return !json_get(artifact, "skipped");
+    if (json_u64_or(json_get(result, "artifactsTotal"), 0) <= listed->count)
+        return false;
+
+    JSON_FOREACH (selection, o->checkout) {
+        autofree char *tidy = artifact_path_tidy(selection->text);
+        if (!*tidy || path_below(path, tidy))
+            return true;
+    }
+    autofree char *text = json_to_string(file, JSON_CANONICAL);
+    return o->before.count == 0 ||
+           !bsearch(&text, o->before.items, o->before.count, sizeof text, compare_texts);
+}
+
+static int fetch_one(const Invocation *inv, const Json *result, const Json *artifact, const char *directory,
+                     Error *err) {
+    const char *path = json_string(json_get(artifact, "path"));
+    if (!path || artifact_path_fault(path))
+        return refuse(err, -EBADMSG, "the list of artifacts has a path that is not safe to write to");
+
+    autofree char *local_path = xasprintf("%s/%s", directory, path), *folder = path_dirname(local_path);
+    autoclose int fd = dir_make_at(AT_FDCWD, folder, 0777);
+    if (fd < 0)
+        return fail(err, fd, "create %s", folder);
+
+    autoptr(json) Json *read = NULL;
+    int r = artifact_get(inv, json_string(json_get(result, "orgId")), json_string(json_get(result, "runId")),
+                         path, local_path, json_is_true(json_get(artifact, "executable")) ? 0777 : 0666,
+                         &read, err);
+    return r < 0 ? r : result_expect_ok(read, err);
+}
+
+int outputs_fetch(const Invocation *inv, const Outputs *o, const Json *result, const char *directory,
+                  Error *err) {
+    autoptr(json) Json *files = NULL;
+
+    int r = json_u64_or(json_get(result, "artifactsTotal"), 0) > 0 ? list_run(inv, result, &files, err) : 0;
+    JSON_FOREACH (file, files)
+        if (r >= 0 && is_output(o, result, file))
+            r = fetch_one(inv, result, file, directory, err);
+    return r;
+}
+
+void outputs_done(Outputs *o) {
+    strv_done(&o->before);
+}

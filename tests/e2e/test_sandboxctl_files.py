@@ -1,0 +1,89 @@
+"""What sandboxctl does to local files, pipes and signals. It is the same with --dev and with --url."""
+
+import fcntl
+import os
+import signal
+import struct
+import termios
+
+import pytest
+
+from harness import PATIENCE_S, wait_until
+from harness.worker import serve
+
+
+class Ctl:
+    def __init__(self, sandbox, worker):
+        self.sandbox = sandbox
+        self.options = ["--org", sandbox.org_id, "--run", sandbox.run_id, *(["--url", worker.url] if worker else [])]
+        self.env = worker.env if worker else {}
+
+    def __call__(self, command, *args, **options):
+        return self.sandbox.ctl(command, *self.options, *args, env=self.env, **options)
+
+    def stalled(self, command, *args):
+        """Started with its output on a pipe that nobody reads, and that is full by now."""
+        process = self.sandbox.spawn(command, *self.options, *args, env=self.env)
+        wait_until(lambda: struct.unpack("i", fcntl.ioctl(process.stdout, termios.FIONREAD, bytes(4)))[0] > 32768)
+        return process
+
+
+@pytest.fixture(params=["dev", "url"])
+def ctl(request, sandbox):
+    return Ctl(sandbox, serve(sandbox) if request.param == "url" else None)
+
+
+def test_ctrl_c_cancels_though_nobody_reads_the_output(ctl):
+    code = "import time; open('late', 'w'); print('x' * 200_000); time.sleep(100)"
+    process = ctl.stalled("run", "--", "python3", "-c", code)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(PATIENCE_S) == 130
+    assert "artifact_not_found" in ctl("get", "late").stderr
+
+
+def test_ctrl_c_ends_a_download_that_nobody_reads(ctl):
+    ctl.sandbox.put("large", bytes(2 << 20))
+    process = ctl.stalled("get", "large")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(PATIENCE_S) != 0 and "interrupted" in process.stderr.read()
+
+
+def test_a_result_that_cannot_be_written_is_a_failure(ctl):
+    with open("/dev/full", "w") as full:
+        process = ctl.sandbox.spawn("run", *ctl.options, "--json", "true", env=ctl.env, stdout=full)
+    assert process.wait(PATIENCE_S) == 125 and "standard output: No space left" in process.stderr.read()
+
+
+def test_the_executable_bit_goes_up_and_comes_down(ctl, tmp_path):
+    for name, mode in (("script", 0o755), ("text", 0o644)):
+        (tmp_path / name).write_text("#!/bin/sh\necho ran\n")
+        (tmp_path / name).chmod(mode)
+        done = ctl("run", "--input", tmp_path / name, "--", "exec", f"/workspace/input/{name}")
+        assert (done.returncode, done.stdout) == ((0, "ran\n") if name == "script" else (126, ""))
+        ctl("get", name, tmp_path / f"{name}.back", check=True)
+        assert os.access(tmp_path / f"{name}.back", os.X_OK) == (name == "script")
+
+
+def test_get_writes_through_links_and_keeps_a_files_mode(ctl, tmp_path):
+    ctl.sandbox.put("file", "new")
+    private, link, log = tmp_path / "private", tmp_path / "link", tmp_path / "log"
+    private.touch(0o600)
+    link.symlink_to(private)
+    ctl("get", "file", link, check=True)
+    assert link.is_symlink() and (private.read_text(), private.stat().st_mode & 0o777) == ("new", 0o600)
+
+    log.write_text("old ")
+    with log.open("a") as appended:
+        ctl("get", "file", f"/dev/fd/{appended.fileno()}", pass_fds=[appended.fileno()], check=True)
+    assert log.read_text() == "old new"
+
+
+def test_beyond_the_results_list_only_outputs_are_fetched(sandbox, tmp_path):
+    """Links fill the list, since they are quicker than files to fetch."""
+    ctl = Ctl(sandbox, None)
+    for name in ("older", "changed", "tree/kept"):
+        sandbox.put(name, "old")
+    code = "import os\nfor i in range(1001): os.symlink('x', f'l{i}')\nfor name in ('changed', 'new'): print(1, file=open(name, 'w'))"
+    done = ctl("run", "--checkout", "tree/", "--output-dir", tmp_path, "--", "python3", "-c", code, check=True)
+    assert {path.name for path in tmp_path.rglob("*")} == {"changed", "new", "tree", "kept"}
+    assert "nor were 997 more" in done.stderr
