@@ -28,6 +28,18 @@ static bool is_staged(const Batch *batch) {
     return batch->staging.fd >= 0;
 }
 
+/* Logs are saved whatever the status, so those that fit are kept. */
+static void skip_beyond(Entries *entries, uint64_t room) {
+    for (Entry *entry = entries->items; entry < entries->items + entries->count; entry++) {
+        if (entry->skipped || entry->is_dir)
+            continue;
+        if (entry->bytes > room)
+            entry->skipped = "too_large";
+        else
+            room -= entry->bytes;
+    }
+}
+
 static int stage_area(Operation *op, Batch *batch, Area area, const char *prefix, Error *err) {
     const Plan *plan = &op->box->blueprint->plan;
     const char *folder = area == AREA_OUTPUT ? SLOT_OUTPUT : SLOT_LOGS;
@@ -42,7 +54,9 @@ static int stage_area(Operation *op, Batch *batch, Area area, const char *prefix
     /* Sparse files and hard links are larger in the store than they were in the quota. */
     if (entries_bytes(&batch->entries) > area_max_bytes(&plan->workspace, area)) {
         watch_note_full(op, area);
-        return 0;
+        if (area == AREA_OUTPUT)
+            return 0;
+        skip_beyond(&batch->entries, area_max_bytes(&plan->workspace, area));
     }
     r = collect_open_store(op, err);
     return r < 0 ? r : batch_stage(batch, op->store_fd, fd, prefix, err);

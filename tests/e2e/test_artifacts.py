@@ -144,3 +144,10 @@ def test_an_upload_that_ends_early_leaves_the_old_file(sandbox):
         os.close(writing)
         assert connection.result()["reason"] == "client_disconnected"
     assert sandbox.get("f") == b"old"
+
+
+def test_a_sparse_log_that_does_not_fit_costs_no_other_log(sandbox):
+    result = sandbox.python("open('../logs/a', 'w').truncate(100 << 20); open('../logs/why', 'w').write('because')", id="op")
+    assert result["reason"] == "workspace_quota_exceeded"
+    assert {"path": ".sandbox/logs/op/a", "skipped": "too_large"} in result["artifacts"]
+    assert sandbox.get(".sandbox/logs/op/why") == b"because"
