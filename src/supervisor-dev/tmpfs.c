@@ -3,10 +3,15 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/log.h"
+#include "store/store.h"
 #include "supervisor/backend.h"
+
+#define EXPIRY_INTERVAL_SEC 3600
 
 const char storage_mechanism[] = "sized tmpfs";
 
@@ -38,4 +43,16 @@ int storage_mount(UNUSED const Workspace *workspace, const WorkspaceCaps *caps, 
 /* A tmpfs frees a file as it is unlinked. */
 int storage_release(UNUSED const Workspace *workspace, UNUSED Error *err) {
     return 0;
+}
+
+void storage_tidy(const Settings *settings, const StoreRules *rules) {
+    autofree char *mark = xasprintf("%s/" CACHE_DIR "/last-expiry", settings->root);
+    struct stat st;
+    Error err;
+
+    if (stat(mark, &st) == 0 && time(NULL) < st.st_mtime + EXPIRY_INTERVAL_SEC)
+        return;
+    autoclose int fd = open(mark, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd >= 0 && store_expire(settings, rules, &err) < 0)
+        log_warning("cannot expire runs: %s", err.message);
 }

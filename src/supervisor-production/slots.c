@@ -59,3 +59,6 @@ int storage_release(const Workspace *w, Error *err) {
     }
     return 0;
 }
+
+void storage_tidy(UNUSED const Settings *settings, UNUSED const StoreRules *rules) {
+}

@@ -47,5 +47,8 @@ int storage_mount(const Workspace *workspace, const WorkspaceCaps *caps, PassedF
 /* Once the areas are empty: waits until their space is free again. */
 int storage_release(const Workspace *workspace, Error *err);
 
+/* After the reply: expires old runs, where no reclaim unit does. */
+void storage_tidy(const Settings *settings, const StoreRules *rules);
+
 /* Replaces, in a result's cleanup, each step that did not exist with null. limiter may be NULL. */
 void backend_qualify_cleanup(const Limiter *limiter, Json *cleanup);

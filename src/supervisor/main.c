@@ -170,6 +170,8 @@ static int serve_connection(int fd, Error *err) {
     if (reply)
         connection_send(&s.connection, reply);
     connection_close(&s.connection);
+    if (session.op.started_usec > 0)
+        storage_tidy(&s.settings, &s.policy->manifest.store);
 
     /* Our exit gives systemd more to do than the whole operation was. On a busy CPU, let the result get to
      * its caller first. The slot is free already. */

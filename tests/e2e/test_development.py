@@ -71,3 +71,13 @@ def test_root_can_use_a_build_that_only_root_can_read(sandbox, tmp_path):
     code = "import os; open('f', 'w').close(); print(os.stat('/usr/lib/python3').st_uid, os.stat('f').st_uid)"
     process = sandbox.popen([tmp_path / "bin/sandboxctl", "run", "--dev", "python3", "-c", code], stdout=subprocess.PIPE)
     assert process.communicate()[0] == b"65534 1000\n"  # Root's files belong to no user of the sandbox.
+
+
+def test_runs_expire_without_a_reclaim_unit(sandbox):
+    sandbox.put("file", "old", runId="old")
+    sandbox.put("file", "new", runId="new")
+    runs = sandbox.root / "runs" / sandbox.org_id
+    for path in (runs / "old", sandbox.root / "cache/last-expiry"):
+        os.utime(path, (0, 0))
+    sandbox.ctl("run", "true", check=True)
+    assert [path.name for path in runs.iterdir()] == ["new"]
