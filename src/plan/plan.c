@@ -159,6 +159,18 @@ static void add_files(Planner *p) {
     }
 }
 
+static bool is_in_use(const Planner *p, const char *folder) {
+    for (size_t i = 0; i < p->plan.argv.count; i++)
+        if (path_below(p->plan.argv.items[i], folder))
+            return true;
+    return false;
+}
+
+static void add_var_tmp(Planner *p) {
+    if (starts_programs(p->plan.kind) && !is_in_use(p, "/var/tmp"))
+        strv_add_all(&p->plan.argv, "--symlink", "../tmp", "/var/tmp");
+}
+
 static void add_command(Planner *p) {
     /* bwrap makes both as tmpfs of no fixed size. */
     strv_add_all(&p->plan.argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--");
@@ -232,6 +244,7 @@ int plan_build(const Manifest *manifest, const Shape *shape, const Grant *grant,
     add_workspace(&p);
     add_runtimes(&p);
     add_files(&p);
+    add_var_tmp(&p);
     add_command(&p);
     plan->description = describe(plan, facts);
     plan->hash = json_hash(plan->description);

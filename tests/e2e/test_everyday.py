@@ -1,7 +1,10 @@
 """The small things that programs expect of a machine, and that other sandboxes have been found to lack."""
 
+import os
+import re
 import shutil
 import ssl
+import subprocess
 
 import pytest
 
@@ -143,3 +146,25 @@ java -XX:+PrintFlagsFinal --version 2>&1 | awk '/ (ActiveProcessorCount|MaxHeapS
     *exact, node_heap, java_cpus, java_heap = map(int, script(sandbox, text, "python3", "node", "java").split())
     assert exact == [threads, threads, cpus, cpus, 400] and java_cpus == threads
     assert 200 <= node_heap < 400 and 200 <= java_heap >> 20 < 400
+
+
+def test_every_library_that_the_hosts_loader_knows_in_the_usual_places_can_be_read(sandbox):
+    listed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
+    usual = re.compile(r"/usr/(local/)?lib/(\w+-linux-gnu/.*|llvm-\d+/lib/)?lib[^/]*")
+    paths = [path for path in re.findall(r"=> (/lib/(?:\w+-linux-gnu/)?lib[^/\n]+)\n", listed) if usual.fullmatch(os.path.realpath(path))]
+    code = "import os, sys; print([path for path in sys.stdin.read().split() if not os.path.exists(path)])"
+    assert paths and output(sandbox.python(code, stdin=" ".join(paths))) == "[]\n"
+
+
+def test_the_toolchain_answers_to_the_names_that_build_tools_use(sandbox):
+    text = """cd /var/tmp; echo 'int main(void) { return 0; }' > m.c
+$(gcc -dumpmachine)-gcc -fuse-ld=bfd -fsanitize=leak m.c && ./a.out && echo _Z1fv | c++filt"""
+    assert script(sandbox, text, "gcc") == "f()\n"
+
+
+def test_java_draws_text(sandbox):
+    code = """class Draw { public static void main(String[] arguments) {
+    System.out.println(new java.awt.image.BufferedImage(9, 9, 1).createGraphics().getFontMetrics().stringWidth("hi") > 0);
+} }"""
+    sandbox.put("Draw.java", code)
+    assert output(sandbox.run(["java", "/workspace/input/Draw.java"], inputs=["Draw.java"])) == "true\n"
