@@ -58,7 +58,12 @@ async function probe(task, { selector, text, state, append }) {
     }
 
     function isVisible(e) {
-        if (getComputedStyle(e).display === "contents") return [...e.children].some(isVisible);
+        if (getComputedStyle(e).display === "contents") {
+            const contents = document.createRange();
+            contents.selectNodeContents(e);
+            const hasText = [...e.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim());
+            return (hasText && contents.getBoundingClientRect().width > 0) || [...e.children].some(isVisible);
+        }
         const { width, height } = e.getBoundingClientRect();
         return width > 0 && height > 0 && e.checkVisibility({ visibilityProperty: true });
     }

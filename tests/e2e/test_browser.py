@@ -109,6 +109,12 @@ def test_text_and_keys_reach_the_page_as_data(net):
     assert not any("dialogs" in entry for entry in entries(result))
 
 
+def test_text_in_an_element_without_a_box_is_visible(net):
+    page = "data:text/html,<p id=shown style=display:contents>x</p><p id=empty style=display:contents></p>"
+    steps = step("goto", url=page), step("waitFor", selector="#shown"), step("waitFor", selector="#empty", state="hidden")
+    assert browse(net, *steps)["status"] == "ok"
+
+
 def test_a_click_waits_until_a_person_could_make_it(net):
     result = browse(
         net,
