@@ -23,6 +23,7 @@ typedef struct Draft {
     Strv uses, helpers, mounts;
     Strv path_dirs; /* to go before the sandbox's PATH */
     char *venv;
+    bool uses_shell;
     Error *err;
 } Draft;
 
@@ -241,7 +242,8 @@ static int add_needs(Draft *d, const char *program, char **ret_interpreter) {
     int r = venv ? add_venv(d, venv) : 0;
     if (r < 0 || use_runtime_of(d, program))
         return r;
-    if (is_shell_name(path_basename(program)))
+    d->uses_shell = is_shell_name(path_basename(program));
+    if (d->uses_shell)
         use(d, "coreutils");
     else if (!venv)
         add_usual_folders(d, program);
@@ -286,7 +288,7 @@ static Json *describe(Draft *d, const char *program) {
     bool is_python = d->venv && startswith(path_basename(program), "python");
 
     /* Python finds its environment, and many a program its role or its parts, by the path that started it. */
-    if (d->venv || !streq(d->name, path_basename(program))) {
+    if (d->venv || d->uses_shell || !streq(d->name, path_basename(program))) {
         Json *path = entry;
         json_set(entry = json_new_object(), "path", path);
     }

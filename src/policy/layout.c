@@ -278,6 +278,15 @@ static void copy_small_programs(Resolver *r) {
     }
 }
 
+/* A mounted folder is read-only, so a file can take the place of one there, but cannot be added. */
+static int check_files(const Layout *layout, const Runtime *runtime, Error *err) {
+    JSON_FOREACH (file, runtime->files)
+        if (layout_covers(layout, file->key) && access(file->key, F_OK) < 0)
+            return json_refuse(
+                file, err, "cannot be added to a mounted folder; only a file that is there can be replaced");
+    return 0;
+}
+
 /* A Mount and a Link both start with their path. */
 static int compare_paths(const void *a, const void *b) {
     return strcmp(*(char *const *) a, *(char *const *) b);
@@ -299,6 +308,9 @@ int layout_resolve(const Grant *grant, const Settings *settings, Layout *ret, Er
 
     for (size_t i = 0; i < grant->runtime_count; i++)
         if (add_runtime(&r, grant->runtimes[i]) < 0)
+            return policy_file_blame(grant->runtimes[i]->file, err);
+    for (size_t i = 0; i < grant->runtime_count; i++)
+        if (check_files(&r.layout, grant->runtimes[i], err) < 0)
             return policy_file_blame(grant->runtimes[i]->file, err);
     copy_small_programs(&r);
 

@@ -1,6 +1,7 @@
 #include "sandboxctl/advice.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
@@ -95,12 +96,26 @@ static void print_limit(const Json *result, const char *limit) {
  */
 static void print_exit_code(uint64_t code) {
     if (code == EXIT_NOT_FOUND)
-        log_notice("status 127 usually means that a program was not found. A sandbox holds only the runtimes "
-                   "that were asked for: --allow NAME adds one, and `sandboxctl runtimes` lists them");
-    else if (code == EXIT_NOT_EXECUTABLE)
         log_notice(
-            "status 126 usually means that a file could not be executed. Those in the workspace can be "
-            "only with a runtime that has workspaceExecutable, such as --allow exec");
+            "status 127 usually means that a program was not found. A sandbox holds only the runtimes "
+            "that were asked for: --allow NAME adds one, and `sandboxctl runtimes` lists or drafts them");
+    else if (code == EXIT_NOT_EXECUTABLE)
+        log_notice("status 126 usually means that a file could not be executed. One in the workspace needs "
+                   "its executable bit, and a runtime that has workspaceExecutable, such as --allow exec");
+}
+
+/* Limits that the program met by itself, so that no layer counted them. */
+static void print_signal(const Json *result) {
+    uint64_t number = json_u64_or(json_get(result, "signal"), 0);
+    uint64_t peak = json_u64_or(json_find(result, "usage.memoryPeakBytes"), 0);
+
+    if (number == SIGXFSZ)
+        log_notice("no file can be larger than %s; workspace.maxBytes in operation-manifest.json sets that",
+                   format_bytes(json_u64_or(json_find(result, "limits.workspaceMaxBytes"), 0)).text);
+    else if (number == SIGABRT &&
+             peak > json_u64_or(json_find(result, "limits.memoryMaxBytes"), UINT64_MAX) / 2)
+        print_limit(result,
+                    "memoryMaxBytes"); /* Runtimes size their heaps by it, and abort when those are full. */
 }
 
 void advice_print(const Json *result) {
@@ -114,6 +129,8 @@ void advice_print(const Json *result) {
     else
         print_exit_code(json_u64_or(json_get(result, "exitCode"), 0));
 
+    if (result_status(result) == STATUS_OK)
+        print_signal(result);
     JSON_FOREACH (limit, json_get(result, "limitsHit"))
         print_limit(result, json_string(limit) ? limit->text : "");
     advice_print_refusals(result);

@@ -174,17 +174,13 @@ static int try_runtime(const Invocation *inv, const Runtime *runtime, const Json
     return compose_call(inv, dispatch, &(Call){ 0 }, ret_result, err);
 }
 
-/* With no check of its own, a program passes by starting: it may well know no --version. The loader and the
- * shell exit with 126 or 127 when they cannot start it. */
-static char *failure_of(const Runtime *runtime, const Json *result) {
+static char *describe_ending(const Json *result) {
     uint64_t code = json_u64_or(json_get(result, "exitCode"), NOT_GIVEN);
     const char *errors = text_of(result, "stderr");
     size_t end = strlen(errors), start;
 
     if (result_status(result) != STATUS_OK || code == NOT_GIVEN)
         return xstrdup(text_of(result, "message"));
-    if (code == 0 || (!runtime->check && code != 126 && code != 127))
-        return NULL;
 
     while (end > 0 && errors[end - 1] == '\n')
         end--;
@@ -192,6 +188,19 @@ static char *failure_of(const Runtime *runtime, const Json *result) {
         start--;
     return xasprintf("exit status %" PRIu64 "%s%.*s", code, end > 0 ? ": " : "", (int) (end - start),
                      errors + start);
+}
+
+/* With no check of its own, a program that fails may only know no --version. The loader and the shell exit
+ * with 126 or 127 when they cannot start it. */
+static const char *outcome_of(const Runtime *runtime, const Json *result) {
+    uint64_t code = json_u64_or(json_get(result, "exitCode"), NOT_GIVEN);
+
+    /* Such as make without gcc: a part is installed, but not the program that the check starts. */
+    if (streq(text_of(result, "reason"), "runtime_unavailable"))
+        return "unavailable";
+    if (result_status(result) != STATUS_OK || code == NOT_GIVEN)
+        return "failed";
+    return code == 0 ? "ok" : runtime->check || code == 126 || code == 127 ? "failed" : "unsure";
 }
 
 static void note(Json *report, const char *outcome, const char *detail) {
@@ -218,16 +227,15 @@ static int check_one(const Invocation *inv, const Runtime *runtime, const Json *
     if (result_status(result) == STATUS_CANCELLED)
         return result_expect_ok(result, err);
 
-    autofree char *failure = failure_of(runtime, result);
-    /* Such as make without gcc: a part is installed, but not the program that the check starts. */
-    if (failure && streq(text_of(result, "reason"), "runtime_unavailable"))
-        note(report, "unavailable", failure);
-    else if (failure)
-        note(report, "failed", failure);
-    else
-        note(report, "ok", runtime->check ? NULL : "it starts; add a \"check\" to try more");
-    if (failure)
-        advice_print_refusals(result);
+    const char *outcome = outcome_of(runtime, result);
+    if (streq(outcome, "ok")) {
+        note(report, outcome, runtime->check ? NULL : "it starts; add a \"check\" to try more");
+        return 0;
+    }
+    autofree char *ending = describe_ending(result);
+    autofree char *doubt = xasprintf("it has no \"check\", and --version gave %s", ending);
+    note(report, outcome, streq(outcome, "unsure") ? doubt : ending);
+    advice_print_refusals(result);
     return 0;
 }
 
@@ -255,7 +263,7 @@ static int check(const Invocation *inv, const Policy *policy, Error *err) {
         if (r < 0)
             break;
         const char *outcome = text_of(report, "outcome");
-        passed &= streq(outcome, "ok") || (!only && streq(outcome, "unavailable"));
+        passed &= !streq(outcome, "failed") && !(only && streq(outcome, "unavailable"));
         if (!option_given(inv, "json"))
             print_report(report);
     }

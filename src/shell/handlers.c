@@ -20,7 +20,12 @@ int handle_exec_argv(const Job *job) {
         return complain(FD_REPORT, "enter", job->directory);
     if (fcntl(FD_REPORT, F_SETFD, FD_CLOEXEC) == 0 && write(FD_REPORT, REPORT_STARTING, 1) == 1)
         execve(job->arguments[0], job->arguments, job->environment);
-    return complain(FD_REPORT, "start", job->arguments[0]);
+    bool lacks_interpreter = errno == ENOENT && access(job->arguments[0], F_OK) == 0;
+    return complain(FD_REPORT,
+                    lacks_interpreter
+                        ? "its runtime needs \"uses\" or \"helpers\" for the loader or #! interpreter of"
+                        : "start",
+                    job->arguments[0]);
 }
 
 int handle_browser_action(const Job *job) {

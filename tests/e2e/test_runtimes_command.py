@@ -190,3 +190,26 @@ def test_add_keeps_nothing_that_would_not_work(sandbox, place):
         done = sandbox.ctl("runtimes", "add", name, path)
         assert done.returncode == 1 and cause in done.stderr, (name, path, done.stderr)
     assert list(sandbox.config_dir.rglob("*.json")) == []
+
+
+def test_a_shell_script_finds_the_files_beside_it(sandbox, place):
+    program = write_program(place / "tool", '#!/bin/sh\ncat "$(dirname "$0")/data"\n')
+    (place / "data").write_text("found")
+    assert add(sandbox, "tool", program).returncode == 0
+    assert sandbox.ctl("runtimes", "check", "tool", check=True).stdout.split()[1] == "unsure:"
+
+    draft = json.loads((sandbox.config_dir / "runtimes/tool.json").read_text())
+    sandbox.add_runtime("tool", draft | {"mounts": [str(place / "data")]})
+    assert sandbox.ctl("run", "tool").stdout == "found"
+
+
+@pytest.mark.parametrize(
+    "fields, cause",
+    [
+        ({}, 'needs "uses" or "helpers" for the loader'),
+        ({"uses": ["system"], "files": {"/usr/share/zoneinfo/new": ""}}, "runtimes/mine.json:1: files"),
+    ],
+)
+def test_a_runtime_that_cannot_start_is_not_blamed_on_the_host(sandbox, fields, cause):
+    sandbox.add_runtime("mine", {"entryPoints": {"mine": "/usr/bin/env"}, **fields})
+    assert cause in sandbox.run(["mine"])["message"]
