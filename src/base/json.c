@@ -47,6 +47,13 @@ bool json_is_true(const Json *json) {
     return json_is(json, JSON_BOOL) && json->boolean;
 }
 
+bool json_has_string(const Json *array, const char *text) {
+    JSON_FOREACH (item, array)
+        if (streq(json_string(item), text))
+            return true;
+    return false;
+}
+
 /* Exact, where strtod() would round 30000.0000000000001 to a whole number. */
 int json_to_u64(const Json *json, uint64_t *ret) {
     if (!json_is(json, JSON_NUMBER))

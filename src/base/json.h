@@ -55,6 +55,7 @@ Json *json_find(const Json *object, const char *dotted_keys);
 /* NULL for anything but a string. */
 const char *json_string(const Json *json);
 bool json_is_true(const Json *json);
+bool json_has_string(const Json *array, const char *text);
 /* Any spelling of a whole number that is not negative: 30000, 30000.0, 3e4. -ERANGE if it is too large. */
 int json_to_u64(const Json *json, uint64_t *ret);
 uint64_t json_u64_or(const Json *json, uint64_t fallback);

@@ -62,19 +62,12 @@ static inline void close_fd(int *fd) {
     errno = saved;
 }
 
-static inline void close_dir(DIR **dir) {
-    if (*dir)
-        closedir(*dir);
-    *dir = NULL;
-}
-
 static inline void free_pointee(void *pointer) {
     free(*(void **) pointer);
 }
 
 #define autofree __attribute__((cleanup(free_pointee)))
 #define autoclose __attribute__((cleanup(close_fd)))
-#define autoclosedir __attribute__((cleanup(close_dir)))
 
 /* autodone(buf) Buf b: calls buf_done(&b) at the end of the scope. */
 #define autodone(subject) __attribute__((cleanup(subject##_done)))

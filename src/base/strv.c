@@ -39,11 +39,14 @@ void strv_extend(Strv *v, const char *const *list) {
         strv_add(v, *list);
 }
 
+const char *list_find(const char *const *list, const char *name) {
+    while (*list && !streq(*list, name))
+        list++;
+    return *list;
+}
+
 bool strv_contains(const Strv *v, const char *s) {
-    STRV_FOREACH (item, v)
-        if (streq(item, s))
-            return true;
-    return false;
+    return v->items && list_find((const char *const *) v->items, s);
 }
 
 static int compare_strings(const void *a, const void *b) {

@@ -19,6 +19,8 @@ void strv_add_unique(Strv *v, const char *s);
 void strv_extend(Strv *v, const char *const *list);
 #define strv_add_all(v, ...) strv_extend(v, (const char *const[]){ __VA_ARGS__, NULL })
 
+/* The item that equals name, in a list that ends with NULL; else NULL. */
+const char *list_find(const char *const *list, const char *name);
 bool strv_contains(const Strv *v, const char *s);
 void strv_sort(Strv *v);
 char *strv_join(const Strv *v, const char *separator);

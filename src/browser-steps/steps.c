@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <strings.h>
 
+#include "base/artifact-path.h"
 #include "base/json-fields.h"
 #include "base/text.h"
 
@@ -32,23 +33,10 @@ static int field_path(const Json *value, const Field *field, void *target, Error
     if (r < 0)
         return r;
 
-    uint32_t code = 0;
-    for (size_t i = 0; i < value->length; i++)
-        if (utf8_decode(value->text + i, value->length - i, &code) > 0 && unicode_is_control(code))
-            return json_refuse(value, err, "must not hold a control character");
-    if (startswith(value->text, ".sandbox/") || streq(value->text, ".sandbox"))
-        return json_refuse(value, err, "nothing can be saved below .sandbox/");
-
-    for (const char *part = value->text;; part++) {
-        size_t length = strcspn(part, "/");
-        if (length <= 2 && strspn(part, ".") >= length)
-            return json_refuse(value, err, "must be a relative path with no empty, \".\" or \"..\" part");
-        if (length > NAME_MAX)
-            return json_refuse(value, err, "has a part that is longer than %d bytes", NAME_MAX);
-        part += length;
-        if (*part == '\0')
-            return 0;
-    }
+    if (artifact_path_is_reserved(value->text))
+        return json_refuse(value, err, "nothing can be saved below " RESERVED_FOLDER "/");
+    const char *fault = artifact_path_fault(value->text);
+    return fault ? json_refuse(value, err, "%s", fault) : 0;
 }
 
 static int field_chord(const Json *value, const Field *field, void *target, Error *err) {

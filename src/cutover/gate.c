@@ -54,20 +54,13 @@ static void set_status(Json *object, bool go) {
     json_set_string(object, "status", go ? "GO" : "NO_GO");
 }
 
-static bool has_string(const Json *array, const char *text) {
-    JSON_FOREACH (item, array)
-        if (streq(json_string(item), text))
-            return true;
-    return false;
-}
-
 static Json *state_from(const Json *objections) {
     Json *state = json_new_object();
 
     set_status(state, objections->count == 0);
     Json *reasons = json_set_array(state, "reasons");
     JSON_FOREACH (objection, objections)
-        if (!has_string(reasons, json_string(json_get(objection, "reason"))))
+        if (!json_has_string(reasons, json_string(json_get(objection, "reason"))))
             json_append(reasons, json_copy(json_get(objection, "reason")));
     return state;
 }
@@ -81,7 +74,7 @@ Json *cutover_state(const Settings *settings, const Hash *build_id, const Hash *
 
 static Json *describe_cosign(const Json *statement, const Json *reasons) {
     Json *cosign = json_new_object();
-    bool pending = has_string(reasons, REASON_COSIGN_PENDING);
+    bool pending = json_has_string(reasons, REASON_COSIGN_PENDING);
 
     set_status(cosign, !pending);
     json_set_string(cosign, "reason", pending ? REASON_COSIGN_PENDING : NULL);

@@ -69,20 +69,20 @@ typedef struct Traffic {
 } Traffic;
 
 /* All requests for one host and port that met one ruling. */
-typedef struct LedgerEntry {
+typedef struct TrafficEntry {
     char host[DESTINATION_HOST_MAX + 1];
     uint16_t port;
     uint32_t ruling;
     Address address; /* the last one connected to; all zero if there was none */
     uint64_t count;
     Traffic traffic;
-} LedgerEntry;
+} TrafficEntry;
 
 #define LEDGER_PAGE_ENTRIES 128
 
 typedef struct LedgerPage {
     uint64_t used;
-    LedgerEntry entries[LEDGER_PAGE_ENTRIES];
+    TrafficEntry entries[LEDGER_PAGE_ENTRIES];
 } LedgerPage;
 
 /* Denials have a page of their own, so that no amount of allowed traffic can crowd them out. The totals also

@@ -7,10 +7,10 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/rlimit.h"
 #include "egress/proxy.h"
 
 #define HOSTS_FILE "etc/hosts"
@@ -36,18 +36,9 @@ static int enter_empty_root(Error *err) {
     return 0;
 }
 
-static int set_limit(int resource, rlim_t value) {
-    struct rlimit limit;
-
-    if (getrlimit((__rlimit_resource_t) resource, &limit) < 0)
-        return -errno;
-    limit.rlim_cur = limit.rlim_max = min_u64(value, limit.rlim_max);
-    return setrlimit((__rlimit_resource_t) resource, &limit) < 0 ? -errno : 0;
-}
-
 static int set_limits(Error *err) {
     static const struct {
-        int resource;
+        Resource resource;
         rlim_t value;
     } limits[] = {
         { RLIMIT_NOFILE, DESCRIPTORS_MAX }, { RLIMIT_NPROC, 0 }, { RLIMIT_FSIZE, 0 }, { RLIMIT_CORE, 0 },
@@ -57,7 +48,7 @@ static int set_limits(Error *err) {
     };
 
     for (size_t i = 0; i < ELEMENTS(limits); i++) {
-        int r = set_limit(limits[i].resource, limits[i].value);
+        int r = rlimit_set(limits[i].resource, limits[i].value);
         if (r < 0)
             return fail(err, r, "set resource limit %d", limits[i].resource);
     }

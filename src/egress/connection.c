@@ -119,7 +119,7 @@ static void turn_away(Connection *c, Ruling ruling) {
 
 static void start_relaying(Connection *c) {
     Ledger *ledger = c->proxy->ledger;
-    LedgerEntry *entry = ledger_record(ledger, &c->request.destination, RULING_ALLOWED);
+    TrafficEntry *entry = ledger_record(ledger, &c->request.destination, RULING_ALLOWED);
 
     if (!proxy_has_upstream(c->proxy))
         entry->address = c->dial.address;

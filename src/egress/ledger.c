@@ -2,12 +2,12 @@
 
 #include <stdatomic.h>
 
-LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Ruling ruling) {
-    static LedgerEntry unlisted;
+TrafficEntry *ledger_record(Ledger *ledger, const Destination *destination, Ruling ruling) {
+    static TrafficEntry unlisted;
     LedgerPage *page = ruling_is_denial(ruling) ? &ledger->denied : &ledger->allowed;
 
     ledger->denials += ruling_is_denial(ruling);
-    for (LedgerEntry *e = page->entries; e < page->entries + page->used; e++)
+    for (TrafficEntry *e = page->entries; e < page->entries + page->used; e++)
         if (e->port == destination->port && e->ruling == ruling && streq(e->host, destination->host)) {
             e->count++;
             return e;
@@ -15,8 +15,8 @@ LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Rulin
     if (page->used == LEDGER_PAGE_ENTRIES)
         return &unlisted;
 
-    LedgerEntry *entry = &page->entries[page->used];
-    *entry = (LedgerEntry){ .port = destination->port, .ruling = ruling, .count = 1 };
+    TrafficEntry *entry = &page->entries[page->used];
+    *entry = (TrafficEntry){ .port = destination->port, .ruling = ruling, .count = 1 };
     memcpy(entry->host, destination->host, sizeof entry->host);
     atomic_signal_fence(memory_order_release); /* We may be killed at any instruction. */
     page->used++;

@@ -3,4 +3,4 @@
 #include "egress-rules/wire.h"
 
 /* Counts a ruling, and returns its entry. Once a page is full, that is one which nobody reads. */
-LedgerEntry *ledger_record(Ledger *ledger, const Destination *destination, Ruling ruling);
+TrafficEntry *ledger_record(Ledger *ledger, const Destination *destination, Ruling ruling);

@@ -102,12 +102,6 @@ static const Rule rules[] = {
     { NULL, "receipt", KIND_OBJECT, MAYBE },
 };
 
-static bool is_one_of(const char *const *names, const char *name) {
-    while (*names && !streq(*names, name))
-        names++;
-    return *names;
-}
-
 /* NULL if the value is of its kind, else what it should have been. */
 static const char *kind_fault(const Json *value, Kind kind) {
     const char *name = json_string(value) && strlen(value->text) == value->length ? value->text : NULL;
@@ -127,9 +121,9 @@ static const char *kind_fault(const Json *value, Kind kind) {
     case KIND_HASH:
         return name && hash_is_valid(name) ? NULL : "sha256: and 64 lowercase hex digits";
     case KIND_OPERATION:
-        return is_one_of(operation_names, name) ? NULL : "the name of an operation";
+        return list_find(operation_names, name) ? NULL : "the name of an operation";
     case KIND_NETWORK:
-        return is_one_of(network_names, name) ? NULL : "off or proxy-only";
+        return list_find(network_names, name) ? NULL : "off or proxy-only";
     case KIND_ARRAY:
         return value->type == JSON_ARRAY ? NULL : "an array";
     default:

@@ -27,19 +27,13 @@ static char *field_for(const char *parent, const char *key) {
     return !parent || streq(parent, "digests") ? xstrdup(key) : xasprintf("%s.%s", parent, key);
 }
 
-static bool is_entered(const char *key) {
-    for (const char *const *name = entered; *name; name++)
-        if (streq(*name, key))
-            return true;
-    return false;
-}
-
 static void compare(const Check *c, const char *parent, const Json *ours, const Json *signed_object) {
     JSON_FOREACH (member, signed_object) {
         const Json *own = json_get(ours, member->key);
         if (own && json_equal(own, member))
             continue;
-        if (!parent && is_entered(member->key) && json_is(own, JSON_OBJECT) && json_is(member, JSON_OBJECT)) {
+        if (!parent && list_find(entered, member->key) && json_is(own, JSON_OBJECT) &&
+            json_is(member, JSON_OBJECT)) {
             compare(c, member->key, own, member);
             continue;
         }

@@ -54,12 +54,6 @@ static const char *const digested_fields[] = {
     "message", "stdout", "stderr", "stdoutBase64", "stderrBase64", "payload", "artifacts", "denials", NULL,
 };
 
-static bool is_listed(const char *const *names, const char *name) {
-    while (*names && !streq(*names, name))
-        names++;
-    return *names;
-}
-
 static bool is_normal(const Json *json) {
     if (json->type == JSON_NUMBER)
         return json->length <= DBL_DIG && strspn(json->text, "0123456789") == json->length;
@@ -172,7 +166,7 @@ static void digest_unknown_fields(const Json *result, Json *digests) {
 
     for (size_t i = 0; members && i < result->count; i++) {
         const char *key = members[i]->key;
-        if (is_listed(copied_fields, key) || is_listed(digested_fields, key) || streq(key, "receipt"))
+        if (list_find(copied_fields, key) || list_find(digested_fields, key) || streq(key, "receipt"))
             continue;
         json_append(unknown, json_new_string(key));
         json_append(unknown, json_copy(members[i]));

@@ -1,9 +1,10 @@
 #include "evidence/verify-development.h"
 
 #include "evidence/checks.h"
+#include "protocol/result.h"
 
 Json *verify_development_result(const Json *result, const Expectations *expected) {
-    Check c = check_common(result, expected, "linux-bwrap-dev");
+    Check c = check_common(result, expected, DEVELOPMENT_BACKEND);
 
     if (expected->production)
         finding_add(c.findings, "sandboxBackend",

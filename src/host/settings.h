@@ -5,6 +5,9 @@
 #include "base/error.h"
 
 #define SERVICE_USER "humanwork-sandbox"
+/* The user and group that the development supervisor becomes when root starts it. */
+#define NOBODY 65534
+#define TOKEN_VARIABLE "SANDBOX_WORKER_TOKEN"
 #define REGISTRY_USER "humanwork-sandbox-registry"
 #define ADMIN_GROUP "humanwork-sandbox-admin"
 

@@ -5,9 +5,8 @@
 static int on_route(const struct nlmsghdr *answer, void *context) {
     const struct rtmsg *found = mnl_nlmsg_get_payload(answer);
 
-    *(Route *) context = (Route){ .exists = true,
-                                  .is_local = found->rtm_type != RTN_UNICAST,
-                                  .prefix_bits = found->rtm_dst_len };
+    *(Route *) context =
+        (Route){ .is_local = found->rtm_type != RTN_UNICAST, .prefix_bits = found->rtm_dst_len };
     return MNL_CB_OK;
 }
 

@@ -4,7 +4,6 @@
 #include "netlink/netlink.h"
 
 typedef struct Route {
-    bool exists;
     bool is_local; /* it is delivered to this host, alone or among others */
     unsigned prefix_bits;
 } Route;

@@ -7,7 +7,7 @@ static size_t page_used(const LedgerPage *page) {
 }
 
 /* Parsing it again leaves nothing in the host but what a host name may hold. */
-static bool read_destination(const LedgerEntry *entry, Destination *ret) {
+static bool read_destination(const TrafficEntry *entry, Destination *ret) {
     autofree char *host = xmemdup0(entry->host, DESTINATION_HOST_MAX);
     autofree char *text =
         strchr(host, ':') ? xasprintf("[%s]:%u", host, entry->port) : xasprintf("%s:%u", host, entry->port);
@@ -22,7 +22,7 @@ static const char *decision_name(Ruling ruling) {
 }
 
 static void add_connections(const LedgerPage *page, Json *list) {
-    for (const LedgerEntry *entry = page->entries; entry < page->entries + page_used(page); entry++) {
+    for (const TrafficEntry *entry = page->entries; entry < page->entries + page_used(page); entry++) {
         Destination destination;
         if (!read_destination(entry, &destination))
             continue;
@@ -56,7 +56,7 @@ Json *report_denials(const Ledger *ledger) {
     const LedgerPage *page = &ledger->denied;
     Json *list = json_new_array();
 
-    for (const LedgerEntry *entry = page->entries; entry < page->entries + page_used(page); entry++) {
+    for (const TrafficEntry *entry = page->entries; entry < page->entries + page_used(page); entry++) {
         Destination destination;
         if (!read_destination(entry, &destination) || !ruling_is_denial(entry->ruling))
             continue;

@@ -14,14 +14,9 @@ typedef struct Survey {
     Blueprint *b;
     const Settings *settings;
     int cache_fd;
+    const Hash *build_id;
     Error *err;
 } Survey;
-
-int own_build_id(int cache_fd, Hash *ret, Error *err) {
-    autoclose int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    int r = fd < 0 ? -errno : cache_hash_file(cache_fd, program_invocation_short_name, fd, ret);
-    return r < 0 ? fail(err, r, "hash the running program") : 0;
-}
 
 /* Returns the descriptor. name is for messages, which hold no host path. */
 static int open_hashed(Survey *s, const char *path, const char *name, Hash *ret_hash) {
@@ -127,12 +122,8 @@ static int survey_filter(Survey *s, const Json *names, const char *op) {
     autofree FilterSource *sources = xcalloc(names->count, sizeof *sources);
     autodone(buf) Buf all = { 0 }; /* what compiles, and each file with its length after it */
     autodone(stamps) Stamps libraries = { 0 };
-    Hash build_id;
 
-    int r = own_build_id(s->cache_fd, &build_id, s->err);
-    if (r < 0)
-        return r;
-    buf_append(&all, &build_id, sizeof build_id);
+    buf_append(&all, s->build_id, sizeof *s->build_id);
     stamps_add(&libraries, LOADER_CACHE);
     stamps_append(&libraries, &all);
     size_t at = all.length;
@@ -141,7 +132,7 @@ static int survey_filter(Survey *s, const Json *names, const char *op) {
         autofree char *name = xasprintf("seccomp/%s", names->items[i]->text);
         autodone(buf) Buf text = { 0 };
 
-        r = policy_text_read(s->settings, name, &s->b->stamps, &text, s->err);
+        int r = policy_text_read(s->settings, name, &s->b->stamps, &text, s->err);
         if (r < 0)
             return r;
         sources[i] = (FilterSource){ names->items[i]->text, NULL, text.length };
@@ -163,10 +154,10 @@ static const char *missing_entry_point(const Layout *layout, const Shape *shape)
     return NULL;
 }
 
-int blueprint_make(const Settings *settings, int cache_fd, const Policy *policy, const Shape *shape,
-                   Blueprint **ret, Verdict *verdict) {
+int blueprint_make(const Settings *settings, int cache_fd, const Hash *build_id, const Policy *policy,
+                   const Shape *shape, Blueprint **ret, Verdict *verdict) {
     autoptr(blueprint) Blueprint *b = new0(Blueprint);
-    Survey s = { b, settings, cache_fd, &verdict->err };
+    Survey s = { b, settings, cache_fd, build_id, &verdict->err };
 
     b->bwrap_fd = -1;
     b->facts.policy_hash = policy->hash;

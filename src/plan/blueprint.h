@@ -19,9 +19,10 @@ typedef struct Blueprint {
     Plan plan;
 } Blueprint;
 
-/* Refuses a shape that the policy does not permit, and a host that lacks one of its parts. */
-int blueprint_make(const Settings *settings, int cache_fd, const Policy *policy, const Shape *shape,
-                   Blueprint **ret, Verdict *verdict);
+/* Refuses a shape that the policy does not permit, and a host that lacks one of its parts. build_id only
+ * keeps one build from using what another has cached. */
+int blueprint_make(const Settings *settings, int cache_fd, const Hash *build_id, const Policy *policy,
+                   const Shape *shape, Blueprint **ret, Verdict *verdict);
 void blueprint_free(Blueprint *b);
 DEFINE_AUTOPTR(Blueprint, blueprint, blueprint_free)
 
@@ -30,6 +31,3 @@ bool blueprint_serves(const Blueprint *b, const Policy *policy, const Shape *sha
 
 /* The hash of one of our programs in the sandbox. */
 const Hash *blueprint_program_hash(const Blueprint *b, const char *path);
-
-/* The hash of the running program. */
-int own_build_id(int cache_fd, Hash *ret, Error *err);

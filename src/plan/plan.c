@@ -17,10 +17,6 @@ typedef struct Planner {
     Strv rights; /* for Landlock */
 } Planner;
 
-static bool starts_programs(OperationKind kind) {
-    return kind == OP_EXEC_ARGV || kind == OP_BROWSER_ACTION;
-}
-
 void plan_add_programs(OperationKind kind, Layout *layout) {
     layout_add_program(layout, INSIDE_INIT, path_basename(INSIDE_INIT));
     layout_add_program(layout, INSIDE_SHELL, path_basename(INSIDE_SHELL));

@@ -4,13 +4,6 @@
 #include "policy/runtime.h"
 #include "protocol/names.h"
 
-static bool list_has(const Json *strings, const char *s) {
-    JSON_FOREACH (item, strings)
-        if (streq(item->text, s))
-            return true;
-    return false;
-}
-
 static uint64_t *limit_at(Limits *limits, const Field *field) {
     return (uint64_t *) (void *) ((char *) limits + field->offset);
 }
@@ -77,7 +70,7 @@ int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *
 
     if (!rules->listed)
         return reject(verdict, REASON_UNKNOWN_OPERATION, "this host's manifest does not list %s", op);
-    if (!list_has(rules->networks, network_names[shape->network]))
+    if (!json_has_string(rules->networks, network_names[shape->network]))
         return reject(verdict, REASON_NETWORK_NOT_PERMITTED,
                       "the manifest permits %s only with network \"%s\"", op,
                       rules->networks->items[0]->text);
@@ -87,7 +80,7 @@ int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *
         const Runtime *runtime = policy_runtime_of(policy, name);
         if (!runtime)
             return reject_unknown_program(policy, name, verdict);
-        if (rules->runtimes && !list_has(rules->runtimes, runtime->name))
+        if (rules->runtimes && !json_has_string(rules->runtimes, runtime->name))
             return reject(verdict, REASON_EXECUTABLE_NOT_ALLOWED,
                           "the manifest does not permit the runtime %s for %s", runtime->name, op);
         grant_add(&grant, policy, runtime);

@@ -3,6 +3,7 @@
 
 #include "base/json-fields.h"
 #include "host/settings.h"
+#include "host/slots.h"
 #include "host/stamps.h"
 #include "protocol/dispatch.h"
 
@@ -21,6 +22,12 @@ extern const Field limit_fields[];
 typedef struct WorkspaceCaps {
     uint64_t total_bytes, output_bytes, logs_bytes;
 } WorkspaceCaps;
+
+static inline uint64_t area_max_bytes(const WorkspaceCaps *caps, Area area) {
+    if (area == AREA_SCRATCH)
+        return caps->total_bytes - caps->output_bytes - caps->logs_bytes;
+    return area == AREA_OUTPUT ? caps->output_bytes : caps->logs_bytes;
+}
 
 typedef struct StoreRules {
     uint64_t run_max_bytes, run_max_files;

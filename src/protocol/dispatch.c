@@ -103,20 +103,14 @@ static const char *valid_id(const Json *document, const char *key) {
     return id_is_valid(json_string(value)) && strlen(value->text) == value->length ? value->text : NULL;
 }
 
-static const char *listed_name(const char *const *names, const char *name) {
-    while (*names && !streq(*names, name))
-        names++;
-    return *names;
-}
-
 static Identity identity_of(const Json *document) {
     return (Identity){
         .id = valid_id(document, "id"),
         .org_id = valid_id(document, "orgId"),
         .run_id = valid_id(document, "runId"),
         .correlation_id = valid_id(document, "correlationId"),
-        .op = listed_name(operation_names, valid_id(document, "op")),
-        .network = listed_name(network_names, valid_id(document, "network")),
+        .op = list_find(operation_names, valid_id(document, "op")),
+        .network = list_find(network_names, valid_id(document, "network")),
     };
 }
 
@@ -128,10 +122,10 @@ int shape_complete(Shape *shape, const char *op, Verdict *verdict) {
                           op);
 
     const Json *allowed = shape->allowed_executables;
-    bool starts_programs = shape->kind == OP_EXEC_ARGV || shape->kind == OP_BROWSER_ACTION;
-    if (starts_programs != (allowed->count > 0))
-        return reject_value(verdict, REASON_EXECUTABLE_NOT_ALLOWED, allowed, "must %s for %s",
-                            starts_programs ? "name at least one " ENTRY_POINT_DIR "/NAME" : "be empty", op);
+    if (starts_programs(shape->kind) != (allowed->count > 0))
+        return reject_value(
+            verdict, REASON_EXECUTABLE_NOT_ALLOWED, allowed, "must %s for %s",
+            starts_programs(shape->kind) ? "name at least one " ENTRY_POINT_DIR "/NAME" : "be empty", op);
     JSON_FOREACH (path, allowed)
         if (!entry_point_name(path->text))
             return reject_value(verdict, REASON_EXECUTABLE_NOT_ALLOWED, path,

@@ -20,6 +20,10 @@ typedef enum OperationKind {
     OP_COUNT,
 } OperationKind;
 
+static inline bool starts_programs(OperationKind kind) {
+    return kind == OP_EXEC_ARGV || kind == OP_BROWSER_ACTION;
+}
+
 typedef enum NetworkMode {
     NETWORK_OFF,
     NETWORK_PROXY_ONLY,

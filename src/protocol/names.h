@@ -1,14 +1,11 @@
 /* The names that a caller may choose: ids, artifact paths and executables. */
 #pragma once
 
+#include "base/artifact-path.h"
 #include "base/json-fields.h"
 
 #define ID_MAX_BYTES 128
 #define ID_PATTERN "[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}"
-
-#define ARTIFACT_PATH_MAX_BYTES 1024
-/* The part of a run that holds logs. Callers can read there, and never write. */
-#define RESERVED_FOLDER ".sandbox"
 
 #define ENTRY_POINT_DIR "/sandbox/bin"
 
@@ -17,12 +14,6 @@ bool id_is_valid(const char *id);
 int field_id(const Json *value, const Field *field, void *target, Error *err); /* const char * */
 /* The prefix and 16 random hex digits. */
 char *id_generate(const char *prefix);
-
-/* NULL if a path can name an artifact as it stands, else what is wrong with it. */
-const char *artifact_path_fault(const char *path);
-/* A caller's path without its "." parts and final slash. What is left may be "", the whole run. */
-char *artifact_path_tidy(const char *path);
-bool artifact_path_is_reserved(const char *path);
 
 /* NAME, for a path that is exactly /sandbox/bin/NAME; else NULL. */
 const char *entry_point_name(const char *path);

@@ -17,6 +17,7 @@
 
 #define RESULT_SCHEMA_VERSION 1
 #define PRODUCTION_BACKEND "linux-bwrap-supervisor"
+#define DEVELOPMENT_BACKEND "linux-bwrap-dev"
 #define ARTIFACTS_LISTED 1000
 
 /* No line from a supervisor is longer: the largest read, escaped at six bytes each, and the rest. */

@@ -43,5 +43,5 @@ int registry_release(Registry *r, bool clean, Error *err);
 int registry_settle(Registry *r, Error *err);
 
 /* Releases, journals and signs; once in a session, registered or not. If it fails, the caller writes the
- * record with record_to_journal(), and the registry will write none. */
+ * record with record_to_journal_unsigned(), and the registry will write none. */
 int registry_finish(Registry *r, const Json *record, bool clean, Json **ret_receipt, Error *err);

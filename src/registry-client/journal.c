@@ -53,7 +53,7 @@ static void add_receipt(Strv *fields, const Json *receipt) {
     add_json(fields, "SANDBOX_RECEIPT", rest);
 }
 
-void record_to_journal_as(const char *record_id, const Json *record, const Json *receipt) {
+void record_to_journal(const char *record_id, const Json *record, const Json *receipt) {
     autodone(strv) Strv fields = { 0 };
 
     strv_add_all(&fields, "MESSAGE_ID=" RECORD_MESSAGE_ID, "SYSLOG_IDENTIFIER=humanwork-sandbox");
@@ -76,7 +76,7 @@ void record_to_journal_as(const char *record_id, const Json *record, const Json 
                   strerror(-r));
 }
 
-void record_to_journal(const Json *record, const Json *receipt) {
+void record_to_journal_unsigned(const Json *record) {
     autofree char *record_id = id_generate("unsigned_");
-    record_to_journal_as(record_id, record, receipt);
+    record_to_journal(record_id, record, NULL);
 }

@@ -1,10 +1,11 @@
 /* humanwork-sandbox-registry: the table of operations in flight, their leases, and the key that signs their
  * records. One process, with a user of its own and no privilege. It sees ids and records, never a payload.
  *
- *   registry.sock    from socket activation; sd-bus without a broker, for supervisors, the worker, the
- * reclaim unit and sandboxctl. A supervisor's disconnect is how we learn of its death. the system bus   the
- * public interface, for busctl the journal      one record an operation reclaim.fifo     wakes the reclaim
- * unit
+ *   registry.sock    sd-bus without a broker, for supervisors, the worker, the reclaim unit and sandboxctl.
+ *                    A supervisor's disconnect is how we learn of its death.
+ *   the system bus   the public interface, for busctl
+ *   the journal      one record an operation
+ *   reclaim.fifo     wakes the reclaim unit
  *
  * Every change is saved before it is answered, so the process may be killed at any time.
  *
@@ -12,11 +13,11 @@
  * leaves out the system bus and the reclaim unit, and exits with its last client. */
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/rlimit.h"
 #include "registry/peers.h"
 #include "registry/system-bus.h"
 
@@ -29,11 +30,7 @@ static int take_listener(Error *err) {
 }
 
 static int prepare_process(sd_event **ret_event, Error *err) {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        (void) setrlimit(RLIMIT_NOFILE, &files);
-    }
+    (void) rlimit_set(RLIMIT_NOFILE, UINT64_MAX);
 
     /* A core dump would hold the key. */
     (void) setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });

@@ -96,7 +96,7 @@ static void publish(const Session *session, const Json *record, const Json *rece
 
     /* Last, and just before the session is saved. A kill between the two repeats the entry, under the same
      * record id; the other order would lose it. */
-    record_to_journal_as(session->saved.token, record, receipt);
+    record_to_journal(session->saved.token, record, receipt);
 }
 
 int operation_finish(Session *session, const Json *record, bool clean, Json **ret_receipt) {

@@ -9,8 +9,6 @@
 #include "registry/interfaces.h"
 #include "registry/operations.h"
 
-/* The development supervisor becomes this user when root starts it. */
-#define NOBODY_UID 65534
 #define SUPERVISOR_UNIT_PREFIX "/humanwork-sandbox-supervisor@"
 
 static void peer_free(Peer *peer) {
@@ -162,7 +160,7 @@ void peers_exit_if_idle(Server *server) {
 
 int peers_listen(Server *server, int listen_fd, Error *err) {
     if (server->standalone)
-        server->service_uid = getuid() == 0 ? NOBODY_UID : getuid();
+        server->service_uid = getuid() == 0 ? NOBODY : getuid();
     else {
         const struct passwd *user = getpwnam(SERVICE_USER);
         if (!user)

@@ -63,12 +63,6 @@ static int method_resume(sd_bus_message *call, void *userdata, sd_bus_error *err
     return sd_bus_reply_method_return(call, NULL);
 }
 
-static bool is_among(const char *name, const char *const *names) {
-    while (*names && !streq(*names, name))
-        names++;
-    return *names;
-}
-
 /* All but the id may be left out. */
 static bool identity_is_valid(const Identity *identity) {
     const char *const ids[] = { identity->org_id, identity->run_id, identity->correlation_id };
@@ -76,8 +70,8 @@ static bool identity_is_valid(const Identity *identity) {
     for (size_t i = 0; i < ELEMENTS(ids); i++)
         if (*ids[i] && !id_is_valid(ids[i]))
             return false;
-    return id_is_valid(identity->id) && (!*identity->op || is_among(identity->op, operation_names)) &&
-           (!*identity->network || is_among(identity->network, network_names));
+    return id_is_valid(identity->id) && (!*identity->op || list_find(operation_names, identity->op)) &&
+           (!*identity->network || list_find(network_names, identity->network));
 }
 
 static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *error) {

@@ -97,7 +97,7 @@ static int explain(const Invocation *inv, Error *err) {
     if (r < 0)
         return r;
     if (dispatch_parse(buf_string(&text), text.length, false, &d, &verdict) < 0 ||
-        blueprint_make(&inv->settings, -1, policy, &d.shape, &blueprint, &verdict) < 0)
+        blueprint_make(&inv->settings, -1, &(Hash){ "" }, policy, &d.shape, &blueprint, &verdict) < 0)
         return refuse(err, -EINVAL, "%s: %s", reason_name(verdict.reason), verdict.err.message);
 
     autoptr(json) Json *document = describe(policy, &d, blueprint);

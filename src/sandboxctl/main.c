@@ -1,5 +1,5 @@
 /* sandboxctl: everything that a person does. It has the caller's privileges and no more. This file turns the
- * command line into an Invocation; each command has a file of its own. */
+ * command line into an Invocation; each command registers itself (command.h). */
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>

@@ -67,10 +67,8 @@ static int read_workspace_caps(Setup *s, Error *err) {
     if (r < 0)
         return r;
 
-    WorkspaceCaps caps = policy->manifest.workspace;
-    s->storage.area_bytes[AREA_OUTPUT] = caps.output_bytes;
-    s->storage.area_bytes[AREA_LOGS] = caps.logs_bytes;
-    s->storage.area_bytes[AREA_SCRATCH] = caps.total_bytes - caps.output_bytes - caps.logs_bytes;
+    for (Area area = 0; area < AREA_COUNT; area++)
+        s->storage.area_bytes[area] = area_max_bytes(&policy->manifest.workspace, area);
     return 0;
 }
 

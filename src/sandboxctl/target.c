@@ -11,6 +11,7 @@
 #include "sandboxctl/development.h"
 #include "sandboxctl/interrupt.h"
 #include "sandboxctl/progress.h"
+#include "sandboxctl/remote.h"
 
 enum {
     WATCH_SIGNALS,

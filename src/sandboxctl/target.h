@@ -24,7 +24,3 @@ typedef struct Call {
 
 /* Gives the result, or a control's answer. A download from a worker gives only status, reason and message. */
 int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err);
-
-/* The same for --url (remote.c). */
-int remote_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err);
-int remote_cancel(const Invocation *inv, const char *id, char **ret_state, Error *err);

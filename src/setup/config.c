@@ -5,9 +5,9 @@
 #include "base/alloc.h"
 #include "base/envfile.h"
 #include "base/fs.h"
+#include "host/settings.h"
 
 #define CONFIG_MAX_BYTES MIB
-#define TOKEN_VARIABLE "SANDBOX_WORKER_TOKEN"
 #define UTF8_BOM "\xef\xbb\xbf"
 
 int config_write(const char *path, const char *text, mode_t mode, Error *err) {

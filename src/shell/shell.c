@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/fd-passing.h"
+#include "base/rlimit.h"
 #include "inside/wire.h"
 #include "shell/handlers.h"
 
@@ -54,16 +54,6 @@ static const char *job_read(int text_fd, int report_fd, Job *ret) {
     return strings[0];
 }
 
-/* Only the program gets this limit. The kernel counts descriptors in flight for our whole host user, against
- * each sender's own limit, so one sandbox that parks its fill must not keep sandbox-init from sending. */
-static int limit_open_files(uint64_t max) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-        return -1;
-    limit.rlim_cur = limit.rlim_max = min_u64(max, limit.rlim_max);
-    return setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int main(void) {
     Message go;
     PassedFds passed = { .count = 0 };
@@ -86,7 +76,10 @@ int main(void) {
     /* The kernel counts tasks by user namespace, so this limit has to be set in here. */
     if (go.tasks_max > 0 && setrlimit(RLIMIT_NPROC, &(struct rlimit){ go.tasks_max, go.tasks_max }) < 0)
         give_up(FD_REPORT, "limit tasks");
-    if (limit_open_files(go.open_files_max) < 0)
+    /* Only the program gets this limit. The kernel counts descriptors in flight for our whole host user,
+     * against each sender's own limit, so one sandbox that parks its fill must not keep sandbox-init from
+     * sending. */
+    if (rlimit_set(RLIMIT_NOFILE, go.open_files_max) < 0)
         give_up(FD_REPORT, "limit open files");
 
     for (size_t i = 0; i < ELEMENTS(handlers); i++)

@@ -5,11 +5,10 @@
 #include <sys/prctl.h>
 
 #include "base/fs.h"
+#include "protocol/result.h"
 #include "supervisor/backend.h"
 
-#define NOBODY 65534
-
-const char backend_name[] = "linux-bwrap-dev";
+const char backend_name[] = DEVELOPMENT_BACKEND;
 
 static int keep_capabilities(const cap_value_t *wanted, size_t count) {
     cap_t held = cap_get_proc(), kept = cap_init();

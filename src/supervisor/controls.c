@@ -88,7 +88,7 @@ static int delete_run(Supervisor *s, int store_fd, const Control *c, Json *answe
     autoptr(json) Json *record = record_of_deletion(c->org_id, c->run_id, deleted);
     autoptr(json) Json *receipt = supervisor_record(s, record, true);
     if (!receipt)
-        record_to_journal(record, NULL);
+        record_to_journal_unsigned(record);
     json_set_bool(answer, "deleted", deleted);
     return 0;
 }

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -14,19 +13,12 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/fs.h"
+#include "base/rlimit.h"
 #include "host/cache.h"
 #include "policy/template.h"
 #include "supervisor/stage.h"
 
 #define VERSION_USEC (20 * USEC_PER_SEC)
-
-static int lower_limit(__rlimit_resource_t resource, uint64_t value) {
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) < 0)
-        return -errno;
-    limit.rlim_cur = limit.rlim_max = min_u64(value, limit.rlim_max);
-    return setrlimit(resource, &limit) < 0 ? -errno : 0;
-}
 
 /* Programs size their thread pools by the CPUs that they may use. Slots take turns along the host's. */
 static int narrow_cpus(uint64_t wanted, unsigned slot) {
@@ -57,12 +49,12 @@ static int set_process_limits(const Launch *l, Error *err) {
 
     /* A core limit of 1 is the one value that also keeps a crash from the host's core dump handler, which
      * would log the command line. A file size limit bounds sparse files, which no quota counts. */
-    int r = lower_limit(RLIMIT_CORE, 1);
+    int r = rlimit_set(RLIMIT_CORE, 1);
     if (r >= 0)
-        r = lower_limit(RLIMIT_FSIZE, plan->workspace.total_bytes);
+        r = rlimit_set(RLIMIT_FSIZE, plan->workspace.total_bytes);
 
     if (r >= 0) /* Linux ignores this one, but sort sizes its buffer by it. */
-        r = lower_limit(RLIMIT_RSS, plan->limits.memory_max_bytes / 2);
+        r = rlimit_set(RLIMIT_RSS, plan->limits.memory_max_bytes / 2);
     if (r >= 0)
         r = narrow_cpus(limits_cpus(&plan->limits), l->slot);
     if (r >= 0) /* When the host runs short of memory, sandboxes go first. */

@@ -1,4 +1,5 @@
-/* Proxy-only networking, as steps in the life of a sandbox. With network "off" each does nothing. */
+/* Proxy-only networking, as steps in the life of a sandbox. With network "off" they only give up
+ * CAP_NET_ADMIN. */
 #pragma once
 
 #include "supervisor/supervisor.h"

@@ -134,7 +134,7 @@ static Json *record(Operation *op) {
         result_set_outcome(result, REASON_REGISTRY_UNAVAILABLE,
                            "the operation ran and its outputs were saved, but the registry did not sign it");
     autoptr(json) Json *unsigned_entry = record_from_result(result);
-    record_to_journal(unsigned_entry, NULL);
+    record_to_journal_unsigned(unsigned_entry);
     return result;
 }
 

@@ -18,7 +18,6 @@
 
 #include "supervisor/stage.h"
 
-#define NOBODY 65534
 #define KILL_USEC (10 * USEC_PER_SEC)
 
 typedef struct Outcome {

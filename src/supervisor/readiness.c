@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "client/client.h"
 #include "cutover/gate.h"
+#include "egress-rules/wire.h"
 #include "host/cache.h"
 #include "network/network.h"
 #include "protocol/control.h"
@@ -81,7 +82,8 @@ static void check_programs(Survey *v) {
 
     int r = read_trial(&op, "true", "");
     if (r >= 0)
-        r = blueprint_make(&s->settings, s->cache_fd, s->policy, &op.dispatch.shape, &b, &op.verdict);
+        r = blueprint_make(&s->settings, s->cache_fd, &s->build_id, s->policy, &op.dispatch.shape, &b,
+                           &op.verdict);
     v->can_launch &= judge(v, "assets", r, "every program and filter is there", err, CURE_REINSTALL);
     if (r < 0)
         return;
@@ -195,7 +197,7 @@ static int remember(const Survey *v, const char *name, int code) {
 static void check_proxy(Survey *v) {
     static const char cure[] = "run `sandboxctl setup --proxy-only` as root";
     const Settings *settings = &v->s->settings;
-    autofree char *program = settings_program(settings, "humanwork-sandbox-egress");
+    autofree char *program = settings_program(settings, PROXY_PROGRAM);
     Error err;
 
     if (settings->proxy_port == 0) {

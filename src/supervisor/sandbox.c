@@ -24,7 +24,8 @@ int sandbox_design(Supervisor *s, const Shape *shape, Sandbox **ret, Verdict *ve
     box->cleanup = (Cleanup){ true, false, true, true, true };
 
     if (supervisor_need_policy(s, shape, verdict) < 0 ||
-        blueprint_make(&s->settings, s->cache_fd, s->policy, shape, &box->blueprint, verdict) < 0 ||
+        blueprint_make(&s->settings, s->cache_fd, &s->build_id, s->policy, shape, &box->blueprint, verdict) <
+            0 ||
         networking_admit(s, shape, verdict) < 0)
         return -EINVAL;
 

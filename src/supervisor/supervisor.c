@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/rlimit.h"
 #include "host/cache.h"
-#include "plan/blueprint.h"
 #include "policy/excerpt.h"
 #include "supervisor/backend.h"
 
@@ -62,11 +62,10 @@ static int watch_interruptions(Supervisor *s) {
     return r;
 }
 
-/* Descriptors that sandboxes leave in flight count against this limit whenever we pass one. */
-static void raise_open_files_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        (void) setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+static int own_build_id(int cache_fd, Hash *ret, Error *err) {
+    autoclose int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    int r = fd < 0 ? -errno : cache_hash_file(cache_fd, program_invocation_short_name, fd, ret);
+    return r < 0 ? fail(err, r, "hash the running program") : 0;
 }
 
 int supervisor_init(Supervisor *s, int connection_fd, Error *err) {
@@ -75,7 +74,8 @@ int supervisor_init(Supervisor *s, int connection_fd, Error *err) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     umask(022);
-    raise_open_files_limit();
+    /* Descriptors that sandboxes leave in flight count against this limit whenever we pass one. */
+    (void) rlimit_set(RLIMIT_NOFILE, UINT64_MAX);
 
     /* If bwrap dies first, its child becomes ours to reap. */
     int r = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : sd_event_new(&s->event);

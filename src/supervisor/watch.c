@@ -174,7 +174,7 @@ static void note_out_of_memory(Operation *op) {
 /* An artifact's handler says for itself when a write fails, so its file may fill the area to the last block.
  */
 static bool may_fill_unseen(const Operation *op) {
-    return op->dispatch.shape.kind == OP_EXEC_ARGV || op->dispatch.shape.kind == OP_BROWSER_ACTION;
+    return starts_programs(op->dispatch.shape.kind);
 }
 
 /* Returns when to look again. */

@@ -10,12 +10,6 @@
 #define XFS_USUAL_WRITE_BYTES MIB
 #define XFS_LARGEST_WRITE_BYTES (4 * MIB)
 
-uint64_t area_max_bytes(const WorkspaceCaps *caps, Area area) {
-    if (area == AREA_SCRATCH)
-        return caps->total_bytes - caps->output_bytes - caps->logs_bytes;
-    return area == AREA_OUTPUT ? caps->output_bytes : caps->logs_bytes;
-}
-
 const char *area_limit_name(Area area) {
     if (area == AREA_SCRATCH)
         return "workspaceMaxBytes";

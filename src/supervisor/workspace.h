@@ -13,8 +13,6 @@ typedef struct Workspace {
 
 #define WORKSPACE_CLOSED ((Workspace){ -1, { -1, -1, -1 } })
 
-uint64_t area_max_bytes(const WorkspaceCaps *caps, Area area);
-
 /* Refuses unless the filesystem enforces these caps on an area's directory. */
 int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err);
 

@@ -1,7 +1,7 @@
 /* The names in the worker's HTTP interface that its clients use too. docs/openapi.json has the whole. */
 #pragma once
 
-#include "base/macro.h"
+#include "host/settings.h"
 
 #define OPS_ROUTE "/v1/sandbox/ops"
 #define RUNS_ROUTE "/v1/sandbox/runs"
@@ -15,7 +15,6 @@
 /* On a download, whose body has no room for it. */
 #define OPERATION_HEADER "X-Humanwork-Operation"
 
-#define TOKEN_VARIABLE "SANDBOX_WORKER_TOKEN"
 #define TOKEN_MAX_BYTES 4096
 #define TOKEN_RULE "must be 1 to 4096 ASCII letters, digits and punctuation marks, with no space"
 

@@ -1,5 +1,5 @@
 /* One operation, from its place in the queue to its checked result. How the client hears of it is up to the
- * route, which embeds a Job in its own state. A job keeps its place until its answer has been sent, so the
+ * route, which holds the Job until job_free(). A job keeps its place until its answer has been sent, so the
  * number of places also bounds the results in memory. */
 #pragma once
 

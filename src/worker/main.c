@@ -3,20 +3,22 @@
  * One long-lived process with one thread. It runs as the service user, without privileges and without sight
  * of the state directory, and it cannot start a process (backend-production.c). Its channels:
  *
- *   the listening socket   from systemd or --listen; every byte is untrusted, and all but two routes need the
- * token supervisor.sock        a connection for each operation, some opened ahead of need; results are
- * believed only once their evidence holds registry.sock          cancel, inspect and counters
+ *   the listening socket   from systemd or --listen. Every byte is untrusted, and all but two routes need
+ *                          the token.
+ *   supervisor.sock        a connection for each operation, some opened ahead of need. A result is believed
+ *                          only once its evidence holds.
+ *   registry.sock          cancel, inspect and counters
  *
  * routes.c leads to the serve-*.c files, which run operations as jobs (job.h). */
 #include <getopt.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/log.h"
+#include "base/rlimit.h"
 #include "worker/backend.h"
 #include "worker/job.h"
 #include "worker/listen.h"
@@ -149,12 +151,7 @@ static int open_listener(const char *address, Error *err) {
 }
 
 static void tune_process(void) {
-    struct rlimit files;
-
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        (void) setrlimit(RLIMIT_NOFILE, &files);
-    }
+    (void) rlimit_set(RLIMIT_NOFILE, UINT64_MAX);
     /* Left alone, glibc raises this after the first large request, and then keeps such memory for good. */
     (void) mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
     /* A result's tree is thousands of small chunks. In fast bins they would be merged during the next

@@ -105,13 +105,13 @@ static void take_layer_out(Blueprint *b, const Settings *settings) {
         REPLACE(plan, STAGE_DIR "/" SLOT_LOGS, 1, STAGE_DIR "/" SLOT_HOME);
 }
 
-int wrap_blueprint_make(const Settings *settings, int cache_fd, const Policy *policy, const Shape *shape,
-                        Blueprint **ret, Verdict *verdict) {
+int wrap_blueprint_make(const Settings *settings, int cache_fd, const Hash *build_id, const Policy *policy,
+                        const Shape *shape, Blueprint **ret, Verdict *verdict) {
     autofree char *path = xasprintf("%s/control-layer", settings->config_dir);
     if (!layer)
         (void) file_read_value_at(AT_FDCWD, path, &layer);
 
-    int r = real_blueprint_make(settings, cache_fd, policy, shape, ret, verdict);
+    int r = real_blueprint_make(settings, cache_fd, build_id, policy, shape, ret, verdict);
     if (r >= 0)
         take_layer_out(*ret, settings);
     return r;

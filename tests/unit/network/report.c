@@ -7,10 +7,10 @@ Test(report, a_ledger_of_noise_yields_only_well_formed_entries) {
 
     for (size_t i = 0; i < sizeof *ledger; i++)
         ((uint8_t *) ledger)[i] = (uint8_t) test_random(&seed);
-    ledger->denied.entries[1] = (LedgerEntry){ "a.test", 443, RULING_HOST_NOT_ALLOWED, .count = 2 };
-    ledger->denied.entries[2] = (LedgerEntry){ "a.test\x1b[2J", 443, RULING_HOST_NOT_ALLOWED };
-    ledger->denied.entries[3] = (LedgerEntry){ "b.test", 443, RULING_COUNT };
-    ledger->denied.entries[4] = (LedgerEntry){ "::1", 80, RULING_LOOPBACK_ADDRESS, .count = 1 };
+    ledger->denied.entries[1] = (TrafficEntry){ "a.test", 443, RULING_HOST_NOT_ALLOWED, .count = 2 };
+    ledger->denied.entries[2] = (TrafficEntry){ "a.test\x1b[2J", 443, RULING_HOST_NOT_ALLOWED };
+    ledger->denied.entries[3] = (TrafficEntry){ "b.test", 443, RULING_COUNT };
+    ledger->denied.entries[4] = (TrafficEntry){ "::1", 80, RULING_LOOPBACK_ADDRESS, .count = 1 };
 
     autoptr(json) Json *denials = report_denials(ledger), *proxy = json_new_object();
     autoptr(json) Json *expected =
