@@ -184,9 +184,14 @@ static int add_list(Resolver *r, const Json *patterns, const char *prefix, Use u
         autodone(strv) Strv paths = { 0 };
 
         layout_expand(pattern, &paths);
-        STRV_FOREACH (path, &paths)
+        STRV_FOREACH (path, &paths) {
+            /* Nobody named it, and a program outside could not read it either. */
+            if (strpbrk(pattern, "*?") && !mount_fault(path, &r->state) && access(path, R_OK) < 0 &&
+                errno == EACCES)
+                continue;
             if (add_path(r, item, path, use) < 0)
                 return -EINVAL;
+        }
     }
     return 0;
 }

@@ -213,3 +213,12 @@ def test_a_shell_script_finds_the_files_beside_it(sandbox, place):
 def test_a_runtime_that_cannot_start_is_not_blamed_on_the_host(sandbox, fields, cause):
     sandbox.add_runtime("mine", {"entryPoints": {"mine": "/usr/bin/env"}, **fields})
     assert cause in sandbox.run(["mine"])["message"]
+
+
+def test_a_wildcard_leaves_out_what_is_closed_and_a_name_does_not(sandbox, place):
+    (place / "open").write_text("text")
+    (place / "closed").touch(0)
+    for mount, reason in (("*", None), ("closed", "runtime_unavailable")):
+        sandbox.add_runtime("mine", {"entryPoints": {"mine": "/usr/bin/ls"}, "uses": ["system"], "mounts": [f"{place}/{mount}"]})
+        result = sandbox.run(["mine", str(place)])
+        assert (result["reason"], result["stdout"]) == (reason, "" if reason else "open\n")
