@@ -26,11 +26,14 @@ int compose_call(const Invocation *inv, const Json *request, const Call *call, J
 int result_expect_ok(const Json *result, Error *err);
 
 /* Each gives the result whatever its status. local_path may be "-". A download replaces its file only when it
- * is whole, and mode is for a file that is new. */
+ * is whole. As with cp, it goes through a link, and mode is only for a file that is new. */
 int artifact_put(const Invocation *inv, const char *org_id, const char *run_id, const char *local_path,
                  const char *path, Json **ret_result, Error *err);
 int artifact_get(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
                  const char *local_path, mode_t mode, Json **ret_result, Error *err);
+/* For a name that the user did not choose: whatever has it is replaced, and never written through. */
+int artifact_get_over(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
+                      const char *local_path, mode_t mode, Json **ret_result, Error *err);
 /* Every page of a run's files, as one array. prefix may be NULL. */
 int artifacts_list(const Invocation *inv, const char *org_id, const char *run_id, const char *prefix,
                    Json **ret, Error *err);

@@ -1,5 +1,6 @@
 /* sandboxctl: everything that a person does. It has the caller's privileges and no more. This file turns the
  * command line into an Invocation; each command registers itself (command.h). */
+#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -143,10 +144,18 @@ static int report(const Invocation *inv, const Error *err, int status) {
     return inv->command && inv->command->failure_status ? inv->command->failure_status : status;
 }
 
+/* So that nothing of ours takes a closed one's number. Reading input or printing results still fails. */
+static void occupy_standard_descriptors(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void) !open("/dev/null", fd == STDOUT_FILENO ? O_RDONLY : O_WRONLY);
+}
+
 int main(int argc, char **argv) {
     autodone(invocation) Invocation inv = { 0 };
     Error err = { "" };
 
+    occupy_standard_descriptors();
     if (argc < 2 || streq(argv[1], "--help") || streq(argv[1], "-h") || streq(argv[1], "help")) {
         print_commands(argc < 2 ? stderr : stdout);
         return argc < 2 ? EXIT_USAGE : EXIT_SUCCESS;

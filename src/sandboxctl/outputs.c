@@ -53,15 +53,21 @@ static int fetch_one(const Invocation *inv, const Json *result, const Json *arti
     if (!path || artifact_path_fault(path))
         return refuse(err, -EBADMSG, "the list of artifacts has a path that is not safe to write to");
 
-    autofree char *local_path = xasprintf("%s/%s", directory, path), *folder = path_dirname(local_path);
-    autoclose int fd = dir_make_at(AT_FDCWD, folder, 0777);
+    /* The program chose the path, so no link on it may lead out of the directory. */
+    autofree char *local_path = xasprintf("%s/%s", directory, path), *folder = path_dirname(path);
+    autoclose int top_fd = dir_open_at(AT_FDCWD, directory);
+    autoclose int fd = top_fd < 0 ? top_fd : open_beneath(top_fd, folder, O_PATH | O_DIRECTORY, 0);
+    if (fd == -ELOOP)
+        return refuse(err, fd, "%s lies behind a link, which is not followed", local_path);
+    if (fd == -ENOENT && top_fd >= 0)
+        fd = dir_make_at(top_fd, folder, 0777);
     if (fd < 0)
-        return fail(err, fd, "create %s", folder);
+        return fail(err, fd, "create the folder of %s", local_path);
 
     autoptr(json) Json *read = NULL;
-    int r = artifact_get(inv, json_string(json_get(result, "orgId")), json_string(json_get(result, "runId")),
-                         path, local_path, json_is_true(json_get(artifact, "executable")) ? 0777 : 0666,
-                         &read, err);
+    int r = artifact_get_over(inv, json_string(json_get(result, "orgId")),
+                              json_string(json_get(result, "runId")), path, local_path,
+                              json_is_true(json_get(artifact, "executable")) ? 0777 : 0666, &read, err);
     return r < 0 ? r : result_expect_ok(read, err);
 }
 

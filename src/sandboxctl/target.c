@@ -158,6 +158,9 @@ static int on_event(const Json *event, void *context) {
 }
 
 int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err) {
+    if (interrupts_count() >
+        0) /* It came too late for the call before, and is meant for the whole command. */
+        return refuse(err, -EINTR, "interrupted");
     if (inv->url)
         return remote_call(inv, call, ret_reply, err);
 

@@ -10,7 +10,6 @@
 #include "protocol/names.h"
 #include "protocol/result.h"
 #include "sandboxctl/compose.h"
-#include "sandboxctl/interrupt.h"
 
 static int call_for_file(const Invocation *inv, OperationKind kind, const char *org_id, const char *run_id,
                          const Call *call, Json **ret_result, Error *err) {
@@ -54,36 +53,55 @@ static bool is_descriptor(const char *path) {
     return fd < 0 && errno == ELOOP;
 }
 
-int artifact_get(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
-                 const char *local_path, mode_t mode, Json **ret_result, Error *err) {
-    struct stat st;
-    bool is_stdout = streq(local_path, "-"), exists = !is_stdout && stat(local_path, &st) == 0;
-    bool is_in_place = is_stdout || (exists && (!S_ISREG(st.st_mode) || is_descriptor(local_path)));
+/* Through a draft beside the file. With is_exact, the umask takes nothing from mode. */
+static int replace_file(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
+                        const char *local_path, mode_t mode, bool is_exact, Json **ret_result, Error *err) {
+    autofree char *folder = path_dirname(local_path), *suffix = id_generate(".part-");
+    autofree char *draft = xasprintf("%s/%s", folder, suffix);
+    autoptr(json) Json *result = NULL;
 
-    /* As with cp, a link is written through, and a file keeps its mode. */
-    autofree char *real = exists ? realpath(local_path, NULL) : NULL;
-    const char *target = real ? real : local_path;
-    autofree char *folder = path_dirname(target), *suffix = id_generate(".part-");
-    autofree char *draft = is_in_place ? NULL : xasprintf("%s/%s", folder, suffix);
-
-    autoclose int fd = draft ? open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : mode)
-                       : is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
-                                   : open(local_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    autoclose int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0)
         return fail(err, -errno, "write %s", local_path);
-    if (draft && exists) /* Not every filesystem has modes. */
-        (void) fchmod(fd, st.st_mode & 0777);
+    if (is_exact) /* Not every filesystem has modes. */
+        (void) fchmod(fd, mode);
 
-    autoptr(json) Json *result = NULL;
     Call call = { .artifact_path = path, .download_fd = &fd };
     int r = call_for_file(inv, OP_ARTIFACT_READ, org_id, run_id, &call, &result, err);
-    if (draft && r >= 0 && result_status(result) == STATUS_OK && rename(draft, target) < 0)
+    if (r >= 0 && result_status(result) == STATUS_OK && rename(draft, local_path) < 0)
         r = fail(err, -errno, "write %s", local_path);
-    if (draft)
-        (void) unlink(draft);
+    (void) unlink(draft);
     if (r >= 0)
         *ret_result = move_ptr(&result);
     return r;
+}
+
+int artifact_get_over(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
+                      const char *local_path, mode_t mode, Json **ret_result, Error *err) {
+    return replace_file(inv, org_id, run_id, path, local_path, mode, false, ret_result, err);
+}
+
+int artifact_get(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
+                 const char *local_path, mode_t mode, Json **ret_result, Error *err) {
+    bool is_stdout = streq(local_path, "-");
+    struct stat st;
+
+    if (!is_stdout && stat(local_path, &st) < 0)
+        return artifact_get_over(inv, org_id, run_id, path, local_path, mode, ret_result, err);
+
+    if (!is_stdout && S_ISREG(st.st_mode) && !is_descriptor(local_path)) {
+        autofree char *real = realpath(local_path, NULL);
+        if (!real || access(real, W_OK) < 0)
+            return fail(err, -errno, "write %s", local_path);
+        return replace_file(inv, org_id, run_id, path, real, st.st_mode & 0777, true, ret_result, err);
+    }
+
+    autoclose int fd = is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
+                                 : open(local_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (fd < 0)
+        return fail(err, -errno, "write %s", local_path);
+    Call call = { .artifact_path = path, .download_fd = &fd };
+    return call_for_file(inv, OP_ARTIFACT_READ, org_id, run_id, &call, ret_result, err);
 }
 
 int artifacts_list(const Invocation *inv, const char *org_id, const char *run_id, const char *prefix,
@@ -156,8 +174,7 @@ static int get(const Invocation *inv, Error *err) {
     mode_t mode = !streq(given, "-") && is_executable(inv, org_id, run_id, path) ? 0777 : 0666;
     autoptr(json) Json *result = NULL;
 
-    int r = interrupts_count() > 0 ? refuse(err, -EINTR, "interrupted")
-                                   : artifact_get(inv, org_id, run_id, path, local_path, mode, &result, err);
+    int r = artifact_get(inv, org_id, run_id, path, local_path, mode, &result, err);
     if (r == -EPIPE)
         return EXIT_SIGNAL_BASE + SIGPIPE;
     return r < 0 ? r : conclude(inv, result, err);

@@ -87,3 +87,24 @@ def test_beyond_the_results_list_only_outputs_are_fetched(sandbox, tmp_path):
     done = ctl("run", "--checkout", "tree/", "--output-dir", tmp_path, "--", "python3", "-c", code, check=True)
     assert {path.name for path in tmp_path.rglob("*")} == {"changed", "new", "tree", "kept"}
     assert "nor were 997 more" in done.stderr
+
+
+def test_an_output_is_never_written_through_a_local_link(ctl, tmp_path):
+    outside, out = tmp_path / "outside", tmp_path / "out"
+    for folder in (outside, out):
+        folder.mkdir()
+    (outside / "file").write_text("mine")
+    (out / "file").symlink_to(outside / "file")
+    (out / "folder").symlink_to(outside)
+
+    done = ctl("run", "--output-dir", out, "--", "env", "sh", "-c", "mkdir folder; echo new | tee file > folder/file")
+    assert done.returncode == 125 and "folder/file lies behind a link" in done.stderr
+    assert ((out / "file").read_text(), (outside / "file").read_text()) == ("new\n", "mine")
+
+
+def test_a_closed_standard_descriptor_is_not_reused(sandbox):
+    def status(closing, *args):
+        return sandbox.popen(["sh", "-c", f'exec "$@" {closing}', "sh", *sandbox.command("run", *args)]).wait(PATIENCE_S)
+
+    assert status("<&-", "--allow", "coreutils", "--stdin", "cat") == 125
+    assert status("2>&-", "python3", "-c", "import sys; print(1, file=sys.stderr)") == 0
