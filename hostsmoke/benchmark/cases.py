@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import operator
 import os
 import re
 import statistics
@@ -59,8 +60,8 @@ def host_cpu_ms(trial: Trial, count: int) -> float:
     return round(1000 * (host_busy_s() - before) / count, 1)
 
 
-def cold(stack: Stack, network: str = "off") -> float:
-    message = request("true", network=network)
+def cold(stack: Stack, network: str = "off", argv: Sequence[str] = ("true",)) -> float:
+    message = request(*argv, network=network)
     began = time.perf_counter()
     with stack.supervisor() as connection:
         connection.send(message)
@@ -176,17 +177,22 @@ def _same_cpu_limit(stack: Stack) -> Iterator[list[str]]:
 
 def pandas(stack: Stack, samples: int, figures: Json) -> None:
     env = {"PATH": "/usr/bin", "LANG": "C.UTF-8", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    pairs = []
+    job, rounds = ("python3", "-c", PANDAS_JOB), []
+    for _ in range(2 * STANDBYS):  # So that the worker expects Python, as one that serves such jobs does.
+        stack.operate(request("python3", "-V"))
     with _same_cpu_limit(stack) as limited:
-        # The first pair warms the caches. The instruction clock is steady, and slow.
+        # The first round warms the caches. The instruction clock is steady, and slow.
         for _ in range(1 + max(samples // (30 if stack.is_production else 5), 1)):
-            outside = peers.time_command([*limited, "/usr/bin/python3", "-c", PANDAS_JOB], env)
+            time.sleep(5 * QUIET_S)
+            outside = peers.time_command([*limited, "/usr/bin/python3", *job[1:]], env)
             stack.reconnect()
-            pairs.append((stack.operate(request("python3", "-c", PANDAS_JOB)), outside))
+            rounds.append((outside, stack.operate(request(*job)), cold(stack, argv=job)))
+    unsandboxed, standby, unprepared = zip(*rounds[1:])
     figures["pandasMs"] = {
-        "sandboxed": percentile([inside for inside, _ in pairs[1:]], 0.5),
-        "unsandboxed": percentile([outside for _, outside in pairs[1:]], 0.5),
-        "ratio": round(statistics.median(inside / outside for inside, outside in pairs[1:]), 3),
+        "unsandboxed": percentile(unsandboxed, 0.5),
+        "sandboxed": percentile(standby, 0.5),
+        "ratio": round(statistics.median(map(operator.truediv, standby, unsandboxed)), 3),
+        "coldRatio": round(statistics.median(map(operator.truediv, unprepared, unsandboxed)), 3),
     }
 
 
