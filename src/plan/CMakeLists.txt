@@ -1,1 +1,1 @@
-add_module(plan blueprint.c plan.c USES policy filter)
+add_module(plan blueprint.c cached-filter.c plan.c USES policy filter)

@@ -6,15 +6,12 @@
 #include "base/fd.h"
 #include "base/fs.h"
 #include "host/cache.h"
-
-/* Written anew when a library, such as libseccomp, is upgraded or removed. */
-#define LOADER_CACHE "/etc/ld.so.cache"
+#include "plan/cached-filter.h"
 
 typedef struct Survey {
     Blueprint *b;
     const Settings *settings;
     int cache_fd;
-    const Hash *build_id;
     Error *err;
 } Survey;
 
@@ -73,80 +70,6 @@ static int survey_programs(Survey *s) {
     return 0;
 }
 
-/* How a filter is cached: this, and then both programs. */
-typedef struct FilterHeader {
-    uint64_t program_length;
-    Hash hash;
-} FilterHeader;
-
-static bool recall_filter(Survey *s, CacheKey key) {
-    autodone(buf) Buf entry = { 0 };
-    Filter *filter = &s->b->filter;
-    FilterHeader header;
-
-    if (!cache_get(s->cache_fd, key, &entry) || entry.length < sizeof header)
-        return false;
-    memcpy(&header, entry.data, sizeof header);
-    size_t length = entry.length - sizeof header;
-    if (header.program_length > length)
-        return false;
-
-    const char *programs = entry.data + sizeof header;
-    buf_append(&filter->program, programs, header.program_length);
-    buf_append(&filter->refusals, programs + header.program_length, length - header.program_length);
-    s->b->facts.seccomp_hash = header.hash;
-    return true;
-}
-
-static int compile_filter(Survey *s, const FilterSource *sources, size_t count, CacheKey key) {
-    autodone(buf) Buf entry = { 0 };
-    Filter *filter = &s->b->filter;
-
-    int r = filter_compile(sources, count, NULL, filter, s->err);
-    if (r < 0)
-        return r;
-
-    FilterHeader header = { filter->program.length };
-    buf_append(&entry, &header, sizeof header);
-    buf_append(&entry, filter->program.data, filter->program.length);
-    buf_append(&entry, filter->refusals.data, filter->refusals.length);
-    header.hash = hash_bytes(entry.data + sizeof header, entry.length - sizeof header);
-    memcpy(entry.data, &header, sizeof header);
-    cache_put(s->cache_fd, key, entry.data, entry.length);
-    s->b->facts.seccomp_hash = header.hash;
-    return 0;
-}
-
-/* Compiling takes as long as the rest of a launch, so the programs are kept while their sources stay. */
-static int survey_filter(Survey *s, const Json *names, const char *op) {
-    autofree FilterSource *sources = xcalloc(names->count, sizeof *sources);
-    autodone(buf) Buf all = { 0 }; /* what compiles, and each file with its length after it */
-    autodone(stamps) Stamps libraries = { 0 };
-
-    buf_append(&all, s->build_id, sizeof *s->build_id);
-    stamps_add(&libraries, LOADER_CACHE);
-    stamps_append(&libraries, &all);
-    size_t at = all.length;
-
-    for (size_t i = 0; i < names->count; i++) {
-        autofree char *name = xasprintf("seccomp/%s", names->items[i]->text);
-        autodone(buf) Buf text = { 0 };
-
-        int r = policy_text_read(s->settings, name, &s->b->stamps, &text, s->err);
-        if (r < 0)
-            return r;
-        sources[i] = (FilterSource){ names->items[i]->text, NULL, text.length };
-        buf_append(&all, text.data, text.length);
-        buf_append(&all, &text.length, sizeof text.length);
-    }
-    for (size_t i = 0; i < names->count; at += sources[i++].length + sizeof(size_t))
-        sources[i].data = all.data + at;
-
-    autofree char *name = xasprintf("%s filter for %s", program_invocation_short_name, op);
-    CacheKey key = { name, all.data, all.length };
-    return recall_filter(s, key) ? 0 : compile_filter(s, sources, names->count, key);
-}
-
 static const char *missing_entry_point(const Layout *layout, const Shape *shape) {
     JSON_FOREACH (path, shape->allowed_executables)
         if (!layout_has_entry_point(layout, path->text))
@@ -157,7 +80,7 @@ static const char *missing_entry_point(const Layout *layout, const Shape *shape)
 int blueprint_make(const Settings *settings, int cache_fd, const Hash *build_id, const Policy *policy,
                    const Shape *shape, Blueprint **ret, Verdict *verdict) {
     autoptr(blueprint) Blueprint *b = new0(Blueprint);
-    Survey s = { b, settings, cache_fd, build_id, &verdict->err };
+    Survey s = { b, settings, cache_fd, &verdict->err };
 
     b->bwrap_fd = -1;
     b->facts.policy_hash = policy->hash;
@@ -174,8 +97,9 @@ int blueprint_make(const Settings *settings, int cache_fd, const Hash *build_id,
 
     plan_add_programs(shape->kind, &b->facts.layout);
     r = survey_programs(&s);
+    FilterOrder order = { settings, cache_fd, build_id, &policy->manifest, shape->kind };
     if (r >= 0)
-        r = survey_filter(&s, policy->manifest.operations[shape->kind].seccomp, operation_names[shape->kind]);
+        r = filter_obtain(&order, &b->stamps, &b->filter, &b->facts.seccomp_hash, s.err);
     if (r >= 0)
         r = plan_build(&policy->manifest, shape, &b->grant, &b->facts, &b->plan, s.err);
     if (r >= 0)

@@ -158,8 +158,8 @@ static int on_event(const Json *event, void *context) {
 }
 
 int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err) {
-    if (interrupts_count() >
-        0) /* It came too late for the call before, and is meant for the whole command. */
+    /* One that came too late for the call before is meant for the whole command. */
+    if (interrupts_count() > 0)
         return refuse(err, -EINTR, "interrupted");
     if (inv->url)
         return remote_call(inv, call, ret_reply, err);
