@@ -129,9 +129,10 @@ def proxy(stack: Stack, samples: int, figures: Json) -> None:
     if not stack.is_production:
         return  # It makes links, which only the guest may.
     count = max(samples // 10, 3)
+    trials: dict[str, Callable[[Stack, str], float]] = {"standby": warm, "cold": cold}
     figures["proxyOnlyMs"] = {
         name: {network: percentile(sample(lambda: trial(stack, network), count), 0.5) for network in ("off", "proxy-only")}
-        for name, trial in (("standby", warm), ("cold", cold))
+        for name, trial in trials.items()
     }
 
 
