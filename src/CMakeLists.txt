@@ -1,6 +1,12 @@
-# A folder for each program and for each module that programs share. docs/architecture.md has the map.
-file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(list IN LISTS lists)
-    cmake_path(GET list PARENT_PATH folder)
-    add_subdirectory(${folder})
-endforeach()
+# The folders are levels of trust. docs/architecture.md has the map, and says which may include which.
+add_subdirectory(base)
+add_subdirectory(shared)
+
+add_subdirectory(inside)
+add_subdirectory(supervisor)
+add_subdirectory(registry)
+add_subdirectory(reclaim)
+add_subdirectory(egress)
+add_subdirectory(worker)
+add_subdirectory(library)
+add_subdirectory(sandboxctl)

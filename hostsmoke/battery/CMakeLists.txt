@@ -6,7 +6,8 @@ target_link_libraries(control-supervisor PRIVATE backend-production)
 target_link_options(control-supervisor PRIVATE
     LINKER:--wrap=blueprint_make,--wrap=mount,--wrap=workspace_clear,--wrap=report_result)
 
-file(GLOB init_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/init/*.c)
+get_target_property(init_sources sandbox-init SOURCES)
+list(TRANSFORM init_sources PREPEND ${PROJECT_SOURCE_DIR}/src/inside/)
 add_executable(control-init control/init.c ${init_sources})
 target_link_options(control-init PRIVATE -static -s LINKER:--wrap=prctl,--wrap=fork,--wrap=getpid,--wrap=kill)
 set_target_properties(control-init PROPERTIES POSITION_INDEPENDENT_CODE OFF)

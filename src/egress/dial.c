@@ -3,7 +3,7 @@
 #include <netinet/tcp.h>
 
 #include "base/clock.h"
-#include "netlink/route.h"
+#include "shared/netlink/route.h"
 
 /* An address that does not answer is given up sooner while there is another to try. */
 #define ATTEMPT_USEC (3 * USEC_PER_SEC)

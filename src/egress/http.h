@@ -7,7 +7,7 @@
 
 #include "base/buf.h"
 #include "base/strv.h"
-#include "egress-rules/destination.h"
+#include "shared/egress-rules/destination.h"
 
 #define HTTP_HEAD_MAX (64 * KIB)
 #define HTTP_FIELDS_MAX 256

@@ -15,7 +15,7 @@
 #include "base/log.h"
 #include "egress/confine.h"
 #include "egress/connection.h"
-#include "netlink/netlink.h"
+#include "shared/netlink/netlink.h"
 
 static int on_connection(UNUSED sd_event_source *source, int listener, UNUSED uint32_t events,
                          void *context) {

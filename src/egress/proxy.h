@@ -1,10 +1,10 @@
 /* What the proxy's connections share. */
 #pragma once
 
-#include "egress-rules/rules.h"
-#include "egress-rules/wire.h"
 #include "egress/relay.h"
 #include "egress/resolver.h"
+#include "shared/egress-rules/rules.h"
+#include "shared/egress-rules/wire.h"
 
 /* Connections beyond the policy's limit that are accepted, so that they can be told of it. */
 #define PROXY_SPARE_CONNECTIONS 64

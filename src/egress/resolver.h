@@ -5,7 +5,7 @@
 #include <systemd/sd-event.h>
 
 #include "base/error.h"
-#include "egress-rules/address.h"
+#include "shared/egress-rules/address.h"
 
 /* Of each family. */
 #define LOOKUP_ADDRESSES_MAX 8

@@ -1,7 +1,7 @@
 include(GNUInstallDirs)
 
 add_library(humanwork-sandbox SHARED client.c result.c)
-target_link_libraries(humanwork-sandbox PRIVATE client verify)
+target_link_libraries(humanwork-sandbox PRIVATE supervisor-client verify)
 target_link_options(humanwork-sandbox PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/symbols.map)
 set_target_properties(humanwork-sandbox PROPERTIES SOVERSION 1 VERSION 1.0.0 PUBLIC_HEADER humanwork-sandbox.h
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/symbols.map)

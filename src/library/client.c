@@ -1,9 +1,9 @@
-#include "client/client.h"
+#include "shared/supervisor-client/client.h"
 
 #include "base/alloc.h"
-#include "evidence/receipt.h"
-#include "evidence/verify.h"
 #include "library/private.h"
+#include "shared/evidence/receipt.h"
+#include "shared/verify/verify.h"
 
 struct hws_client {
     char *socket_path;

@@ -1,9 +1,9 @@
-#include "protocol/result.h"
+#include "shared/protocol/result.h"
 
 #include "base/alloc.h"
-#include "evidence/ledger.h"
-#include "evidence/record.h"
 #include "library/private.h"
+#include "shared/evidence/ledger.h"
+#include "shared/evidence/record.h"
 
 struct hws_result {
     Json *document, *findings;

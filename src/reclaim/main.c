@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "reclaim/slots.h"
-#include "store/store.h"
+#include "shared/store/store.h"
 
 static bool expire_runs(const Settings *settings) {
     autoptr(policy) Policy *policy = NULL;

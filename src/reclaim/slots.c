@@ -7,9 +7,9 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/tree.h"
-#include "host/quota.h"
-#include "host/slots.h"
-#include "registry-client/connect.h"
+#include "shared/host/quota.h"
+#include "shared/host/slots.h"
+#include "shared/registry-client/connect.h"
 
 /* How long to wait for the kernel: for killed processes to go, and for XFS to free their files. */
 #define PATIENCE_USEC (60 * USEC_PER_SEC)

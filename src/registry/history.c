@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "registry-client/names.h"
+#include "shared/registry-client/names.h"
 
 #define HISTORY_LINE_VERSION 1
 #define LINE_MAX_BYTES (64 * KIB)

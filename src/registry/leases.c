@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "host/subnet.h"
 #include "registry/routes.h"
+#include "shared/host/subnet.h"
 
 /* The longest that an operation waits for a lease, and that an orphaned slot counts as nearly free. */
 #define LEASE_WAIT_USEC (15 * USEC_PER_SEC)

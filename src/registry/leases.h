@@ -1,7 +1,7 @@
 /* Slots and /30s. A lease is saved as part of its session, so the two cannot disagree. */
 #pragma once
 
-#include "registry/sessions.h"
+#include "registry/dossiers.h"
 
 /* After sessions_load(). */
 int leases_load(Server *server, Error *err);

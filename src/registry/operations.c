@@ -4,13 +4,13 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "evidence/receipt.h"
-#include "evidence/record.h"
-#include "protocol/result.h"
-#include "registry-client/journal.h"
 #include "registry/leases.h"
 #include "registry/peers.h"
 #include "registry/system-bus.h"
+#include "shared/evidence/receipt.h"
+#include "shared/evidence/record.h"
+#include "shared/journal/journal.h"
+#include "shared/protocol/result.h"
 
 static bool cancel_is_fresh(const RecentEntry *cancel) {
     return cancel && clock_usec(CLOCK_REALTIME) < cancel->realtime_usec + CANCEL_MEMORY_USEC;

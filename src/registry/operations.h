@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "registry/sessions.h"
+#include "registry/dossiers.h"
 
 #define CANCEL_MEMORY_USEC (600 * USEC_PER_SEC)
 

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "host/subnet.h"
+#include "shared/host/subnet.h"
 
 #define LINK_LOCAL UINT32_C(0xa9fe0000)
 #define LINK_LOCAL_BITS 16

@@ -1,8 +1,8 @@
 /* The latest ids of some kind, in a ring of fixed size that is saved as it changes. */
 #pragma once
 
-#include "protocol/names.h"
 #include "registry/cells.h"
+#include "shared/protocol/names.h"
 
 typedef struct RecentEntry {
     char id[ID_MAX_BYTES + 1]; /* empty in an unused cell */

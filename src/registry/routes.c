@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <linux/rtnetlink.h>
 
-#include "netlink/netlink.h"
+#include "shared/netlink/netlink.h"
 
 /* A dump that a change of routes has interrupted may lack some. */
 #define DUMP_ATTEMPTS 8

@@ -4,10 +4,10 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "evidence/receipt.h"
 #include "registry/leases.h"
 #include "registry/operations.h"
 #include "registry/peers.h"
+#include "shared/evidence/receipt.h"
 
 #define KEY_FILE "receipt.key"
 #define CANCELS_MAX 16384

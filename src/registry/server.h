@@ -3,12 +3,12 @@
 
 #include <sys/queue.h>
 
-#include "evidence/key.h"
-#include "host/settings.h"
-#include "host/slots.h"
-#include "registry-client/connect.h"
 #include "registry/history.h"
 #include "registry/pool.h"
+#include "shared/evidence/key.h"
+#include "shared/host/settings.h"
+#include "shared/host/slots.h"
+#include "shared/registry-client/connect.h"
 
 /* Twice the connections that the supervisor socket allows. */
 #define SESSIONS_MAX 2048

@@ -1,8 +1,8 @@
-#include "evidence/record.h"
 #include "registry/interfaces.h"
 #include "registry/leases.h"
 #include "registry/operations.h"
 #include "registry/peers.h"
+#include "shared/evidence/record.h"
 
 typedef enum IfUnknown {
     START_SESSION,

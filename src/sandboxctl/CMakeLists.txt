@@ -1,9 +1,26 @@
-# Each command registers itself (command.h), so every source here is part of the program.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_program(sandboxctl ${sources} USES host client plan)
+add_module(setup IN setup config.c image.c quota.c storage.c tool.c USES host)
+add_module(runtime-draft IN runtimes draft.c libraries.c USES plan)
 
-# What a group of commands links.
-file(GLOB extras CONFIGURE_DEPENDS *.cmake)
-foreach(extra IN LISTS extras)
-    include(${extra})
+# Each command registers itself (command.h), so its file must be listed here and not in a module.
+add_program(sandboxctl
+    advice.c attest.c browse.c command.c compose.c dev.c development.c dispatch.c display.c doctor.c
+    document.c fetch.c interrupt.c libcurl.c log.c main.c operations.c outputs.c progress.c records.c
+    remote.c run.c runtimes/command.c setup/command.c target.c transfer.c verify.c
+    USES setup runtime-draft supervisor-client registry-client worker-api verify cutover)
+
+# Only libcurl's headers are used here. libcurl.c loads the library when --url is given.
+pkg_check_modules(curl REQUIRED libcurl>=7.68)
+target_include_directories(sandboxctl SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
+
+# `sandboxctl setup` enables each unit that has an [Install] section.
+file(GLOB unit_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/units/humanwork-sandbox-*)
+set(enabled_units)
+foreach(file IN LISTS unit_files)
+    file(STRINGS ${file} install_section REGEX "^\\[Install\\]")
+    if(install_section)
+        cmake_path(GET file FILENAME name)
+        string(APPEND enabled_units "\"${name}\",")
+    endif()
 endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${unit_files})
+set_source_files_properties(setup/command.c PROPERTIES COMPILE_DEFINITIONS ENABLED_UNITS=${enabled_units})

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "protocol/result.h"
+#include "shared/protocol/result.h"
 
 #define NAMED_MAX 6
 

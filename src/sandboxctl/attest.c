@@ -6,10 +6,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cutover/gate.h"
-#include "cutover/statement.h"
 #include "sandboxctl/command.h"
 #include "sandboxctl/document.h"
+#include "shared/cutover/gate.h"
+#include "shared/cutover/statement.h"
 
 #define PAPER_MAX_BYTES (16 * MIB)
 

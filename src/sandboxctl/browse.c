@@ -6,10 +6,10 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "protocol/names.h"
-#include "protocol/result.h"
 #include "sandboxctl/advice.h"
 #include "sandboxctl/compose.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
 
 #define DEFAULT_OUTPUT "screenshot.png"
 #define DEFAULT_TIMEOUT_MS 120000

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "host/settings.h"
+#include "shared/host/settings.h"
 
 #define EXIT_USAGE 2
 

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "protocol/names.h"
-#include "protocol/result.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
 
 Json *compose_dispatch(OperationKind kind, const char *org_id, const char *run_id) {
     autofree char *id = id_generate("op_");

@@ -1,8 +1,8 @@
 /* Dispatches that sandboxctl writes for a person, and what it does with their results. */
 #pragma once
 
-#include "protocol/dispatch.h"
 #include "sandboxctl/target.h"
+#include "shared/protocol/dispatch.h"
 
 #define DEFAULT_ORG "default"
 #define DEFAULT_RUN "default"

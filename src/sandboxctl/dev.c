@@ -14,8 +14,8 @@
 #include "base/socket.h"
 #include "sandboxctl/command.h"
 #include "sandboxctl/development.h"
-#include "worker/api.h"
-#include "worker/listen.h"
+#include "shared/worker-api/api.h"
+#include "shared/worker-api/listen.h"
 
 #define TOKEN_RANDOM_BYTES 16
 

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "host/settings.h"
+#include "shared/host/settings.h"
 
 /* Starts one of our programs as socket activation would, with socket_fd as descriptor 3 and in a session of
  * its own, so that Ctrl-C reaches only us. arguments ends with NULL and may be NULL. */

@@ -3,12 +3,12 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "plan/blueprint.h"
-#include "policy/runtime.h"
-#include "protocol/control.h"
-#include "protocol/result.h"
 #include "sandboxctl/display.h"
 #include "sandboxctl/target.h"
+#include "shared/plan/blueprint.h"
+#include "shared/policy/runtime.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/result.h"
 
 /* One byte past the limit is enough for the reader to refuse it by name. */
 static int read_request(const char *path, Buf *text, Error *err) {

@@ -5,11 +5,11 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "client/client.h"
-#include "protocol/control.h"
 #include "sandboxctl/compose.h"
 #include "sandboxctl/development.h"
 #include "sandboxctl/display.h"
+#include "shared/protocol/control.h"
+#include "shared/supervisor-client/client.h"
 
 /* Where no service answers, the program itself can still say what the host lacks. It runs no operation. */
 static int ask_program(const Invocation *inv, const Json *control, Json **ret_health, Error *err) {

@@ -1,12 +1,12 @@
 #include "sandboxctl/fetch.h"
 
 #include "base/alloc.h"
-#include "protocol/names.h"
-#include "protocol/result.h"
 #include "sandboxctl/interrupt.h"
 #include "sandboxctl/libcurl.h"
 #include "sandboxctl/progress.h"
-#include "worker/api.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
+#include "shared/worker-api/api.h"
 
 #define CONNECT_TIMEOUT_SEC 15L
 

@@ -1,10 +1,10 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "protocol/names.h"
-#include "protocol/status.h"
 #include "sandboxctl/display.h"
 #include "sandboxctl/records.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/status.h"
 
 #define LINES_DEFAULT 50
 

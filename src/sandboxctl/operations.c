@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "protocol/names.h"
-#include "registry-client/query.h"
 #include "sandboxctl/development.h"
 #include "sandboxctl/display.h"
 #include "sandboxctl/records.h"
 #include "sandboxctl/remote.h"
+#include "shared/protocol/names.h"
+#include "shared/registry-client/query.h"
 
 static int ask(const Invocation *inv, Question question, const char *id, Json **ret, Error *err) {
     autoclose int held = inv->dev ? development_hold_registry(&inv->settings, err) : -1;

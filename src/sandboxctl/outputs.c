@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "protocol/names.h"
+#include "shared/protocol/names.h"
 
 static int list_run(const Invocation *inv, const Json *ids, Json **ret, Error *err) {
     return artifacts_list(inv, json_string(json_get(ids, "orgId")), json_string(json_get(ids, "runId")), NULL,

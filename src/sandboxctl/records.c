@@ -7,7 +7,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fs.h"
-#include "registry-client/names.h"
+#include "shared/journal/journal.h"
+#include "shared/registry-client/names.h"
 
 /* A registry that is killed just as it writes a record writes it again when it is back. */
 #define REPEAT_WINDOW 256

@@ -3,11 +3,11 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "protocol/control.h"
-#include "protocol/names.h"
-#include "protocol/result.h"
 #include "sandboxctl/fetch.h"
-#include "worker/api.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
+#include "shared/worker-api/api.h"
 
 typedef struct Remote {
     const Call *call;

@@ -5,13 +5,13 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "protocol/control.h"
-#include "protocol/names.h"
-#include "protocol/result.h"
 #include "sandboxctl/advice.h"
 #include "sandboxctl/compose.h"
 #include "sandboxctl/interrupt.h"
 #include "sandboxctl/outputs.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
 
 /* As timeout(1), env(1) and the shells have them. */
 enum {

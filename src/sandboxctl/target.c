@@ -6,12 +6,12 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
-#include "client/client.h"
-#include "registry-client/query.h"
 #include "sandboxctl/development.h"
 #include "sandboxctl/interrupt.h"
 #include "sandboxctl/progress.h"
 #include "sandboxctl/remote.h"
+#include "shared/registry-client/query.h"
+#include "shared/supervisor-client/client.h"
 
 enum {
     WATCH_SIGNALS,

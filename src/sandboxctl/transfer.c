@@ -6,10 +6,10 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "protocol/control.h"
-#include "protocol/names.h"
-#include "protocol/result.h"
 #include "sandboxctl/compose.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
 
 static int call_for_file(const Invocation *inv, OperationKind kind, const char *org_id, const char *run_id,
                          const Call *call, Json **ret_result, Error *err) {

@@ -1,13 +1,13 @@
-#include "evidence/verify.h"
+#include "shared/verify/verify.h"
 
 #include <stdio.h>
 
 #include "base/log.h"
-#include "evidence/ledger.h"
-#include "evidence/receipt.h"
-#include "protocol/result.h"
 #include "sandboxctl/command.h"
 #include "sandboxctl/document.h"
+#include "shared/evidence/ledger.h"
+#include "shared/evidence/receipt.h"
+#include "shared/protocol/result.h"
 
 static int load_keys(const Invocation *inv, Keyring *keys, Error *err) {
     autodone(strv) Strv paths = { 0 };

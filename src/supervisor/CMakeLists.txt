@@ -1,7 +1,29 @@
-add_module(capture capture.c USES protocol)
+pkg_check_modules(nftnl REQUIRED libnftnl)
+add_module(network IN network
+    firewall.c libnftnl.c link.c namespace.c network.c probe.c proxy-process.c report.c
+    USES egress-rules netlink PkgConfig::cap Threads::Threads)
+target_include_directories(network SYSTEM PRIVATE ${nftnl_INCLUDE_DIRS})
 
-# The pipeline. It becomes a program when it is linked with a backend (backend.h).
+add_module(capture IN operations capture.c USES protocol)
+
+# This becomes a program when it is linked with one of the two backends below.
 add_module(supervisor
-    cgroup.c collect.c connection.c controls.c delegation.c job.c launch.c main.c networking.c operation.c
-    probes.c readiness.c report.c request.c sandbox.c stage.c supervisor.c watch.c workspace.c
-    USES capture client plan store evidence cutover registry-client network PkgConfig::systemd)
+    instance/connection.c instance/request.c instance/supervisor.c
+    sandbox/anteroom.c sandbox/cgroup.c sandbox/delegation.c sandbox/launch.c sandbox/networking.c
+    sandbox/sandbox.c sandbox/workspace.c
+    operations/collect.c operations/job.c operations/operation.c operations/report.c operations/watch.c
+    health/probes.c health/readiness.c
+    controls.c main.c
+    USES capture supervisor-client plan store evidence cutover registry-client journal network)
+
+add_library(backend-production OBJECT
+    backend-production/identity.c backend-production/limits.c backend-production/slots.c)
+target_link_libraries(backend-production PUBLIC supervisor)
+# libc is named first. The loader searches libraries in order, most symbols are libc's, and every operation
+# waits for the search.
+add_program(humanwork-sandbox-supervisor USES c backend-production)
+
+add_library(backend-dev OBJECT
+    backend-dev/identity.c backend-dev/limits.c backend-dev/tmpfs.c backend-dev/watchdog.c)
+target_link_libraries(backend-dev PUBLIC supervisor PkgConfig::cap)
+add_program(humanwork-sandbox-supervisor-dev USES backend-dev)

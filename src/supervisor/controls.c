@@ -1,11 +1,12 @@
 #include "supervisor/controls.h"
 
 #include "base/alloc.h"
-#include "evidence/record.h"
-#include "policy/runtime.h"
-#include "protocol/names.h"
-#include "store/select.h"
-#include "supervisor/readiness.h"
+#include "shared/evidence/record.h"
+#include "shared/journal/journal.h"
+#include "shared/policy/runtime.h"
+#include "shared/protocol/names.h"
+#include "shared/store/select.h"
+#include "supervisor/health/readiness.h"
 
 static Json *describe_runtime(const Supervisor *s, const Runtime *runtime) {
     autodone(grant) Grant grant = { 0 };

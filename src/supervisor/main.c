@@ -12,9 +12,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "supervisor/controls.h"
-#include "supervisor/operation.h"
-#include "supervisor/readiness.h"
-#include "supervisor/request.h"
+#include "supervisor/health/readiness.h"
+#include "supervisor/instance/request.h"
+#include "supervisor/operations/operation.h"
 
 #define IDLE_SEC 10
 #define EXIT_DELAY_USEC (10 * USEC_PER_MSEC)

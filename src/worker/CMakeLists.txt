@@ -1,10 +1,9 @@
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.74)
 
-add_module(worker-listen listen.c USES base)
 add_module(worker
-    answer.c config.c http.c job.c judge.c linger.c link.c loop.c metrics.c probe.c queue.c routes.c
-    serve-control.c serve-dispatch.c serve-health.c serve-registry.c serve-transfer.c standby.c
-    USES worker-listen host protocol policy verify registry-client PkgConfig::microhttpd PkgConfig::systemd)
+    answer.c config.c http.c judge.c linger.c link.c loop.c metrics.c probe.c queue.c routes.c
+    serve-control.c serve-dispatch.c serve-health.c serve-registry.c serve-transfer.c standby.c submission.c
+    USES worker-api host protocol policy verify registry-client PkgConfig::microhttpd PkgConfig::systemd)
 
 add_program(humanwork-sandbox-worker main.c backend-production.c USES worker PkgConfig::seccomp)
 add_program(humanwork-sandbox-worker-dev main.c backend-development.c USES worker verify-development)

@@ -1,6 +1,6 @@
 #include "worker/answer.h"
 
-#include "worker/api.h"
+#include "shared/worker-api/api.h"
 
 static const struct {
     unsigned status;

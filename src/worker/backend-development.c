@@ -1,7 +1,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "evidence/verify-development.h"
+#include "shared/verify/verify-development.h"
 #include "worker/backend.h"
 
 /* No filter, so that debuggers and sanitizers work. No systemd either, to stop what `sandboxctl dev` leaves.

@@ -2,7 +2,7 @@
  * implementation, so no setting can turn the first into the second. */
 #pragma once
 
-#include "evidence/verify.h"
+#include "shared/verify/verify.h"
 
 /* Called once, before anything is read from a client. */
 int backend_confine(Error *err);

@@ -7,8 +7,8 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "host/slots.h"
-#include "worker/api.h"
+#include "shared/host/slots.h"
+#include "shared/worker-api/api.h"
 
 #define PREFIX "SANDBOX_WORKER_"
 #define STAGE_VARIABLE PREFIX "STAGE"

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "evidence/receipt.h"
-#include "protocol/result.h"
+#include "shared/evidence/receipt.h"
+#include "shared/protocol/result.h"
 #include "worker/backend.h"
 
 static const char *policy_hash(const Policy *policy) {

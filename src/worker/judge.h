@@ -2,7 +2,7 @@
  * result names others. */
 #pragma once
 
-#include "evidence/verify.h"
+#include "shared/verify/verify.h"
 
 typedef struct Judge {
     const Settings *settings;

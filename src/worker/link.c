@@ -2,7 +2,7 @@
 
 #include "base/fd-passing.h"
 #include "base/socket.h"
-#include "protocol/result.h"
+#include "shared/protocol/result.h"
 
 /* How long the socket may be away, as it is while its unit restarts, before requests fail. */
 #define OUTAGE_GRACE_USEC (5 * USEC_PER_SEC)

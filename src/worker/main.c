@@ -19,10 +19,10 @@
 
 #include "base/log.h"
 #include "base/rlimit.h"
+#include "shared/worker-api/listen.h"
 #include "worker/backend.h"
-#include "worker/job.h"
-#include "worker/listen.h"
 #include "worker/routes.h"
+#include "worker/submission.h"
 
 #define EXIT_USAGE 2
 #define CONTROLS_AT_ONCE 4

@@ -1,7 +1,7 @@
 /* Counts, and their Prometheus text. Every label's value is one of our own names, never a caller's. */
 #pragma once
 
-#include "protocol/dispatch.h"
+#include "shared/protocol/dispatch.h"
 #include "worker/standby.h"
 
 #define HISTOGRAM_BUCKETS 16

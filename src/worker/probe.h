@@ -5,7 +5,7 @@
 
 #include <sys/queue.h>
 
-#include "registry-client/query.h"
+#include "shared/registry-client/query.h"
 #include "worker/answer.h"
 #include "worker/link.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "protocol/names.h"
-#include "worker/api.h"
+#include "shared/protocol/names.h"
+#include "shared/worker-api/api.h"
 
 #define RUN_ROUTE RUNS_ROUTE "/{orgId}/{runId}"
 

@@ -1,9 +1,9 @@
 /* The routes that are one control each: runtimes, a run's listing, and its deletion. */
 #include "base/alloc.h"
-#include "protocol/control.h"
-#include "protocol/result.h"
-#include "worker/job.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/result.h"
 #include "worker/routes.h"
+#include "worker/submission.h"
 
 #define CONTROL_TIMEOUT_USEC (300 * USEC_PER_SEC)
 

@@ -1,8 +1,8 @@
 /* POST /v1/sandbox/ops. The supervisor's lines go to the client as they are, and are never written anew. */
 #include "base/alloc.h"
-#include "worker/api.h"
-#include "worker/job.h"
+#include "shared/worker-api/api.h"
 #include "worker/routes.h"
+#include "worker/submission.h"
 
 /* With this much output unsent, the supervisor has to wait for the client. */
 #define BACKLOG_MAX_BYTES (64 * KIB)

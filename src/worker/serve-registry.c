@@ -1,8 +1,8 @@
 /* The routes that ask the registry, and add what only the worker knows: cancel, inspect and metrics. None
  * waits in a queue or needs a supervisor, so they work when everything else is full. */
 #include "base/alloc.h"
-#include "worker/job.h"
 #include "worker/routes.h"
+#include "worker/submission.h"
 
 typedef struct Asking Asking;
 struct Asking {

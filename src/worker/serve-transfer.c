@@ -6,11 +6,11 @@
 #include "base/fd.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "protocol/control.h"
-#include "protocol/names.h"
-#include "worker/api.h"
-#include "worker/job.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/names.h"
+#include "shared/worker-api/api.h"
 #include "worker/routes.h"
+#include "worker/submission.h"
 
 #define BUFFER_BYTES (64 * KIB)
 

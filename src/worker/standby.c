@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/fd-passing.h"
 #include "base/socket.h"
-#include "protocol/control.h"
-#include "protocol/names.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/names.h"
 
 /* Starting a supervisor takes more CPU than serving a request with one. On a single core, the client first
  * gets time to read its answer, and an operation that has just begun gets time to end. */

@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "protocol/dispatch.h"
+#include "shared/protocol/dispatch.h"
 #include "worker/link.h"
 #include "worker/queue.h"
 

@@ -50,8 +50,8 @@ RULES = (
     # That container runs the tests on a throwaway machine, and is no part of a deployment.
     Rule("host-namespaces", r"--privileged", except_in=(".github/workflows/tests.yml",)),
     Rule("env-passthrough", r"""^PassEnvironment=|--(?:preserve|keep|inherit)-env|--setenv\s+\w+\s+"?\$"""),
-    Rule("env-passthrough", r'\{\s*"env(?:ironment)?"\s*,', ("src/protocol/*", "src/worker*")),
-    Rule("env-passthrough", r"\benviron\b|\bexec(?:v|vp|l|lp)\s*\(", ("src/supervisor*.[ch]", "src/plan/*.[ch]")),
+    Rule("env-passthrough", r'\{\s*"env(?:ironment)?"\s*,', ("src/shared/protocol/*", "src/worker*")),
+    Rule("env-passthrough", r"\benviron\b|\bexec(?:v|vp|l|lp)\s*\(", ("src/supervisor*.[ch]", "src/shared/plan/*.[ch]")),
     Rule("forced-cutover", r"\b[A-Z_]*(?:(?:FORCE|SKIP|ASSUME)_(?:GO|CUTOVER|COSIGN)|COSIGNED|CUTOVER_(?:GO|STATUS))"),
     Rule("shipped-key", r"-----BEGIN [A-Z ]*KEY-----\s+[A-Za-z0-9+/]{40}"),
     Rule("shipped-key", r'"attestationVersion"\s*:', ("policy/*", "packaging/*", "units/*")),

@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#include "cutover/statement.h"
 #include "fuzz.h"
+#include "shared/cutover/statement.h"
 
 /* The day after the seeds were issued. */
 #define NOW_SEC UINT64_C(1893542400)

@@ -2,8 +2,8 @@
  * newline stands for the NUL that ends a message, so that the seeds are text. */
 /* Links: browser */
 #include "base/alloc.h"
-#include "browser/page.h"
 #include "fuzz.h"
+#include "inside/browser/page.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     autofree char *stream = xmemdup0(data, size);

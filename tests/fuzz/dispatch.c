@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "fuzz.h"
-#include "protocol/control.h"
-#include "protocol/frame.h"
-#include "protocol/names.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/frame.h"
+#include "shared/protocol/names.h"
 
 /* How the bytes were cut into reads must not change where an object ends. */
 static bool find_frame(const char *data, size_t length, Frame *frame) {

@@ -5,9 +5,9 @@
 
 #include "base/envfile.h"
 #include "fuzz.h"
-#include "policy/runtime.h"
-#include "policy/template.h"
-#include "seccomp/rules.h"
+#include "shared/policy/runtime.h"
+#include "shared/policy/template.h"
+#include "shared/seccomp/rules.h"
 
 static void try_manifest(const Json *document) {
     Manifest m;

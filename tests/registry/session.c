@@ -5,10 +5,10 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "evidence/record.h"
-#include "protocol/result.h"
-#include "registry-client/client.h"
-#include "registry-client/query.h"
+#include "shared/evidence/record.h"
+#include "shared/protocol/result.h"
+#include "shared/registry-client/client.h"
+#include "shared/registry-client/query.h"
 
 static void on_cancel(UNUSED void *context) {
     puts("!cancel");

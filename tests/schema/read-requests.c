@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "protocol/control.h"
-#include "protocol/result.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/result.h"
 
 static void print_line(Json *json) {
     autofree char *text = json_to_string(json, JSON_COMPACT);

@@ -7,7 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "supervisor/operation.h"
+#include "supervisor/operations/operation.h"
 
 #define WRAP(name)                                         \
     __typeof__(name) real_##name __asm__("__real_" #name); \

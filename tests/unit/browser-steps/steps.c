@@ -1,4 +1,4 @@
-#include "browser-steps/steps.h"
+#include "shared/browser-steps/steps.h"
 
 #include "support.h"
 

@@ -1,4 +1,4 @@
-#include "browser/page.h"
+#include "inside/browser/page.h"
 #include "support.h"
 
 static Page page;

@@ -1,4 +1,4 @@
-#include "browser/report.h"
+#include "inside/browser/report.h"
 
 #include <fcntl.h>
 

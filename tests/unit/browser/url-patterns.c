@@ -1,4 +1,4 @@
-#include "browser/actions.h"
+#include "inside/browser/actions.h"
 #include "support.h"
 
 Test(url_patterns, one_star_stops_at_a_slash_and_two_do_not) {

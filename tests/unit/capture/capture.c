@@ -1,5 +1,5 @@
-#include "supervisor/capture.h"
-#include "protocol/result.h"
+#include "supervisor/operations/capture.h"
+#include "shared/protocol/result.h"
 #include "support.h"
 
 static Json *report_of(const Capture *c) {

@@ -1,7 +1,7 @@
-#include "cutover/gate.h"
+#include "shared/cutover/gate.h"
 
 #include "base/clock.h"
-#include "cutover/statement.h"
+#include "shared/cutover/statement.h"
 #include "support.h"
 
 #define GO_HOST "{'status':'GO','sandboxBackend':'linux-bwrap-supervisor'}"

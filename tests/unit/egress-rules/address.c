@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "egress-rules/destination.h"
+#include "shared/egress-rules/destination.h"
 #include "support.h"
 
 static AddressClass classify(const char *host) {

@@ -1,4 +1,4 @@
-#include "egress-rules/rules.h"
+#include "shared/egress-rules/rules.h"
 #include "support.h"
 
 static bool allows(const char *egress, const char *target) {

@@ -1,7 +1,7 @@
-#include "evidence/receipt.h"
+#include "shared/evidence/receipt.h"
 
 #include "base/fs.h"
-#include "evidence/record.h"
+#include "shared/evidence/record.h"
 #include "support.h"
 
 /* The example of RFC 8410, section 10. */

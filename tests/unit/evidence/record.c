@@ -1,7 +1,7 @@
-#include "evidence/record.h"
+#include "shared/evidence/record.h"
 
-#include "evidence/ledger.h"
-#include "protocol/result.h"
+#include "shared/evidence/ledger.h"
+#include "shared/protocol/result.h"
 #include "support.h"
 
 static char *record_text(const Json *result) {

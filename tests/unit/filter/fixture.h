@@ -5,8 +5,8 @@
 #include <linux/seccomp.h>
 #include <seccomp.h>
 
-#include "inside/wire.h"
-#include "seccomp/filter.h"
+#include "shared/sandbox-wire/wire.h"
+#include "shared/seccomp/filter.h"
 #include "support.h"
 
 /* How many of the shipped files an operation uses. */

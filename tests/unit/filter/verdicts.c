@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 
 #include "fixture.h"
-#include "seccomp/rules.h"
+#include "shared/seccomp/rules.h"
 
 #define ALLOWED SECCOMP_RET_ALLOW
 #define REFUSED SECCOMP_RET_TRACE

@@ -1,6 +1,6 @@
-#include "host/cache.h"
+#include "shared/host/cache.h"
 #include "base/fs.h"
-#include "host/stamps.h"
+#include "shared/host/stamps.h"
 #include "support.h"
 
 Test(cache, an_entry_is_a_miss_for_any_other_source) {

@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "netlink/netlink.h"
-#include "network/link.h"
-#include "network/namespace.h"
+#include "shared/netlink/netlink.h"
+#include "supervisor/network/link.h"
+#include "supervisor/network/namespace.h"
 #include "support.h"
 
 static int create_after(const char *commands, Error *err) {

@@ -2,9 +2,9 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "egress-rules/wire.h"
-#include "network/namespace.h"
-#include "network/network.h"
+#include "shared/egress-rules/wire.h"
+#include "supervisor/network/namespace.h"
+#include "supervisor/network/network.h"
 #include "support.h"
 
 #define PROXY BINARY_DIR "/bin/" PROXY_PROGRAM

@@ -1,4 +1,4 @@
-#include "network/report.h"
+#include "supervisor/network/report.h"
 #include "support.h"
 
 Test(report, a_ledger_of_noise_yields_only_well_formed_entries) {

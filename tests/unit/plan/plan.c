@@ -1,7 +1,7 @@
 /* The planner against fixed facts. To accept a changed plan, run with UPDATE_GOLDEN=1 and read the diff. */
-#include "plan/plan.h"
+#include "shared/plan/plan.h"
 #include "base/fs.h"
-#include "policy/runtime.h"
+#include "shared/policy/runtime.h"
 #include "support.h"
 
 typedef struct Inputs {

@@ -1,6 +1,6 @@
-#include "policy/excerpt.h"
+#include "shared/policy/excerpt.h"
 #include "policy/runtime-fixture.h"
-#include "policy/runtime.h"
+#include "shared/policy/runtime.h"
 
 #define SETTLE_USEC 60000
 

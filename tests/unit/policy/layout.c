@@ -1,6 +1,6 @@
 #include "base/fs.h"
-#include "policy/forbidden.h"
 #include "policy/runtime-fixture.h"
+#include "shared/policy/forbidden.h"
 
 /* Written out again, so that a row that is lost from the product's lists is noticed. */
 static const char *const sealed[] = {

@@ -1,5 +1,5 @@
 #include "base/fs.h"
-#include "policy/runtime.h"
+#include "shared/policy/runtime.h"
 #include "support.h"
 
 static Settings settings = { .policy_dir = SOURCE_DIR "/policy" };

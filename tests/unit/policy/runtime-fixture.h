@@ -1,7 +1,7 @@
 /* The shipped policy, with an operator's runtime "mine" beside it. */
 #pragma once
 
-#include "policy/layout.h"
+#include "shared/plan/layout.h"
 #include "support.h"
 
 /* The operator's files are in test_dir()/config, and the supervisor's state in test_dir()/state. */

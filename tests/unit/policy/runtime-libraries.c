@@ -1,6 +1,6 @@
 #include "base/fs.h"
-#include "policy/libraries.h"
 #include "policy/runtime-fixture.h"
+#include "sandboxctl/runtimes/libraries.h"
 
 Test(libraries, a_dynamic_and_a_static_program) {
     autodone(libraries) Libraries dynamic = { 0 }, alone = { 0 };

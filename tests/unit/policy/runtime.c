@@ -1,7 +1,7 @@
-#include "policy/runtime.h"
+#include "shared/policy/runtime.h"
 
 #include "policy/runtime-fixture.h"
-#include "policy/template.h"
+#include "shared/policy/template.h"
 
 Test(runtime, mistakes_name_file_line_and_cause) {
     static const struct {

@@ -1,6 +1,6 @@
-#include "protocol/dispatch.h"
-#include "protocol/frame.h"
-#include "protocol/names.h"
+#include "shared/protocol/dispatch.h"
+#include "shared/protocol/frame.h"
+#include "shared/protocol/names.h"
 #include "support.h"
 
 #define EXEC \

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/fs.h"
-#include "registry-client/names.h"
+#include "shared/registry-client/names.h"
 #include "support.h"
 
 #define CAPACITY 16

@@ -1,4 +1,4 @@
-#include "setup/config.h"
+#include "sandboxctl/setup/config.h"
 
 #include "base/envfile.h"
 #include "base/fs.h"

@@ -1,6 +1,6 @@
-#include "setup/storage.h"
+#include "sandboxctl/setup/storage.h"
 
-#include "setup/image.h"
+#include "sandboxctl/setup/image.h"
 #include "support.h"
 
 Test(storage, the_store_gets_what_full_slots_leave) {

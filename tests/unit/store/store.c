@@ -1,7 +1,7 @@
 #include "base/fs.h"
 #include "base/tree.h"
-#include "store/batch.h"
-#include "store/select.h"
+#include "shared/store/batch.h"
+#include "shared/store/select.h"
 #include "support.h"
 
 static Settings settings;

@@ -1,11 +1,11 @@
 /* Each result here is signed after it is changed, as a faulty supervisor's would be, so that the check in
  * question must refuse it and the receipt cannot. */
 
-#include "evidence/verify.h"
+#include "shared/verify/verify.h"
 
-#include "evidence/receipt.h"
-#include "evidence/record.h"
-#include "protocol/result.h"
+#include "shared/evidence/receipt.h"
+#include "shared/evidence/record.h"
+#include "shared/protocol/result.h"
 #include "support.h"
 
 #define HASH "'sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef'"

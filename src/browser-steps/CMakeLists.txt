@@ -1,1 +1,0 @@
-add_module(browser-steps keys.c steps.c USES base)

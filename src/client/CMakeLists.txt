@@ -1,1 +1,0 @@
-add_module(client client.c USES protocol)

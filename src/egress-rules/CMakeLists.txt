@@ -1,1 +1,0 @@
-add_module(egress-rules address.c destination.c rules.c wire.c USES base)

@@ -1,1 +1,0 @@
-add_module(host cache.c quota.c settings.c stamps.c USES base)

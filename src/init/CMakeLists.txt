@@ -1,1 +1,0 @@
-add_inside_program(sandbox-init init.c landlock.c refusals.c)

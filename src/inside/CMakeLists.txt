@@ -1,0 +1,5 @@
+# Everything that runs in a sandbox. No other folder includes or links any of it.
+add_inside_program(sandbox-init init/init.c init/landlock.c init/refusals.c)
+add_inside_program(capability-shell shell/handlers.c shell/shell.c)
+add_inside_program(true true/true.c)
+add_subdirectory(browser)

@@ -1,0 +1,10 @@
+/* What each kind of step does. */
+#pragma once
+
+#include "inside/browser/page.h"
+
+/* number counts from 1. Files are saved below the current directory. Sets "value" and "path" in entry. */
+int action_run(Page *page, const Step *step, size_t number, Json *entry, Error *err);
+
+/* Whether the whole URL fits the pattern, in which "**" is any text and "*" is any text without a slash. */
+bool url_matches(const char *pattern, const char *url);

@@ -1,0 +1,131 @@
+#include "inside/browser/capture.h"
+
+#include <strings.h>
+
+#include "base/fd.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "inside/browser/script.h"
+
+#define PDF_CHUNK_BYTES MIB
+
+static int create_file(int dir_fd, const char *path, Error *err) {
+    autofree char *folder = path_dirname(path);
+    autoclose int folder_fd = dir_make_at(dir_fd, folder, 0755);
+    if (folder_fd < 0)
+        return fail(err, folder_fd, "create the folder %s", folder);
+
+    int fd = open_beneath(folder_fd, path_basename(path), O_WRONLY | O_CREAT | O_TRUNC, 0644);
+    return fd < 0 ? fail(err, fd, "create %s", path) : fd;
+}
+
+static int write_data(int fd, const char *path, const Json *data, bool is_base64, Error *err) {
+    autodone(buf) Buf bytes = { 0 };
+
+    if (!json_string(data) || (is_base64 && base64_decode(data->text, data->length, &bytes) < 0))
+        return refuse(err, -EBADMSG, "the browser sent no usable data for %s", path);
+    int r =
+        is_base64 ? fd_write_all(fd, bytes.data, bytes.length) : fd_write_all(fd, data->text, data->length);
+    return r < 0 ? fail(err, r, "write %s", path) : 0;
+}
+
+static const char *image_format(const char *path) {
+    const char *ending = strrchr(path, '.');
+
+    if (ending && (strcasecmp(ending, ".jpg") == 0 || strcasecmp(ending, ".jpeg") == 0))
+        return "jpeg";
+    return ending && strcasecmp(ending, ".webp") == 0 ? "webp" : "png";
+}
+
+/* The part of the document to show, or NULL for what is in view. */
+static int choose_area(Page *page, const Step *step, Json **ret, Error *err) {
+    autoptr(json) Json *metrics = NULL;
+
+    if (step->selector)
+        return script_await_element(page, step, ret, err);
+    if (!step->full_page)
+        return 0;
+
+    int r = page_call(page, "Page.getLayoutMetrics", NULL, &metrics, err);
+    if (r >= 0)
+        *ret = json_take(metrics, "cssContentSize");
+    return r;
+}
+
+int capture_screenshot(Page *page, const Step *step, int dir_fd, const char *path, Json **ret, Error *err) {
+    autoptr(json) Json *area = NULL, *picture = NULL;
+
+    int r = choose_area(page, step, &area, err);
+    if (r < 0)
+        return r;
+
+    uint64_t whole_width = json_u64_or(json_get(area, "width"), page->tabs.viewport.width);
+    uint64_t whole_height = json_u64_or(json_get(area, "height"), page->tabs.viewport.height);
+    uint64_t width = min_u64(whole_width, SCREENSHOT_WIDTH_MAX);
+    uint64_t height = min_u64(whole_height, SCREENSHOT_HEIGHT_MAX);
+
+    Json *params = PARAMS("format", json_new_string(image_format(path)));
+    if (area) {
+        json_set_bool(params, "captureBeyondViewport", true);
+        json_set(params, "clip",
+                 PARAMS("x", json_copy(json_get(area, "x")), "y", json_copy(json_get(area, "y")), "width",
+                        json_new_u64(width), "height", json_new_u64(height), "scale", json_new_u64(1)));
+    }
+    r = page_call(page, "Page.captureScreenshot", params, &picture, err);
+    if (r < 0)
+        return r;
+
+    autoclose int fd = create_file(dir_fd, path, err);
+    r = fd < 0 ? fd : write_data(fd, path, json_get(picture, "data"), true, err);
+    if (r >= 0)
+        *ret = PARAMS("width", json_new_u64(width), "height", json_new_u64(height), "truncated",
+                      json_new_bool(width < whole_width || height < whole_height));
+    return r;
+}
+
+static Json *print_params(const Step *step) {
+    static const char *const inches[] = {
+        [PAPER_LETTER] = "{\"paperWidth\": 8.5, \"paperHeight\": 11}",
+        [PAPER_LEGAL] = "{\"paperWidth\": 8.5, \"paperHeight\": 14}",
+        [PAPER_TABLOID] = "{\"paperWidth\": 11, \"paperHeight\": 17}",
+        [PAPER_A3] = "{\"paperWidth\": 11.69, \"paperHeight\": 16.54}",
+        [PAPER_A4] = "{\"paperWidth\": 8.27, \"paperHeight\": 11.69}",
+        [PAPER_A5] = "{\"paperWidth\": 5.83, \"paperHeight\": 8.27}",
+    };
+    const char *size = inches[step->format];
+    Json *params = NULL;
+
+    if (json_parse(size, strlen(size), JSON_LIMITS_DEFAULT, &params, NULL) < 0)
+        abort();
+    json_set_bool(params, "landscape", step->landscape);
+    json_set_bool(params, "printBackground", step->print_background);
+    json_set_string(params, "transferMode", "ReturnAsStream");
+    return params;
+}
+
+int capture_pdf(Page *page, const Step *step, int dir_fd, const char *path, Error *err) {
+    autoptr(json) Json *printed = NULL;
+
+    int r = page_call(page, "Page.printToPDF", print_params(step), &printed, err);
+    if (r < 0)
+        return r;
+    autoclose int fd = create_file(dir_fd, path, err);
+    if (fd < 0)
+        return fd;
+
+    const Json *stream = json_get(printed, "stream");
+    for (bool end = false; !end;) {
+        autoptr(json) Json *chunk = NULL;
+
+        r = page_call(page, "IO.read",
+                      PARAMS("handle", json_copy(stream), "size", json_new_u64(PDF_CHUNK_BYTES)), &chunk,
+                      err);
+        if (r >= 0)
+            r = write_data(fd, path, json_get(chunk, "data"), json_is_true(json_get(chunk, "base64Encoded")),
+                           err);
+        if (r < 0)
+            return r;
+        end = json_is_true(json_get(chunk, "eof"));
+    }
+    return page_call(page, "IO.close", PARAMS("handle", json_copy(stream)), NULL, err);
+}

@@ -1,0 +1,13 @@
+/* Screenshots and PDFs. Each is saved below dir_fd, with its folders. */
+#pragma once
+
+#include "inside/browser/page.h"
+
+/* A larger picture is cut at the right and at the bottom. */
+#define SCREENSHOT_WIDTH_MAX 4096
+#define SCREENSHOT_HEIGHT_MAX 16383 /* the most that WebP holds */
+
+/* The path's ending chooses PNG, JPEG or WebP. Gives the picture's width and height, and whether it was cut.
+ */
+int capture_screenshot(Page *page, const Step *step, int dir_fd, const char *path, Json **ret, Error *err);
+int capture_pdf(Page *page, const Step *step, int dir_fd, const char *path, Error *err);

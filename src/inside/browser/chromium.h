@@ -1,0 +1,22 @@
+/* The browser's process. */
+#pragma once
+
+#include <pthread.h>
+
+#include "inside/browser/devtools.h"
+
+#define CHROMIUM_LOG "chromium.log"
+#define CHROMIUM_LOG_MAX_BYTES (256 * KIB)
+
+typedef struct Chromium {
+    pid_t pid; /* also its process group; 0 until it runs */
+    int output_fd, log_fd;
+    pthread_t logger;
+    bool logging;
+} Chromium;
+
+#define CHROMIUM_STOPPED ((Chromium){ .output_fd = -1, .log_fd = -1 })
+
+/* Starts it with a new profile below $TMPDIR and no window, and gives devtools its pipes. */
+int chromium_start(Chromium *chromium, const char *program, int logs_fd, Devtools *devtools, Error *err);
+void chromium_done(Chromium *chromium);

@@ -1,0 +1,92 @@
+#include "inside/browser/input.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+/* Input that closes its own tab has done its work, and the rest of it belongs to no other tab. */
+static int finished(int r) {
+    return r == -ESTALE ? 0 : r;
+}
+
+static int send_mouse(Page *page, const char *type, const Json *point, MouseButton button, uint64_t count,
+                      Error *err) {
+    Json *params = json_copy(point);
+
+    json_set_string(params, "type", type);
+    if (count > 0) {
+        json_set_string(params, "button", mouse_button_names[button]);
+        json_set_u64(params, "clickCount", count);
+    }
+    return page_call(page, "Input.dispatchMouseEvent", params, NULL, err);
+}
+
+int input_click(Page *page, const Json *point, MouseButton button, uint64_t count, Error *err) {
+    if (!json_is(point, JSON_OBJECT))
+        return refuse(err, -EBADMSG, "the page gave no place to click");
+
+    int r = send_mouse(page, "mouseMoved", point, button, 0, err);
+    for (uint64_t click = 1; r >= 0 && click <= count; click++) {
+        r = send_mouse(page, "mousePressed", point, button, click, err);
+        if (r >= 0)
+            r = send_mouse(page, "mouseReleased", point, button, click, err);
+    }
+    return finished(r);
+}
+
+static int send_key(Page *page, Key key, unsigned modifiers, bool down, Error *err) {
+    bool types = down && key.text[0] && !(modifiers & ~(unsigned) MODIFIER_SHIFT);
+
+    if ((modifiers & MODIFIER_SHIFT) && startswith(key.code, "Key"))
+        key.name[0] = key.text[0] = (char) toupper((unsigned char) key.text[0]);
+
+    Json *params =
+        PARAMS("key", json_new_string(key.name), "code", json_new_string(key.code), "windowsVirtualKeyCode",
+               json_new_u64(key.number), "modifiers", json_new_u64(modifiers));
+    json_set_string(params, "type", types ? "keyDown" : down ? "rawKeyDown" : "keyUp");
+    if (types)
+        json_set_string(params, "text", key.text);
+    return page_call(page, "Input.dispatchKeyEvent", params, NULL, err);
+}
+
+static int press_chord(Page *page, const Chord *chord, Error *err) {
+    unsigned modifiers = 0;
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < chord->count; i++) {
+        modifiers |= chord->keys[i].modifier;
+        r = send_key(page, chord->keys[i], modifiers, true, err);
+    }
+    for (size_t i = chord->count; r >= 0 && i-- > 0;) {
+        modifiers &= ~chord->keys[i].modifier;
+        r = send_key(page, chord->keys[i], modifiers, false, err);
+    }
+    return r;
+}
+
+int input_press(Page *page, const Chord *chord, Error *err) {
+    return finished(press_chord(page, chord, err));
+}
+
+static int insert_text(Page *page, const char *text, size_t length, Error *err) {
+    return page_call(page, "Input.insertText", PARAMS("text", json_new_bytes(text, length)), NULL, err);
+}
+
+int input_type(Page *page, const char *text, Error *err) {
+    size_t left = strlen(text);
+    int r = 0;
+
+    if (left > TYPED_KEYS_MAX_BYTES)
+        return finished(insert_text(page, text, left, err));
+
+    while (r >= 0 && left > 0) {
+        /* CRLF is one line break. As a key, a tab would move the rest of the text to another field. */
+        size_t length = startswith(text, "\r\n") ? 2 : max_u64(utf8_decode(text, left, NULL), 1);
+        Chord chord = { .keys = { key_for_character(text, length) }, .count = 1 };
+
+        r = chord.keys[0].number > 0 ? press_chord(page, &chord, err) : insert_text(page, text, length, err);
+        text += length;
+        left -= length;
+    }
+    return finished(r);
+}

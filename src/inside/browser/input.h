@@ -1,0 +1,12 @@
+/* Mouse and keyboard events, which reach the page as a person's do. */
+#pragma once
+
+#include "inside/browser/page.h"
+
+/* Longer text goes in at once, as if pasted: each key costs a round trip. */
+#define TYPED_KEYS_MAX_BYTES 256
+
+/* point has x and y, in CSS pixels from the viewport's corner. */
+int input_click(Page *page, const Json *point, MouseButton button, uint64_t count, Error *err);
+int input_press(Page *page, const Chord *chord, Error *err);
+int input_type(Page *page, const char *text, Error *err);

@@ -1,0 +1,232 @@
+/* browser-action-adapter PROGRAM: runs the steps of one browser_action.
+ *
+ *   capability-shell ═ exec ═> adapter ── DevTools pipes ── Chromium ── TCP ── the operation's proxy
+ *
+ * All of it runs inside the sandbox, as the sandbox's user, so what it reports is payload and never evidence.
+ * Standard input has the steps, the viewport and the operation's timeoutMs. FD_REPORT gets a line for each
+ * step. Files go to the current directory; Chromium's output and the picture of a failure go to ../logs. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/json-fields.h"
+#include "base/text.h"
+#include "inside/browser/actions.h"
+#include "inside/browser/capture.h"
+#include "inside/browser/chromium.h"
+#include "inside/browser/report.h"
+#include "inside/browser/script.h"
+#include "shared/sandbox-wire/wire.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* The leak check traces its own process, which no sandbox allows. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void) {
+    return 1;
+}
+#endif
+
+#define PATIENCE_DEFAULT_USEC (30 * USEC_PER_SEC)
+/* The part of the operation's time, a quarter at most, that is kept for reporting a failure. */
+#define RESERVE_USEC (10 * USEC_PER_SEC)
+/* A page that hangs gives neither its title nor a picture. */
+#define TITLE_USEC (5 * USEC_PER_SEC)
+#define PICTURE_USEC (20 * USEC_PER_SEC)
+
+typedef struct Job {
+    const Json *steps, *viewport;
+    uint64_t timeout_ms;
+} Job;
+
+typedef struct Run {
+    Page page;
+    Report report;
+    int logs_fd;
+    uint64_t give_up_usec;   /* the reserve begins */
+    uint64_t last_call_usec; /* the operation's time is nearly up */
+    uint64_t abandon_usec;   /* well after: the supervisor should have ended us */
+} Run;
+
+static int read_job(Json **ret_document, Job *ret, Error *err) {
+    static const Field fields[] = {
+        { "steps", field_array, offsetof(Job, steps), FIELD_REQUIRED },
+        { "viewport", field_object, offsetof(Job, viewport) },
+        { "timeoutMs", field_u64, offsetof(Job, timeout_ms), FIELD_REQUIRED | FIELD_CLAMP, 1, UINT32_MAX },
+        { 0 },
+    };
+    autodone(buf) Buf text = { 0 };
+
+    int r = buf_read_all(&text, STDIN_FILENO);
+    if (r < 0)
+        return fail(err, r, "read the steps");
+    r = json_parse(buf_string(&text), text.length, JSON_LIMITS_TRUSTED, ret_document, err);
+    if (r >= 0)
+        r = json_read_fields(*ret_document, fields, ret, err);
+    return r < 0 ? r : browser_steps_check(ret->steps, ret->viewport, err);
+}
+
+/* A wait for an element ends early enough to say what is missing. Loading and scripts have all of the
+ * operation's time, unless the step sets its own, so a page that hangs makes the operation time out. */
+static void set_deadlines(Run *run, const Step *step) {
+    uint64_t own = now_usec() + (step->timeout_ms ? step->timeout_ms * USEC_PER_MSEC : PATIENCE_DEFAULT_USEC);
+
+    run->page.deadline_usec = step->timeout_ms ? own : run->abandon_usec;
+    run->page.patience_usec = min_u64(own, run->give_up_usec);
+}
+
+static void describe_page(Page *page, uint64_t limit_usec, Json *entry) {
+    autoptr(json) Json *title = NULL;
+    Error ignored;
+
+    page->deadline_usec = min_u64(now_usec() + TITLE_USEC, limit_usec);
+    const Tab *tab = tabs_current(&page->tabs);
+    /* A tab that is closing gives way to the one that the next step will see. */
+    if (tab && !tab->navigating)
+        while (script_probe(page, "title", &(Step){ 0 }, &title, &ignored) == -EAGAIN)
+            if (page_pause(page, 10 * USEC_PER_MSEC, &ignored) < 0)
+                break;
+
+    tab = tabs_current(&page->tabs);
+    autoptr(json) Json *url = json_new_string(tab ? tab->url : NULL);
+    json_set(entry, "url", page_text(url));
+    json_set(entry, "title", page_text(title));
+    json_set(entry, "httpStatus",
+             tab && tab->response.status ? json_new_u64(tab->response.status) : json_new_null());
+    if (page->tabs.dialogs)
+        json_set(entry, "dialogs", move_ptr(&page->tabs.dialogs));
+}
+
+/* The operation has failed whether or not this works. */
+static void picture_failure(Run *run, size_t number) {
+    autofree char *name = xasprintf("step-%zu-failed.png", number);
+    autoptr(json) Json *size = NULL;
+    Error ignored;
+
+    /* Neither a busy script nor a pending navigation lets the page draw. */
+    const Tab *tab = tabs_current(&run->page.tabs);
+    if (tab) {
+        devtools_send(&run->page.devtools, tab->session.text, "Page.stopLoading", NULL);
+        devtools_send(&run->page.devtools, tab->session.text, "Runtime.terminateExecution", NULL);
+    }
+    run->page.deadline_usec = min_u64(now_usec() + PICTURE_USEC, run->last_call_usec);
+    (void) capture_screenshot(&run->page, &(Step){ 0 }, run->logs_fd, name, &size, &ignored);
+}
+
+static int blame_step(const Step *step, size_t number, int r, Error *err) {
+    const char *subject = step->selector ? step->selector : step->url;
+    if (!subject && step->action == ACTION_WAIT_FOR)
+        subject = step->text;
+
+    autofree char *shown = text_printable(subject ? subject : "", 100);
+    return fail_within(err, r, "step %zu (%s%s%s)", number, step_action_names[step->action],
+                       subject ? " " : "", shown);
+}
+
+static int run_step(Run *run, const Step *step, size_t number, Error *err) {
+    autoptr(json) Json *entry = json_new_object();
+    uint64_t start = now_usec();
+
+    json_set_string(entry, "action", step_action_names[step->action]);
+    json_set_string(entry, "outcome", "ok");
+    set_deadlines(run, step);
+
+    int r = action_run(&run->page, step, number, entry, err);
+    uint64_t duration_ms = (now_usec() - start) / USEC_PER_MSEC;
+    json_set_u64(entry, "durationMs", duration_ms);
+    if (r == -ETIMEDOUT)
+        r = fail_within(err, r, "gave up after %" PRIu64 " ms", duration_ms);
+    if (r < 0)
+        picture_failure(run, number);
+
+    describe_page(&run->page, r < 0 ? run->last_call_usec : UINT64_MAX, entry);
+    if (r >= 0)
+        r = report_add(&run->report, entry, false, err);
+    if (r >= 0)
+        return 0;
+
+    json_free(json_take(entry, "value"));
+    json_set_string(entry, "outcome", "failed");
+    json_set_string(entry, "error", err->message);
+    (void) report_add(&run->report, entry, true, NULL);
+    return blame_step(step, number, r, err);
+}
+
+static int exit_status(int r, int otherwise) {
+    return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? HANDLER_NO_SPACE : otherwise;
+}
+
+static int run_job(Run *run, const Job *job, const char *program, Error *err) {
+    autodone(chromium) Chromium chromium = CHROMIUM_STOPPED;
+
+    int r = chromium_start(&chromium, program, run->logs_fd, &run->page.devtools, err);
+    if (r < 0)
+        return exit_status(r, HANDLER_BROKEN);
+
+    run->page.deadline_usec = run->abandon_usec;
+    r = page_open(&run->page, getenv("http_proxy"), err);
+    if (r < 0) {
+        (void) fail_within(err, r, "Chromium did not start (see " CHROMIUM_LOG " in the logs)");
+        return HANDLER_BROKEN;
+    }
+
+    for (size_t i = 0; i < job->steps->count; i++) {
+        Step step;
+        r = step_read(job->steps->items[i], &step, err);
+        if (r >= 0)
+            r = run_step(run, &step, i + 1, err);
+        if (r < 0)
+            return exit_status(r, HANDLER_STEP_FAILED);
+    }
+    return HANDLER_OK;
+}
+
+static int run_adapter(const char *program, Error *err) {
+    autoptr(json) Json *document = NULL;
+    Job job = { 0 };
+    Viewport viewport;
+
+    if (read_job(&document, &job, err) < 0 || viewport_read(job.viewport, &viewport, err) < 0)
+        return HANDLER_BROKEN;
+    autoclose int logs_fd = dir_open_at(AT_FDCWD, "../logs");
+    if (logs_fd < 0) {
+        (void) fail(err, logs_fd, "open the logs folder");
+        return HANDLER_BROKEN;
+    }
+
+    uint64_t timeout_usec = job.timeout_ms * USEC_PER_MSEC, end = now_usec() + timeout_usec;
+    uint64_t reserve_usec = min_u64(timeout_usec / 4, RESERVE_USEC);
+    Run run = {
+        .report = { .fd = FD_REPORT },
+        .logs_fd = logs_fd,
+        .give_up_usec = end - reserve_usec,
+        .last_call_usec = end - reserve_usec / 4,
+        .abandon_usec = end + PATIENCE_DEFAULT_USEC,
+    };
+    page_init(&run.page, viewport);
+    int status = run_job(&run, &job, program, err);
+    page_done(&run.page);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    Error err = { "" };
+
+    if (argc != 2) {
+        (void) fputs("Usage: browser-action-adapter CHROMIUM. The supervisor starts this inside a sandbox.\n",
+                     stderr);
+        return HANDLER_BROKEN;
+    }
+    (void) signal(SIGPIPE, SIG_IGN);
+    (void) signal(SIGXFSZ, SIG_IGN);
+
+    int status = run_adapter(argv[1], &err);
+    if (status != HANDLER_OK) {
+        autofree char *line = text_printable(err.message, sizeof err.message);
+        (void) fprintf(stderr, "%s\n", line);
+    }
+    return status;
+}

@@ -1,0 +1,189 @@
+#include "inside/browser/script.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+#define RETRY_FIRST_USEC (10 * USEC_PER_MSEC)
+#define RETRY_MAX_USEC (200 * USEC_PER_MSEC)
+/* The last attempt may run past the step's time, so that it can say what is wrong with the element. */
+#define LAST_ATTEMPT_USEC (5 * USEC_PER_SEC)
+
+static const char probe_source[] = {
+#include "inside/browser/probe.js.inc"
+};
+
+static const char serialize_source[] = {
+#include "inside/browser/serialize.js.inc"
+};
+
+static int refuse_exception(const Json *details, Error *err) {
+    const Json *exception = json_get(details, "exception"), *thrown = json_get(exception, "value");
+    autofree char *plain = thrown ? json_to_string(thrown, JSON_COMPACT) : xstrdup("an exception");
+    const char *text = json_string(json_get(exception, "description"));
+
+    if (!text)
+        text = plain;
+    /* The stack follows the first line. */
+    return refuse(err, -EINVAL, "the script threw %.*s", (int) min_u64(strcspn(text, "\n"), 400), text);
+}
+
+/* Gives the RemoteObject. -EAGAIN if the document went away meanwhile. */
+static int runtime_call(Page *page, const char *method, Json *params, Json **ret, Error *err) {
+    autoptr(json) Json *result = NULL;
+
+    json_set_bool(params, "awaitPromise", true);
+    int r = page_call(page, method, params, &result, err);
+    if (r == -EPROTO || r == -ESTALE)
+        return fail_within(err, -EAGAIN, "the page changed while the script ran");
+    if (r < 0)
+        return r;
+    if (json_get(result, "exceptionDetails"))
+        return refuse_exception(json_get(result, "exceptionDetails"), err);
+    *ret = json_take(result, "result");
+    return 0;
+}
+
+/* Takes over both arguments. */
+static Json *call_params(const char *function, Json *first, Json *second) {
+    Json *arguments = json_new_array();
+
+    json_append(arguments, PARAMS("value", first));
+    json_append(arguments, PARAMS("value", second));
+    return PARAMS("functionDeclaration", json_new_string(function), "arguments", arguments, "returnByValue",
+                  json_new_bool(true));
+}
+
+static int open_world(Page *page, uint64_t *ret_context, Error *err) {
+    const Tab *tab = tabs_current(&page->tabs);
+    autoptr(json) Json *world = NULL;
+
+    /* A document has one world of each name, however often it is asked for. */
+    int r = page_call(page, "Page.createIsolatedWorld",
+                      PARAMS("frameId", json_new_string(tab ? tab->frame.text : ""), "worldName",
+                             json_new_string("browser-action")),
+                      &world, err);
+    if (r < 0)
+        return r == -EPROTO || r == -ESTALE ? -EAGAIN : r;
+    *ret_context = json_u64_or(json_get(world, "executionContextId"), 0);
+    return 0;
+}
+
+int script_probe(Page *page, const char *task, const Step *step, Json **ret, Error *err) {
+    autoptr(json) Json *object = NULL;
+    uint64_t context;
+
+    int r = open_world(page, &context, err);
+    if (r < 0)
+        return r;
+
+    Json *params = call_params(probe_source, json_new_string(task),
+                               PARAMS("selector", json_new_string(step->selector), "text",
+                                      json_new_string(step->text), "append", json_new_bool(step->append),
+                                      "state", json_new_string(element_state_names[step->state])));
+    json_set_u64(params, "executionContextId", context);
+    r = runtime_call(page, "Runtime.callFunctionOn", params, &object, err);
+    if (r < 0)
+        return r;
+
+    Json *answer = json_get(object, "value");
+    const char *wait = json_string(json_get(answer, "wait")), *never = json_string(json_get(answer, "fail"));
+    if (wait)
+        return refuse(err, -EAGAIN, "%s", wait);
+    if (!json_get(answer, "value"))
+        return refuse(err, -EINVAL, "%s", never ? never : "the page gave no answer");
+    *ret = json_take(answer, "value");
+    return 0;
+}
+
+/* On its own, "function () { ... }" is a syntax error. */
+static Json *expression_source(const char *expression) {
+    const char *start = expression + strspn(expression, " \t\r\n"), *last = strrchr(start, '}');
+    bool is_function = (startswith(start, "function") || startswith(start, "async function")) && last &&
+                       last[1 + strspn(last + 1, " \t\r\n")] == '\0';
+
+    return is_function ? json_new_printf("(%s)", start) : json_new_string(expression);
+}
+
+/* What JSON has no word for (undefined, NaN, Infinity) is null. A BigInt is its digits, as a string. */
+static Json *primitive_value(Json *object) {
+    const char *odd = json_string(json_get(object, "unserializableValue"));
+
+    if (odd && endswith(odd, "n"))
+        return json_new_bytes(odd, strlen(odd) - 1);
+    if (streq(odd, "-0"))
+        return json_new_u64(0);
+    return json_get(object, "value") ? json_take(object, "value") : json_new_null();
+}
+
+static bool primitive_is_truthy(const Json *object) {
+    const char *odd = json_string(json_get(object, "unserializableValue"));
+    const Json *value = json_get(object, "value");
+
+    if (odd)
+        return !streq(odd, "NaN") && !streq(odd, "-0") && !streq(odd, "0n");
+    if (json_is(value, JSON_NUMBER))
+        return json_u64_or(value, 1) != 0;
+    return json_is_true(value) || (json_is(value, JSON_STRING) && value->length > 0);
+}
+
+static int run_expression(Page *page, const Step *step, bool as_condition, Json **ret, Error *err) {
+    autoptr(json) Json *object = NULL, *serialized = NULL;
+
+    /* As in the console, await works at the top level, and a later step may declare the same names. */
+    int r = runtime_call(
+        page, "Runtime.evaluate",
+        PARAMS("expression", expression_source(step->expression), "replMode", json_new_bool(true)), &object,
+        err);
+    if (r < 0)
+        return r;
+    if (!json_get(object, "objectId")) {
+        *ret = as_condition ? json_new_bool(primitive_is_truthy(object)) : primitive_value(object);
+        return 0;
+    }
+
+    Json *params = call_params(serialize_source, json_copy(step->arg), json_new_bool(as_condition));
+    json_set(params, "objectId", json_take(object, "objectId"));
+    r = runtime_call(page, "Runtime.callFunctionOn", params, &serialized, err);
+    if (r < 0)
+        return r;
+
+    Json *text = json_get(serialized, "value");
+    if (!json_string(text))
+        return refuse(err, -EINVAL, "the value cannot be written as JSON");
+    r = devtools_parse(text->text, text->length, (JsonLimits){ VALUE_DEPTH_MAX, VALUE_COUNT_MAX }, ret, err);
+    return r < 0 ? fail_within(err, r, "the value cannot be returned") : 0;
+}
+
+int script_evaluate(Page *page, const Step *step, Json **ret, Error *err) {
+    return run_expression(page, step, false, ret, err);
+}
+
+int script_test(Page *page, const Step *step, UNUSED Json **ret, Error *err) {
+    autoptr(json) Json *truth = NULL;
+
+    int r = run_expression(page, step, true, &truth, err);
+    return r < 0 || json_is_true(truth) ? r : refuse(err, -EAGAIN, "the expression is not true");
+}
+
+int script_retry(Page *page, Attempt attempt, const Step *step, Json **ret, Error *err) {
+    page->deadline_usec = max_u64(page->deadline_usec, page->patience_usec + LAST_ATTEMPT_USEC);
+
+    for (uint64_t pause = RETRY_FIRST_USEC;; pause = min_u64(2 * pause, RETRY_MAX_USEC)) {
+        int r = attempt(page, step, ret, err);
+        if (r != -EAGAIN)
+            return r;
+        if (now_usec() >= page->patience_usec)
+            return -ETIMEDOUT;
+        r = page_pause(page, pause, err);
+        if (r < 0)
+            return r;
+    }
+}
+
+static int probe_element(Page *page, const Step *step, Json **ret, Error *err) {
+    return script_probe(page, step_action_names[step->action], step, ret, err);
+}
+
+int script_await_element(Page *page, const Step *step, Json **ret, Error *err) {
+    return script_retry(page, probe_element, step, ret, err);
+}

@@ -1,0 +1,53 @@
+#include "inside/init/refusals.h"
+
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+
+int refusals_start(Refusals *refusals, int table_fd) {
+    static struct sock_filter program[BPF_MAXINSNS];
+
+    if (pread(table_fd, &refusals->table, sizeof refusals->table, 0) != sizeof refusals->table)
+        return -EBADMSG;
+    ssize_t length = pread(table_fd, program, sizeof program, sizeof refusals->table);
+    if (length < 0)
+        return -errno;
+
+    struct sock_fprog filter = { (unsigned short) ((size_t) length / sizeof *program), program };
+    refusals->listener_fd =
+        (int) syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter);
+    return refusals->listener_fd < 0 ? -errno : 0;
+}
+
+static void count(Refusals *refusals, uint64_t number) {
+    uint32_t i = 0;
+    while (i < refusals->seen_count && refusals->seen[i].number != number)
+        i++;
+    if (i == REFUSALS_MAX)
+        return;
+    if (i == refusals->seen_count)
+        refusals->seen[refusals->seen_count++].number = number;
+    refusals->seen[i].count++;
+}
+
+bool refusals_answer(Refusals *refusals) {
+    struct seccomp_notif call = { 0 };
+    if (syscall(SYS_ioctl, refusals->listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        return false; /* The caller was interrupted or killed meanwhile. */
+
+    /* A call newer than the policy gets ENOSYS, so that libc falls back to an older one. */
+    bool known = call.data.nr >= 0 && call.data.nr < SYSCALL_NUMBERS && refusals->table.known[call.data.nr];
+    if (known)
+        count(refusals, (uint64_t) call.data.nr);
+
+    struct seccomp_notif_resp answer = { .id = call.id, .error = known ? -EPERM : -ENOSYS };
+    (void) syscall(SYS_ioctl, refusals->listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    return known;
+}
+
+void refusals_describe(const Refusals *refusals, Message *message) {
+    message->refusal_count = refusals->seen_count;
+    memcpy(message->refusals, refusals->seen, sizeof refusals->seen);
+}

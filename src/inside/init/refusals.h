@@ -1,0 +1,22 @@
+/* Names the system calls that seccomp refuses. bwrap's filter refuses them whatever happens here; ours sends
+ * the same calls to a listener first, which counts each and answers EPERM. It never lets one continue. */
+#pragma once
+
+#include "base/macro.h"
+#include "shared/sandbox-wire/wire.h"
+
+typedef struct Refusals {
+    int listener_fd;
+    RefusalTable table;
+    Refusal seen[REFUSALS_MAX];
+    uint32_t seen_count;
+} Refusals;
+
+/* Stacks the filter on this process and its future children. From here on, this process must make no call
+ * that is refused: it would wait for its own answer. */
+int refusals_start(Refusals *refusals, int table_fd);
+
+/* Answers one waiting call. Returns whether it was counted. */
+bool refusals_answer(Refusals *refusals);
+
+void refusals_describe(const Refusals *refusals, Message *message);

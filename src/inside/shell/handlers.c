@@ -1,0 +1,82 @@
+#include "inside/shell/handlers.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/macro.h"
+#include "shared/sandbox-wire/wire.h"
+
+static int complain(int fd, const char *what, const char *subject) {
+    int error = errno;
+    dprintf(fd, "%s %s: %s\n", what, subject, strerror(error));
+    return error == ENOSPC || error == EDQUOT || error == EFBIG ? HANDLER_NO_SPACE : HANDLER_BROKEN;
+}
+
+/* The report closes with the exec, so anything on it is ours, and the program cannot pose as a failed start.
+ */
+int handle_exec_argv(const Job *job) {
+    if (chdir(job->directory) < 0)
+        return complain(FD_REPORT, "enter", job->directory);
+    if (fcntl(FD_REPORT, F_SETFD, FD_CLOEXEC) == 0 && write(FD_REPORT, REPORT_STARTING, 1) == 1)
+        execve(job->arguments[0], job->arguments, job->environment);
+    bool lacks_interpreter = errno == ENOENT && access(job->arguments[0], F_OK) == 0;
+    return complain(FD_REPORT,
+                    lacks_interpreter
+                        ? "its runtime needs \"uses\" or \"helpers\" for the loader or #! interpreter of"
+                        : "start",
+                    job->arguments[0]);
+}
+
+int handle_browser_action(const Job *job) {
+    if (chdir(job->directory) == 0)
+        execve(INSIDE_BROWSER_ADAPTER, (char *[]){ INSIDE_BROWSER_ADAPTER, job->arguments[0], NULL },
+               job->environment);
+    return complain(STDERR_FILENO, "start", INSIDE_BROWSER_ADAPTER);
+}
+
+/* Stops at end-of-file or after limit bytes. Returns how many it copied, or -1. */
+static int64_t copy(int from_fd, int to_fd, uint64_t limit) {
+    static char chunk[256 * KIB];
+    uint64_t copied = 0;
+
+    while (copied < limit) {
+        ssize_t n = read(from_fd, chunk, min_u64(sizeof chunk, limit - copied));
+        if (n <= 0)
+            return n < 0 ? -1 : (int64_t) copied;
+        for (ssize_t done = 0, written; done < n; done += written)
+            if ((written = write(to_fd, chunk + done, (size_t) (n - done))) < 0)
+                return -1;
+        copied += (uint64_t) n;
+    }
+    return (int64_t) copied;
+}
+
+int handle_artifact_write(const Job *job) {
+    char *path = job->arguments[0];
+
+    if (chdir(job->directory) < 0)
+        return complain(STDERR_FILENO, "enter", job->directory);
+    for (char *slash = path; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        if (mkdir(path, 0755) < 0)
+            return complain(STDERR_FILENO, "create", path);
+    }
+
+    int fd =
+        open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (mode_t) strtoul(job->arguments[1], NULL, 8));
+    if (fd < 0 || copy(STDIN_FILENO, fd, UINT64_MAX) < 0 || close(fd) < 0)
+        return complain(STDERR_FILENO, "write", path);
+    return HANDLER_OK;
+}
+
+int handle_artifact_read(const Job *job) {
+    off_t offset = strtoll(job->arguments[0], NULL, 10);
+    int64_t length = strtoll(job->arguments[1], NULL, 10);
+
+    errno = EIO; /* for a file that is shorter than it was */
+    if (lseek(STDIN_FILENO, offset, SEEK_SET) < 0 ||
+        copy(STDIN_FILENO, FD_REPORT, (uint64_t) length) != length)
+        return complain(STDERR_FILENO, "read", "the artifact");
+    return HANDLER_OK;
+}

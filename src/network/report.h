@@ -1,9 +1,0 @@
-/* The proxy's ledger as results show it. An entry that is not well formed is left out. */
-#pragma once
-
-#include "base/json.h"
-#include "egress-rules/wire.h"
-
-/* Sets "connections" and the totals. */
-void report_traffic(const Ledger *ledger, Json *proxy);
-Json *report_denials(const Ledger *ledger);

@@ -1,1 +1,0 @@
-target_link_libraries(sandboxctl PRIVATE registry-client)

@@ -1,0 +1,295 @@
+/* sandboxctl setup: the one step that needs root. Each part does only what is still missing, so the command
+ * can be repeated at any time, also under load. */
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "sandboxctl/command.h"
+#include "sandboxctl/setup/config.h"
+#include "sandboxctl/setup/image.h"
+#include "sandboxctl/setup/quota.h"
+#include "sandboxctl/setup/storage.h"
+#include "sandboxctl/setup/tool.h"
+#include "shared/policy/policy.h"
+
+#define TOKEN_FILE "/etc/humanwork/sandbox-worker.env"
+#define DROP_IN_DIR SYSTEM_UNIT_DIR "/humanwork-sandbox-supervisor@.service.d"
+#define PROXY_DROP_IN "proxy-only.conf"
+#define STORE_VARIABLE "HUMANWORK_SANDBOX_STORE_MAX_BYTES"
+#define IMAGE_STORE_BYTES (16 * GIB) /* what a new image has room for, beside the slots */
+#define SIZE_MAX_GIB (1024 * 1024)
+
+typedef struct Setup {
+    const Invocation *inv;
+    const Settings *settings;
+    StoragePlan storage; /* store_bytes is 0 where the disk's size decides */
+    uint64_t image_bytes;
+    bool needs_restart;
+} Setup;
+
+static int option_in_range(const Setup *s, const char *name, uint64_t min, uint64_t max, uint64_t *value,
+                           Error *err) {
+    int r = option_u64(s->inv, name, value, err);
+    if (r >= 0 && option_given(s->inv, name) && (*value < min || *value > max))
+        return refuse(err, -EINVAL, "--%s must be from %" PRIu64 " to %" PRIu64, name, min, max);
+    return r;
+}
+
+static int read_options(Setup *s, Error *err) {
+    uint64_t slots = s->settings->slots, store_gib = 0, image_gib = 0;
+    if (option_in_range(s, "slots", 1, SLOTS_MAX, &slots, err) < 0 ||
+        option_in_range(s, "store-gib", 1, SIZE_MAX_GIB, &store_gib, err) < 0 ||
+        option_in_range(s, "image-gib", IMAGE_MIN_BYTES / GIB, SIZE_MAX_GIB, &image_gib, err) < 0)
+        return -EINVAL;
+    if (option_given(s->inv, "proxy-only") && option_given(s->inv, "no-proxy-only"))
+        return refuse(err, -EINVAL, "give --proxy-only or --no-proxy-only, not both");
+    if (option_given(s->inv, "storage-only") && s->inv->options.count > 1)
+        return refuse(err, -EINVAL, "--storage-only applies the saved settings, and takes no other option");
+
+    s->image_bytes = image_gib * GIB;
+    s->storage = (StoragePlan){ .slots = (unsigned) slots, .store_bytes = store_gib * GIB };
+
+    const char *saved = getenv(STORE_VARIABLE);
+    if (!store_gib && saved && *saved &&
+        (parse_u64(saved, &s->storage.store_bytes) < 0 || s->storage.store_bytes < MIB))
+        return refuse(err, -EINVAL, STORE_VARIABLE " must be a number of bytes, at least %" PRIu64, MIB);
+    return 0;
+}
+
+static int read_workspace_caps(Setup *s, Error *err) {
+    autoptr(policy) Policy *policy = NULL;
+    int r = policy_load(s->settings, &policy, err);
+    if (r < 0)
+        return r;
+
+    for (Area area = 0; area < AREA_COUNT; area++)
+        s->storage.area_bytes[area] = area_max_bytes(&policy->manifest.workspace, area);
+    return 0;
+}
+
+static int check_host(Error *err) {
+    if (geteuid() != 0)
+        return refuse(err, -EPERM, "setup needs root; run `sudo sandboxctl setup`");
+    if (sd_booted() <= 0)
+        return refuse(err, -EOPNOTSUPP,
+                      "this host does not run systemd, which production needs; "
+                      "`sandboxctl run --dev` works without it, and without setup");
+    return 0;
+}
+
+static int create_users(Error *err) {
+    bool existed = getpwnam(SERVICE_USER) && getpwnam(REGISTRY_USER);
+    int r = existed ? 0 : tool_run(err, "systemd-sysusers", "humanwork-sandbox.conf");
+    if (r >= 0)
+        r = tool_run(err, "systemd-tmpfiles", "--create", "humanwork-sandbox.conf",
+                     "humanwork-sandbox-registry.conf");
+    if (r < 0)
+        return fail_within(err, r, "the package, or `cmake --install`, must come first");
+
+    /* The bus has dropped the rules about users that it did not know. A host may do without a bus. */
+    (void) tool_run(NULL, "systemctl", "try-reload-or-restart", "dbus.service");
+    (void) tool_run(NULL, "journalctl", "--update-catalog");
+    return 0;
+}
+
+static int make_image(const Setup *s, const char *path, int root_fd, Error *err) {
+    struct statvfs disk;
+    if (fstatvfs(root_fd, &disk) < 0)
+        return fail(err, -errno, "measure the disk");
+
+    uint64_t wanted = storage_slot_bytes(&s->storage) + (s->storage.store_bytes ?: IMAGE_STORE_BYTES);
+    uint64_t available = disk.f_bavail * disk.f_frsize;
+    uint64_t bytes = s->image_bytes ?: min_u64(wanted, available / 2) / GIB * GIB;
+    if (bytes < IMAGE_MIN_BYTES || bytes > available)
+        return refuse(err, -ENOSPC,
+                      "the disk has no project quotas, and %s free is too little for an image that has",
+                      format_bytes(available).text);
+
+    int r = image_create(path, bytes, err);
+    if (r >= 0)
+        printf("Made %s (%s, XFS), as its disk has no project quotas.\n", path, format_bytes(bytes).text);
+    return r;
+}
+
+static int refuse_without_quotas(const char *root, Error *err) {
+    return refuse(err, -EOPNOTSUPP,
+                  "%s has no project quotas; mount it with the option prjquota (ext4 also needs "
+                  "`tune2fs -O project,quota`), or move it away so that `sandboxctl setup` can make an image",
+                  root);
+}
+
+/* An image goes only on an empty, ordinary directory, where it can hide nothing. */
+static int provide_quotas(const Setup *s, Error *err) {
+    autoclose int fd = dir_make_at(AT_FDCWD, s->settings->root, 0755);
+    autofree char *root = realpath(s->settings->root, NULL);
+    if (fd < 0 || !root)
+        return fail(err, fd < 0 ? fd : -errno, "create %s", s->settings->root);
+
+    struct statx st;
+    autodone(strv) Strv names = { 0 };
+    int r = statx(fd, "", AT_EMPTY_PATH, 0, &st) < 0 ? -errno : dir_list(fd, &names);
+    if (r < 0)
+        return fail(err, r, "examine %s", root);
+
+    autofree char *image = xasprintf("%s" IMAGE_SUFFIX, root);
+    bool has_image = access(image, F_OK) == 0,
+         vacant = names.count == 0 && !(st.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+    if (quota_is_enforced(fd) && !(has_image && vacant))
+        return 0;
+    if (!vacant)
+        return refuse_without_quotas(root, err);
+
+    r = has_image ? 0 : make_image(s, image, fd, err);
+    return r < 0 ? r : image_mount(image, root, err);
+}
+
+static int prepare_storage(const Setup *s, Error *err) {
+    const char *root = s->settings->root;
+    const struct passwd *user = getpwnam(SERVICE_USER);
+    if (!user)
+        return refuse(err, -ESRCH, "there is no user " SERVICE_USER "; run `sandboxctl setup`");
+
+    struct statvfs disk;
+    autoclose int fd = dir_open_at(AT_FDCWD, root);
+    if (fd < 0 || fstatvfs(fd, &disk) < 0)
+        return fail(err, fd < 0 ? fd : -errno, "open %s", root);
+    if (!quota_is_enforced(fd))
+        return refuse_without_quotas(root, err);
+
+    StoragePlan plan = s->storage;
+    uint64_t disk_bytes = disk.f_blocks * disk.f_frsize;
+    plan.owner = user->pw_uid;
+    plan.group = user->pw_gid;
+    plan.store_bytes = plan.store_bytes ?: storage_default_store_bytes(&plan, disk_bytes);
+
+    int r = storage_prepare(fd, &plan, err);
+    if (r < 0)
+        return fail_within(err, r, "%s", root);
+
+    printf("%s has %u slots, and %s for artifacts.\n", root, plan.slots, format_bytes(plan.store_bytes).text);
+    if (storage_slot_bytes(&plan) + plan.store_bytes > disk_bytes)
+        printf(
+            "Its %s would not hold all of them full at once. With fewer --slots, no operation can crowd out "
+            "another.\n",
+            format_bytes(disk_bytes).text);
+    return 0;
+}
+
+static int save_setting(Setup *s, const char *name, const char *value, Error *err) {
+    autofree char *path = xasprintf("%s/" HOST_ENV_FILE, s->settings->config_dir);
+    int r = config_set_variable(path, name, value, 0644, err);
+    s->needs_restart |= r > 0;
+    return r;
+}
+
+static int save_sizes(Setup *s, Error *err) {
+    autofree char *slots = xasprintf("%u", s->storage.slots),
+                  *store = xasprintf("%" PRIu64, s->storage.store_bytes);
+    int r = save_setting(s, "HUMANWORK_SANDBOX_SLOTS", slots, err);
+    return r >= 0 && s->storage.store_bytes ? save_setting(s, STORE_VARIABLE, store, err) : r;
+}
+
+static int enable_proxy_only(Setup *s, Error *err) {
+    autofree char *installed = path_dirname(s->settings->executable_dir);
+    autofree char *drop_in = xasprintf("%s/drop-ins/" PROXY_DROP_IN, installed);
+    autoclose int dir_fd = dir_make_at(AT_FDCWD, DROP_IN_DIR, 0755);
+    if (dir_fd < 0)
+        return fail(err, dir_fd, "create " DROP_IN_DIR);
+    if (symlinkat(drop_in, dir_fd, PROXY_DROP_IN) < 0 && errno != EEXIST)
+        return fail(err, -errno, "link %s into " DROP_IN_DIR, drop_in);
+
+    printf("Proxy-only networking is on. The operation manifest lists the hosts that sandboxes may reach.\n");
+    return s->settings->proxy_port ? 0 : save_setting(s, "HUMANWORK_SANDBOX_PROXY_ENDPOINT", ":3128", err);
+}
+
+static int disable_proxy_only(Setup *s, Error *err) {
+    if (unlink(DROP_IN_DIR "/" PROXY_DROP_IN) < 0 && errno != ENOENT)
+        return fail(err, -errno, "remove " DROP_IN_DIR "/" PROXY_DROP_IN);
+
+    printf("Proxy-only networking is off.\n");
+    return save_setting(s, "HUMANWORK_SANDBOX_PROXY_ENDPOINT", NULL, err);
+}
+
+static int pin_bwrap(const Setup *s, Error *err) {
+    autofree char *path = xasprintf("%s/" BWRAP_PIN_FILE, s->settings->config_dir);
+    int r = config_pin_bwrap(path, s->settings->bwrap, option_given(s->inv, "pin-bwrap"), err);
+    if (r > 0)
+        printf("Pinned %s in %s.\n", s->settings->bwrap, path);
+    return r;
+}
+
+static int ensure_token(Setup *s, Error *err) {
+    int r = config_ensure_token(TOKEN_FILE, err);
+    if (r > 0)
+        printf("Made a token for the worker, in " TOKEN_FILE ".\n");
+    s->needs_restart |= r > 0;
+    return r;
+}
+
+/* A unit that the operator has masked stays off, as the worker does on a Kubernetes node. */
+static int control_units(const char *verb, const char *const *units, Error *err) {
+    autodone(strv) Strv argv = { 0 };
+    strv_add_all(&argv, "systemctl", "--quiet", verb);
+
+    for (; *units; units++) {
+        autofree char *path = xasprintf(SYSTEM_UNIT_DIR "/%s", *units), *target = realpath(path, NULL);
+        if (!streq(target, "/dev/null"))
+            strv_add(&argv, *units);
+    }
+    return tool_run_argv((const char *const *) argv.items, err);
+}
+
+static int start_units(const Setup *s, Error *err) {
+    static const char *const enabled[] = { ENABLED_UNITS NULL };
+    /* Supervisors read host.env anew each time; these do not. */
+    static const char *const daemons[] = { "humanwork-sandbox-registry.service",
+                                           "humanwork-sandbox-worker.service", NULL };
+
+    int r = control_units("enable", enabled, err); /* which also reloads the unit files */
+    if (r >= 0 && s->needs_restart)
+        r = control_units("try-restart", daemons, err);
+    if (r >= 0)
+        r = control_units("start", enabled, err);
+    /* The registry leases no slot before this has seen it empty. */
+    if (r >= 0)
+        r = tool_run(err, "systemctl", "start", "humanwork-sandbox-reclaim.service");
+    if (r >= 0)
+        printf("The units are running. Next: `sandboxctl doctor`, and `sandboxctl run -- true`.\n");
+    return r;
+}
+
+static int run_setup(const Invocation *inv, Error *err) {
+    Setup s = { .inv = inv, .settings = &inv->settings };
+    if (read_options(&s, err) < 0 || check_host(err) < 0 || read_workspace_caps(&s, err) < 0)
+        return -EINVAL;
+
+    umask(022);
+    if (option_given(inv, "storage-only"))
+        return prepare_storage(&s, err);
+
+    if (pin_bwrap(&s, err) < 0 || create_users(err) < 0 || provide_quotas(&s, err) < 0 ||
+        prepare_storage(&s, err) < 0 || save_sizes(&s, err) < 0 || ensure_token(&s, err) < 0 ||
+        (option_given(inv, "proxy-only") && enable_proxy_only(&s, err) < 0) ||
+        (option_given(inv, "no-proxy-only") && disable_proxy_only(&s, err) < 0))
+        return -EIO;
+    return start_units(&s, err);
+}
+
+static const Option options[] = {
+    { "slots", "N", "How many operations may run at once (32 at first)" },
+    { "store-gib", "N", "Cap on all saved artifacts (by default, what the slots leave of the disk)" },
+    { "image-gib", "N", "Size of the XFS image, if the disk has no project quotas" },
+    { "proxy-only", NULL, "Enable proxy-only networking, which gives supervisors CAP_NET_ADMIN" },
+    { "no-proxy-only", NULL, "Disable it again" },
+    { "pin-bwrap", NULL, "Trust the bubblewrap that is installed now" },
+    { "storage-only", NULL, "Only restore the slots and their quotas, as each boot does" },
+    { 0 },
+};
+
+DEFINE_COMMAND(setup, .name = "setup", .summary = "Prepare this host for production, and start the units",
+               .options = options, .run = run_setup)

@@ -1,0 +1,22 @@
+/* Makes the state directory that host/slots.h describes. It is safe to repeat while operations run. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "shared/host/slots.h"
+
+typedef struct StoragePlan {
+    unsigned slots;
+    uint64_t area_bytes[AREA_COUNT];
+    uint64_t store_bytes;
+    uid_t owner;
+    gid_t group;
+} StoragePlan;
+
+/* What the slots take when all are full. */
+uint64_t storage_slot_bytes(const StoragePlan *plan);
+/* What a disk has left for the store beside full slots, and no less than a quarter of it. */
+uint64_t storage_default_store_bytes(const StoragePlan *plan, uint64_t disk_bytes);
+
+int storage_prepare(int root_fd, const StoragePlan *plan, Error *err);

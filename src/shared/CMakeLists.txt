@@ -1,0 +1,35 @@
+# What two or more programs use. Each module has a folder, and includes only those that come before it here.
+pkg_check_modules(mnl REQUIRED IMPORTED_TARGET GLOBAL libmnl)
+
+add_module(artifact-path IN artifact-path artifact-path.c USES base)
+add_module(browser-steps IN browser-steps keys.c steps.c USES artifact-path)
+add_module(host IN host cache.c quota.c settings.c stamps.c USES base)
+add_module(netlink IN netlink netlink.c route.c USES base PkgConfig::mnl)
+add_module(egress-rules IN egress-rules address.c destination.c rules.c wire.c USES base)
+
+add_module(filter IN seccomp filter.c libseccomp.c rules.c USES base)
+target_include_directories(filter SYSTEM PUBLIC ${seccomp_INCLUDE_DIRS})
+
+add_module(protocol IN protocol
+    control.c dispatch.c frame.c names.c result.c status.c
+    USES browser-steps)
+
+add_module(policy IN policy
+    admit.c excerpt.c forbidden.c manifest.c policy.c runtime.c template.c
+    USES host protocol egress-rules)
+add_module(plan IN plan blueprint.c cached-filter.c layout.c plan.c USES policy filter)
+target_compile_definitions(policy PUBLIC MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
+
+add_module(store IN store batch.c entries.c publish.c select.c store.c USES policy)
+
+add_module(evidence IN evidence key.c ledger.c receipt.c record.c USES protocol)
+add_module(verify IN verify
+    check-form.c check-limits.c check-receipt.c checks.c findings.c verify.c
+    USES evidence policy)
+add_module(verify-development IN verify verify-development.c USES verify)
+add_module(cutover IN cutover attestation.c gate.c statement.c USES evidence host)
+
+add_module(registry-client IN registry-client client.c connect.c query.c USES host protocol PkgConfig::systemd)
+add_module(journal IN journal journal.c USES protocol PkgConfig::systemd)
+add_module(supervisor-client IN supervisor-client client.c USES protocol)
+add_module(worker-api IN worker-api listen.c USES base)

@@ -1,0 +1,15 @@
+/* Draws up what `sandboxctl attest` signs, from the papers that its signer has gathered. */
+#pragma once
+
+#include "shared/cutover/attestation.h"
+
+#define SMOKE_VERSION 1
+
+/* Each adds its part to the statement, and refuses a document that is not what it should be. Whether the
+ * parts are good enough is for attestation_judge(). */
+
+Json *statement_new(const CutoverRules *rules, uint64_t now_sec, uint64_t days);
+/* What hostsmoke/run wrote. It also names the build and the policy. */
+int statement_add_smoke(Json *statement, const Json *artifact, Error *err);
+/* What `gh run view --json conclusion,headSha,jobs,url` printed. */
+int statement_add_github_run(Json *statement, const Json *run, Error *err);

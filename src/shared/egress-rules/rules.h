@@ -1,0 +1,39 @@
+/* What a sandbox may reach through its proxy: the manifest's "egress" object, which docs/network.md
+ * describes. No system calls. Wherever that object is an argument, NULL stands for an empty one. */
+#pragma once
+
+#include "base/json.h"
+#include "shared/egress-rules/destination.h"
+
+#define EGRESS_ALLOW_MAX 1024
+#define EGRESS_CONNECTIONS_MAX 1024
+
+typedef struct EgressRule {
+    Destination destination; /* a port of 0 stands for 80 and 443 */
+    bool subdomains;         /* "*.": any name below the host, and not the host itself */
+} EgressRule;
+
+typedef struct EgressPolicy {
+    EgressRule *allow;
+    size_t n_allow;
+    AddressRange *private_ranges;
+    size_t n_private_ranges;
+    Destination upstream;     /* its port is 0 if there is none */
+    uint64_t max_connections; /* open at once */
+    uint64_t max_bytes;       /* in both directions, for the whole operation */
+    uint64_t idle_timeout_ms;
+} EgressPolicy;
+
+int egress_policy_read(const Json *egress, EgressPolicy *ret, Error *err);
+void egress_policy_done(EgressPolicy *policy);
+int egress_policy_check(const Json *egress, Error *err);
+
+/* The object that governs one operation: every field present, every entry in one spelling, and "allow"
+ * replaced by requested (an array of strings) unless that is NULL. -EINVAL for a malformed entry, -EPERM for
+ * one that the manifest does not cover. */
+int egress_narrow(const Json *egress, const Json *requested, Json **ret_effective, Error *err);
+
+bool egress_allows_host(const EgressPolicy *policy, const Destination *destination);
+bool egress_allows(const EgressPolicy *policy, const Destination *destination);
+/* Whether "privateRanges" lists the address. That opens only those of the class ADDRESS_PRIVATE. */
+bool egress_lists_private(const EgressPolicy *policy, const Address *address);

@@ -1,0 +1,94 @@
+/* What the supervisor and its proxy agree on. Both come from one build, so nothing here is stored.
+ *
+ *   proxy → ProxyReply   it is confined
+ *   proxy ← ProxyStart   with the listening socket, and a memfd that holds the effective rules
+ *   proxy → ProxyReply   it serves, until it is killed or the socket closes
+ *
+ * The proxy keeps its ledger in shared memory, so the ledger is up to date however the proxy ends. */
+#pragma once
+
+#include "shared/egress-rules/destination.h"
+
+#define PROXY_PROGRAM "humanwork-sandbox-egress"
+
+enum {
+    PROXY_FD_CONTROL = 3, /* SOCK_SEQPACKET */
+    PROXY_FD_LEDGER,
+    PROXY_FD_END,
+};
+
+enum {
+    PROXY_START_LISTENER,
+    PROXY_START_RULES,
+    PROXY_START_FDS,
+};
+
+typedef struct ProxyStart {
+    struct in_addr peer; /* the only address that is served */
+} ProxyStart;
+
+typedef struct ProxyReply {
+    int32_t error; /* 0, or a negative errno */
+    char message[252];
+} ProxyReply;
+
+typedef enum Ruling {
+    RULING_ALLOWED,
+
+    /* Allowed, but out of reach. */
+    RULING_NAME_NOT_RESOLVED,
+    RULING_CONNECT_FAILED,
+    RULING_UPSTREAM_FAILED,
+
+    /* Denied. */
+    RULING_HOST_NOT_ALLOWED,
+    RULING_PORT_NOT_ALLOWED,
+    RULING_LOOPBACK_ADDRESS,
+    RULING_LINK_LOCAL_ADDRESS,
+    RULING_METADATA_ADDRESS,
+    RULING_RESERVED_ADDRESS,
+    RULING_PRIVATE_ADDRESS,
+    RULING_HOST_ADDRESS,
+    RULING_CONNECTION_LIMIT,
+    RULING_BYTE_LIMIT,
+
+    RULING_COUNT,
+} Ruling;
+
+static inline bool ruling_is_denial(Ruling ruling) {
+    return ruling >= RULING_HOST_NOT_ALLOWED;
+}
+
+/* The reason as results spell it; NULL for RULING_ALLOWED. */
+const char *ruling_name(Ruling ruling);
+/* The end of a sentence that begins with the destination. */
+const char *ruling_explanation(Ruling ruling);
+
+typedef struct Traffic {
+    uint64_t sent, received; /* bytes, as the sandbox sees them */
+} Traffic;
+
+/* All requests for one host and port that met one ruling. */
+typedef struct TrafficEntry {
+    char host[DESTINATION_HOST_MAX + 1];
+    uint16_t port;
+    uint32_t ruling;
+    Address address; /* the last one connected to; all zero if there was none */
+    uint64_t count;
+    Traffic traffic;
+} TrafficEntry;
+
+#define LEDGER_PAGE_ENTRIES 128
+
+typedef struct LedgerPage {
+    uint64_t used;
+    TrafficEntry entries[LEDGER_PAGE_ENTRIES];
+} LedgerPage;
+
+/* Denials have a page of their own, so that no amount of allowed traffic can crowd them out. The totals also
+ * count what found no room. */
+typedef struct Ledger {
+    uint64_t requests, denials;
+    Traffic traffic;
+    LedgerPage allowed, denied;
+} Ledger;

@@ -1,0 +1,81 @@
+#include "shared/journal/journal.h"
+
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <systemd/sd-journal.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "shared/protocol/names.h"
+
+/* Journal fields that repeat one of the record's, so that journalctl can match on it. */
+static const struct {
+    const char *field, *key;
+} indexed[] = {
+    { "SANDBOX_OP_ID", "id" },      { "SANDBOX_ORG_ID", "orgId" },
+    { "SANDBOX_RUN_ID", "runId" },  { "SANDBOX_CORRELATION_ID", "correlationId" },
+    { "SANDBOX_OP", "op" },         { "SANDBOX_STATUS", "status" },
+    { "SANDBOX_REASON", "reason" }, { "SANDBOX_EVENT", "event" },
+};
+
+static const char *text_of(const Json *record, const char *key, const char *fallback) {
+    const char *text = json_string(json_get(record, key));
+    return text ? text : fallback;
+}
+
+static void add_message(Strv *fields, const Json *record) {
+    const char *status = text_of(record, "status", NULL), *reason = text_of(record, "reason", NULL);
+
+    if (status)
+        strv_addf(fields, "MESSAGE=Operation %s: %s%s%s", text_of(record, "id", "without an id"), status,
+                  reason ? ", " : "", reason ? reason : "");
+    else
+        strv_addf(fields, "MESSAGE=Run %s/%s: %s", text_of(record, "orgId", "?"),
+                  text_of(record, "runId", "?"),
+                  json_is_true(json_get(record, "deleted")) ? "deleted" : "nothing to delete");
+
+    /* Not below notice, which is where the supervisor's unit cuts off. */
+    strv_addf(fields, "PRIORITY=%d", streq(status, "error") ? LOG_WARNING : LOG_NOTICE);
+}
+
+static void add_json(Strv *fields, const char *field, const Json *json) {
+    autofree char *text = json_to_string(json, JSON_CANONICAL);
+    strv_addf(fields, "%s=%s", field, text);
+}
+
+/* The receipt without its copy of the record, which SANDBOX_EVIDENCE holds. */
+static void add_receipt(Strv *fields, const Json *receipt) {
+    autoptr(json) Json *rest = json_new_object();
+
+    JSON_FOREACH (member, receipt)
+        if (!streq(member->key, "record"))
+            json_set(rest, member->key, json_copy(member));
+    add_json(fields, "SANDBOX_RECEIPT", rest);
+}
+
+void record_to_journal(const char *record_id, const Json *record, const Json *receipt) {
+    autodone(strv) Strv fields = { 0 };
+
+    strv_add_all(&fields, "MESSAGE_ID=" RECORD_MESSAGE_ID, "SYSLOG_IDENTIFIER=humanwork-sandbox");
+    add_message(&fields, record);
+    strv_addf(&fields, "SANDBOX_RECORD_ID=%s", record_id);
+    for (size_t i = 0; i < ELEMENTS(indexed); i++)
+        if (text_of(record, indexed[i].key, NULL))
+            strv_addf(&fields, "%s=%s", indexed[i].field, text_of(record, indexed[i].key, NULL));
+    add_json(&fields, "SANDBOX_EVIDENCE", record);
+    if (receipt)
+        add_receipt(&fields, receipt);
+
+    autofree struct iovec *iov = xcalloc(fields.count, sizeof *iov);
+    for (size_t i = 0; i < fields.count; i++)
+        iov[i] = (struct iovec){ fields.items[i], strlen(fields.items[i]) };
+
+    int r = sd_journal_sendv(iov, (int) fields.count);
+    if (r < 0)
+        log_error("the journal refused the record of %s: %s", text_of(record, "id", "a request"),
+                  strerror(-r));
+}
+
+void record_to_journal_unsigned(const Json *record) {
+    autofree char *record_id = id_generate("unsigned_");
+    record_to_journal(record_id, record, NULL);
+}

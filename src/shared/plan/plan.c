@@ -1,0 +1,264 @@
+#include "shared/plan/plan.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "shared/policy/runtime.h"
+#include "shared/policy/template.h"
+#include "shared/protocol/names.h"
+
+#define SANDBOX_ID "1000"
+#define OPEN_FILES_MAX 4096
+
+typedef struct Planner {
+    Plan plan;
+    const Layout *layout;
+    Strv rights; /* for Landlock */
+} Planner;
+
+void plan_add_programs(OperationKind kind, Layout *layout) {
+    layout_add_program(layout, INSIDE_INIT, path_basename(INSIDE_INIT));
+    layout_add_program(layout, INSIDE_SHELL, path_basename(INSIDE_SHELL));
+    if (kind == OP_BROWSER_ACTION)
+        layout_add_program(layout, INSIDE_BROWSER_ADAPTER, path_basename(INSIDE_BROWSER_ADAPTER));
+}
+
+void environment_set(Strv *environment, const char *name, const char *value) {
+    char *assignment = xasprintf("%s=%s", name, value);
+
+    for (size_t i = 0; i < environment->count; i++)
+        if (strncmp(environment->items[i], assignment, strlen(name) + 1) == 0) {
+            free(environment->items[i]);
+            environment->items[i] = assignment;
+            return;
+        }
+    strv_take(environment, assignment);
+}
+
+static void add_namespaces(Planner *p) {
+    /* Each by name: --unshare-all only tries some of them. */
+    strv_add_all(&p->plan.argv, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts",
+                 "--unshare-net", "--unshare-cgroup", "--disable-userns", "--uid", SANDBOX_ID, "--gid",
+                 SANDBOX_ID, "--hostname", "sandbox", "--cap-drop", "ALL", "--die-with-parent",
+                 "--new-session", "--as-pid-1", "--clearenv", "--seccomp");
+    strv_addf(&p->plan.argv, "%d", FD_SECCOMP);
+
+    strv_add_all(&p->plan.argv, "--proc", "/proc", "--dev", "/dev");
+    strv_add_all(&p->rights, RIGHT_LIST, "/", RIGHT_READ, "/proc", RIGHT_DEVICE, "/dev");
+}
+
+static void add_folder(Planner *p, const char *in_slot, const char *inside, bool writable) {
+    strv_add_unique(&p->plan.folders, in_slot);
+    strv_add(&p->plan.argv, writable ? "--bind" : "--ro-bind");
+    strv_addf(&p->plan.argv, STAGE_DIR "/%s", in_slot);
+    strv_add(&p->plan.argv, inside);
+
+    strv_add_all(&p->rights, writable ? RIGHT_WRITE : RIGHT_READ, inside);
+    if (p->plan.workspace_executable && !streq(in_slot, SLOT_SHM))
+        strv_add_all(&p->rights, RIGHT_EXECUTE, inside);
+}
+
+static void add_workspace(Planner *p) {
+    if (p->plan.kind != OP_ARTIFACT_READ)
+        add_folder(p, SLOT_OUTPUT, INSIDE_OUTPUT, true);
+    if (!starts_programs(p->plan.kind))
+        return;
+
+    add_folder(p, SLOT_INPUT, INSIDE_INPUT, false);
+    add_folder(p, SLOT_LOGS, INSIDE_LOGS, true);
+    add_folder(p, SLOT_TMP, INSIDE_TMP, true);
+    add_folder(p, SLOT_TMP, "/tmp", true);
+    add_folder(p, SLOT_HOME, INSIDE_HOME, true);
+    add_folder(p, SLOT_SHM, "/dev/shm", true);
+    p->plan.shm_max_bytes = p->plan.limits.memory_max_bytes / 2; /* It counts as memory too. */
+}
+
+static void add_runtimes(Planner *p) {
+    for (size_t i = 0; i < p->layout->mount_count; i++) {
+        const Mount *mount = &p->layout->mounts[i];
+        bool is_there = layout_covers(p->layout, mount->path);
+
+        if (!is_there)
+            strv_add_all(&p->plan.argv, "--ro-bind", mount->path, mount->path);
+        if (!is_there || mount->executable)
+            strv_add_all(&p->rights, mount->executable ? RIGHT_EXECUTE : RIGHT_READ, mount->path);
+    }
+    for (size_t i = 0; i < p->layout->link_count; i++) {
+        const Link *link = &p->layout->links[i];
+        if (!layout_covers(p->layout, link->path))
+            strv_add_all(&p->plan.argv, "--symlink", link->target, link->path);
+    }
+}
+
+/* A later text for the same path replaces the earlier. */
+static void set_text_file(Plan *plan, const char *path, const char *text) {
+    PlanFile *file = NULL;
+    for (size_t i = 0; i < plan->file_count; i++)
+        if (streq(plan->files[i].path, path))
+            file = &plan->files[i];
+    if (!file) {
+        file = ARRAY_PUSH(plan->files, plan->file_count);
+        file->path = xstrdup(path);
+    }
+    free(file->text);
+    file->text = xstrdup(text);
+}
+
+static void set_defaults(Plan *plan) {
+    set_text_file(plan, "/etc/passwd",
+                  "sandbox:x:" SANDBOX_ID ":" SANDBOX_ID ":Sandbox:" INSIDE_HOME ":/bin/sh\n"
+                  "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n");
+    set_text_file(plan, "/etc/group", "sandbox:x:" SANDBOX_ID ":\nnogroup:x:65534:\n");
+    set_text_file(plan, "/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 sandbox\n");
+    set_text_file(plan, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
+
+    strv_add_all(&plan->environment, "PATH=" ENTRY_POINT_DIR ":/usr/bin:/bin", "HOME=" INSIDE_HOME,
+                 "USER=sandbox", "LOGNAME=sandbox", "TMPDIR=/tmp", "LANG=C.UTF-8");
+}
+
+static int apply_templates(Plan *plan, const Runtime *runtime, Error *err) {
+    const Json *const lists[] = { runtime->files, runtime->environment };
+
+    for (size_t i = 0; i < ELEMENTS(lists); i++)
+        JSON_FOREACH (item, lists[i]) {
+            autofree char *text = NULL;
+            int r = template_expand(item->text, &plan->limits, &text, err);
+            if (r < 0)
+                return r;
+            if (lists[i] == runtime->files)
+                set_text_file(plan, item->key, text);
+            else
+                environment_set(&plan->environment, item->key, text);
+        }
+    return 0;
+}
+
+static void add_files(Planner *p) {
+    Plan *plan = &p->plan;
+
+    for (size_t i = 0; i < p->layout->program_count; i++)
+        *ARRAY_PUSH(plan->files, plan->file_count) =
+            (PlanFile){ xstrdup(p->layout->programs[i].path), NULL, i };
+
+    for (size_t i = 0; i < plan->file_count; i++) {
+        const PlanFile *file = &plan->files[i];
+        /* Where something is mounted, a file can only be mounted over it. */
+        bool covers = path_below(file->path, "/proc") || layout_covers(p->layout, file->path);
+
+        strv_add_all(&plan->argv, "--perms", file->text ? "0444" : "0555",
+                     covers ? "--ro-bind-data" : "--file");
+        strv_addf(&plan->argv, "%zu", FD_FIRST_FILE + i);
+        strv_add(&plan->argv, file->path);
+        if (!streq(file->path, INSIDE_INIT))
+            strv_add_all(&p->rights, file->text ? RIGHT_READ : RIGHT_EXECUTE, file->path);
+    }
+}
+
+static bool is_in_use(const Planner *p, const char *folder) {
+    for (size_t i = 0; i < p->plan.argv.count; i++)
+        if (path_below(p->plan.argv.items[i], folder))
+            return true;
+    return false;
+}
+
+static void add_var_tmp(Planner *p) {
+    if (starts_programs(p->plan.kind) && !is_in_use(p, "/var/tmp"))
+        strv_add_all(&p->plan.argv, "--symlink", "../tmp", "/var/tmp");
+}
+
+static void add_command(Planner *p) {
+    /* bwrap makes both as tmpfs of no fixed size. */
+    strv_add_all(&p->plan.argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--");
+    strv_add(&p->plan.argv, INSIDE_INIT);
+    strv_extend(&p->plan.argv, (const char *const *) p->rights.items);
+}
+
+static void describe_limits(const Plan *plan, Json *limits) {
+    for (const Field *f = limit_fields; f->name; f++)
+        json_set_u64(limits, f->name,
+                     *(const uint64_t *) (const void *) ((const char *) &plan->limits + f->offset));
+    json_set_u64(limits, "cpus", limits_cpus(&plan->limits));
+    json_set_u64(limits, "workspaceMaxBytes", plan->workspace.total_bytes);
+    json_set_u64(limits, "workspaceOutputMaxBytes", plan->workspace.output_bytes);
+    json_set_u64(limits, "workspaceLogsMaxBytes", plan->workspace.logs_bytes);
+    json_set_u64(limits, "sharedMemoryMaxBytes", plan->shm_max_bytes);
+    json_set_u64(limits, "openFilesMax", plan->open_files_max);
+}
+
+static Json *describe(const Plan *plan, const PlanFacts *facts) {
+    Json *d = json_new_object();
+
+    json_set_string(d, "op", operation_names[plan->kind]);
+    json_set_string(d, "network", network_names[plan->network]);
+    describe_limits(plan, json_set_object(d, "limits"));
+    json_set_bool(d, "workspaceExecutable", plan->workspace_executable);
+    json_set(d, "argv", json_new_strv(&plan->argv));
+    json_set(d, "environment", json_new_strv(&plan->environment));
+
+    Json *files = json_set_object(d, "files"), *programs = json_set_object(d, "programs");
+    for (size_t i = 0; i < plan->file_count; i++)
+        if (plan->files[i].text)
+            json_set_string(files, plan->files[i].path, plan->files[i].text);
+    for (size_t i = 0; i < facts->layout.program_count; i++)
+        json_set(programs, facts->layout.programs[i].path, json_new_hash(&facts->layout.programs[i].hash));
+    for (size_t i = 0; i < facts->layout.mount_count; i++)
+        if (facts->layout.mounts[i].hash.text[0])
+            json_set(programs, facts->layout.mounts[i].path, json_new_hash(&facts->layout.mounts[i].hash));
+
+    json_set(d, "bwrapHash", json_new_hash(&facts->bwrap_hash));
+    json_set(d, "operationManifestHash", json_new_hash(&facts->policy_hash));
+    json_set(d, "seccompProfileHash", json_new_hash(&facts->seccomp_hash));
+    return d;
+}
+
+static void planner_done(Planner *p) {
+    plan_done(&p->plan);
+    strv_done(&p->rights);
+}
+
+int plan_build(const Manifest *manifest, const Shape *shape, const Grant *grant, const PlanFacts *facts,
+               Plan *ret, Error *err) {
+    autodone(planner) Planner p = { .layout = &facts->layout };
+    Plan *plan = &p.plan;
+
+    *plan = (Plan){ shape->kind, shape->network, grant->limits, manifest->workspace,
+                    .open_files_max = OPEN_FILES_MAX };
+    if (starts_programs(shape->kind))
+        set_defaults(plan);
+
+    /* Runtimes that are only parts go first, so that one that uses them can override what they set. */
+    for (int with_entry_points = 0; with_entry_points <= 1; with_entry_points++)
+        for (size_t i = 0; i < grant->runtime_count; i++) {
+            const Runtime *runtime = grant->runtimes[i];
+            plan->workspace_executable |= runtime->workspace_executable;
+            if (!!runtime->entry_points == with_entry_points && apply_templates(plan, runtime, err) < 0)
+                return -EINVAL;
+        }
+
+    add_namespaces(&p);
+    add_workspace(&p);
+    add_runtimes(&p);
+    add_files(&p);
+    add_var_tmp(&p);
+    add_command(&p);
+    plan->description = describe(plan, facts);
+    plan->hash = json_hash(plan->description);
+
+    *ret = *plan;
+    *plan = (Plan){ 0 };
+    return 0;
+}
+
+void plan_done(Plan *plan) {
+    for (size_t i = 0; i < plan->file_count; i++) {
+        free(plan->files[i].path);
+        free(plan->files[i].text);
+    }
+    free(plan->files);
+    strv_done(&plan->folders);
+    strv_done(&plan->argv);
+    strv_done(&plan->environment);
+    json_free(plan->description);
+    *plan = (Plan){ 0 };
+}

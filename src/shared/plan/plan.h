@@ -1,0 +1,63 @@
+/* A sandbox as plain data, made without system calls. It holds nothing of one operation, so equal policy
+ * gives an equal hash, and a standby can be launched from it before the request is known. */
+#pragma once
+
+#include "shared/plan/layout.h"
+#include "shared/sandbox-wire/wire.h"
+
+/* Before bwrap starts, the slot is mounted here in a mount namespace of the sandbox's own, "the stage". Every
+ * host has /run, and no runtime may mount it. */
+#define STAGE_DIR "/run"
+
+/* The folders that an operation has in its slot. */
+#define SLOT_OUTPUT "output/files"
+#define SLOT_LOGS "logs/files"
+#define SLOT_INPUT "scratch/input"
+#define SLOT_TMP "scratch/tmp"
+#define SLOT_HOME "scratch/home"
+#define SLOT_SHM "scratch/shm" /* where a tmpfs is mounted */
+
+/* bwrap's descriptors, after those that it passes on to sandbox-init. */
+enum {
+    FD_SECCOMP = FD_INIT_END,
+    FD_FIRST_FILE,
+};
+
+/* What the planner is told of the host. */
+typedef struct PlanFacts {
+    Layout layout;
+    Hash policy_hash, bwrap_hash, seccomp_hash;
+} PlanFacts;
+
+/* bwrap copies it into the sandbox from a descriptor. */
+typedef struct PlanFile {
+    char *path;
+    char *text;           /* or NULL for one of our programs */
+    size_t program_index; /* in the layout */
+} PlanFile;
+
+typedef struct Plan {
+    OperationKind kind;
+    NetworkMode network;
+    Limits limits;
+    WorkspaceCaps workspace;
+    uint64_t shm_max_bytes, open_files_max;
+    bool workspace_executable;
+    Strv folders; /* to make in the slot */
+    Strv argv;    /* bwrap's, ending with sandbox-init and its Landlock rules */
+    PlanFile *files;
+    size_t file_count;
+    Strv environment;
+
+    Json *description; /* all of the above, and the facts' hashes */
+    Hash hash;         /* sandboxProfileHash: of the description's canonical bytes */
+} Plan;
+
+/* The layout must list our programs for this kind of operation already: see plan_add_programs(). */
+int plan_build(const Manifest *manifest, const Shape *shape, const Grant *grant, const PlanFacts *facts,
+               Plan *ret, Error *err);
+void plan_add_programs(OperationKind kind, Layout *layout);
+void plan_done(Plan *plan);
+
+/* Sets NAME=value in a list of such, in place of any earlier value. */
+void environment_set(Strv *environment, const char *name, const char *value);

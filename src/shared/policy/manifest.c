@@ -1,0 +1,121 @@
+#include "shared/egress-rules/rules.h"
+#include "shared/policy/policy.h"
+#include "shared/protocol/names.h"
+
+#define MANIFEST_FORMAT_VERSION 1
+
+/* The floors leave room for bwrap and sandbox-init, which count against the limits. */
+const Field limit_fields[] = {
+    { "pidsMax", field_u64, offsetof(Limits, pids_max), .min = 4, .max = 65536 },
+    { "memoryMaxBytes", field_u64, offsetof(Limits, memory_max_bytes), .min = 8 * MIB, .max = 4096 * GIB },
+    { "cpuPercent", field_u64, offsetof(Limits, cpu_percent), .min = 1, .max = 25600 },
+    { "ioBytesPerSecond", field_u64, offsetof(Limits, io_bytes_per_second), .min = 64 * KIB },
+    { "ioOperationsPerSecond", field_u64, offsetof(Limits, io_operations_per_second), .min = 10,
+      .max = INT32_MAX },
+    { 0 },
+};
+
+static const Field workspace_fields[] = {
+    { "maxBytes", field_u64, offsetof(WorkspaceCaps, total_bytes), FIELD_REQUIRED, .min = 12 * MIB },
+    { "outputMaxBytes", field_u64, offsetof(WorkspaceCaps, output_bytes), FIELD_REQUIRED, .min = 4 * MIB },
+    { "logsMaxBytes", field_u64, offsetof(WorkspaceCaps, logs_bytes), FIELD_REQUIRED, .min = 4 * MIB },
+    { 0 },
+};
+
+static const Field store_fields[] = {
+    { "runMaxBytes", field_u64, offsetof(StoreRules, run_max_bytes), FIELD_REQUIRED, .min = 1 },
+    { "runMaxFiles", field_u64, offsetof(StoreRules, run_max_files), FIELD_REQUIRED, .min = 1,
+      .max = 1000000 },
+    { "runLifetimeSeconds", field_u64, offsetof(StoreRules, run_lifetime_seconds), FIELD_REQUIRED, .min = 1,
+      .max = UINT32_MAX },
+    { 0 },
+};
+
+static const Field timeout_fields[] = {
+    { "default", field_u64, offsetof(Range, fallback), FIELD_REQUIRED, .min = 1 },
+    { "max", field_u64, offsetof(Range, max), FIELD_REQUIRED, .min = 1, .max = 3600000 },
+    { 0 },
+};
+
+static const Field stdio_fields[] = {
+    { "default", field_u64, offsetof(Range, fallback), FIELD_REQUIRED },
+    { "max", field_u64, offsetof(Range, max), FIELD_REQUIRED, .max = 16 * MIB },
+    { 0 },
+};
+
+static const Field operation_fields[] = {
+    { "description", field_comment },
+    { "networks", field_strings, offsetof(OperationRules, networks), FIELD_REQUIRED, .min = 1 },
+    { "runtimes", field_strings, offsetof(OperationRules, runtimes) },
+    { "seccomp", field_strings, offsetof(OperationRules, seccomp), FIELD_REQUIRED, .min = 1, .max = 16 },
+    { "limits", field_struct, offsetof(OperationRules, limits), .detail = limit_fields },
+    { 0 },
+};
+
+static int field_operation(const Json *value, UNUSED const Field *field, void *target, Error *err) {
+    OperationRules *rules = target;
+    NetworkMode mode;
+
+    int r = json_read_fields(value, operation_fields, rules, err);
+    if (r < 0)
+        return r;
+    JSON_FOREACH (network, rules->networks) {
+        if (field_choice(network, &(Field){ .detail = network_names }, &mode, err) < 0)
+            return -EINVAL;
+        if (mode != NETWORK_OFF && startswith(value->key, "artifact_"))
+            return json_refuse(network, err, "an artifact operation has no network");
+    }
+    JSON_FOREACH (file, rules->seccomp)
+        if (!program_name_is_valid(file->text) || !endswith(file->text, ".json"))
+            return json_refuse(file, err,
+                               "expected the name of a file in the seccomp folder, ending in .json");
+    rules->listed = true;
+    return 0;
+}
+
+static const Field operations_fields[] = {
+    { "artifact_read", field_operation, OP_ARTIFACT_READ * sizeof(OperationRules) },
+    { "artifact_write", field_operation, OP_ARTIFACT_WRITE * sizeof(OperationRules) },
+    { "exec_argv", field_operation, OP_EXEC_ARGV * sizeof(OperationRules) },
+    { "browser_action", field_operation, OP_BROWSER_ACTION * sizeof(OperationRules) },
+    { 0 },
+};
+
+#define AT(member) offsetof(Manifest, member)
+
+static const Field manifest_fields[] = {
+    { "version", field_u64, AT(version), FIELD_REQUIRED, .min = 1, .max = MANIFEST_FORMAT_VERSION },
+    { "limits", field_struct, AT(limits), FIELD_REQUIRED, .detail = limit_fields },
+    { "workspace", field_struct, AT(workspace), FIELD_REQUIRED, .detail = workspace_fields },
+    { "store", field_struct, AT(store), FIELD_REQUIRED, .detail = store_fields },
+    { "timeoutMs", field_struct, AT(timeout_ms), FIELD_REQUIRED, .detail = timeout_fields },
+    { "stdioMaxBytes", field_struct, AT(stdio_max_bytes), FIELD_REQUIRED, .detail = stdio_fields },
+    { "egress", field_object, AT(egress) },
+    { "operations", field_struct, AT(operations), FIELD_REQUIRED, .detail = operations_fields },
+    { 0 },
+};
+
+int manifest_read(const Json *document, Manifest *ret, Error *err) {
+    Manifest m = { 0 };
+    int r = json_read_fields(document, manifest_fields, &m, err);
+    if (r < 0)
+        return r;
+
+    const Json *limits = json_get(document, "limits"), *workspace = json_get(document, "workspace");
+    for (const Field *f = limit_fields; f->name; f++)
+        if (!json_is(json_get(limits, f->name), JSON_NUMBER))
+            return json_refuse(limits, err, "the field \"%s\" is missing", f->name);
+
+    /* The kernel rounds to pages and blocks, and what is read back must equal what is written here. */
+    JSON_FOREACH (cap, workspace)
+        if (json_u64_or(cap, 0) % MIB != 0)
+            return json_refuse(cap, err, "must be a whole number of MiB");
+    if (m.workspace.output_bytes + m.workspace.logs_bytes + 4 * MIB > m.workspace.total_bytes)
+        return json_refuse(workspace, err,
+                           "maxBytes must leave 4 MiB beside output and logs, for input and tmp");
+
+    r = egress_policy_check(m.egress, err);
+    if (r >= 0)
+        *ret = m;
+    return r;
+}

@@ -1,0 +1,122 @@
+/* The host's policy: the operation manifest, the runtimes and the seccomp files, as read at one moment. */
+#pragma once
+
+#include "base/json-fields.h"
+#include "shared/host/settings.h"
+#include "shared/host/slots.h"
+#include "shared/host/stamps.h"
+#include "shared/protocol/dispatch.h"
+
+typedef struct Limits {
+    uint64_t pids_max;
+    uint64_t memory_max_bytes;
+    uint64_t cpu_percent; /* of one core */
+    uint64_t io_bytes_per_second, io_operations_per_second;
+} Limits;
+
+#define CPU_PERIOD_USEC 100000
+
+/* Each may be left out. */
+extern const Field limit_fields[];
+
+typedef struct WorkspaceCaps {
+    uint64_t total_bytes, output_bytes, logs_bytes;
+} WorkspaceCaps;
+
+static inline uint64_t area_max_bytes(const WorkspaceCaps *caps, Area area) {
+    if (area == AREA_SCRATCH)
+        return caps->total_bytes - caps->output_bytes - caps->logs_bytes;
+    return area == AREA_OUTPUT ? caps->output_bytes : caps->logs_bytes;
+}
+
+typedef struct StoreRules {
+    uint64_t run_max_bytes, run_max_files;
+    uint64_t run_lifetime_seconds; /* from its last use */
+} StoreRules;
+
+typedef struct Range {
+    uint64_t fallback, max;
+} Range;
+
+typedef struct OperationRules {
+    bool listed;
+    const Json *networks; /* the names of the permitted modes */
+    const Json *runtimes; /* the names of the permitted runtimes; NULL for all */
+    const Json *seccomp;  /* file names in policy/seccomp */
+    Limits limits;        /* 0 where the default applies */
+} OperationRules;
+
+typedef struct Manifest {
+    uint64_t version;
+    Limits limits;
+    WorkspaceCaps workspace;
+    StoreRules store;
+    Range timeout_ms, stdio_max_bytes;
+    const Json *egress;
+    OperationRules operations[OP_COUNT];
+} Manifest;
+
+typedef struct Runtime Runtime;
+
+typedef struct PolicyFile {
+    char *name;       /* below its policy directory */
+    bool maybe_local; /* the operator may have a file of this name */
+    Buf text;
+    Json *document; /* NULL until it is read */
+} PolicyFile;
+
+typedef struct Policy {
+    Manifest manifest;
+    Runtime *runtimes;
+    size_t runtime_count;
+    Hash hash;         /* operationManifestHash: of every file's name and bytes */
+    PolicyFile *files; /* the manifest, one for each runtime, and the seccomp files */
+    size_t file_count;
+    bool is_whole; /* or else an excerpt, in which a runtime that was not read is empty */
+    Stamps stamps;
+} Policy;
+
+/* A mistake is reported as "FILE:LINE: cause", with the file's name below its policy directory. */
+int policy_load(const Settings *settings, Policy **ret, Error *err);
+void policy_free(Policy *policy);
+DEFINE_AUTOPTR(Policy, policy, policy_free)
+
+/* The steps of policy_load(). The first only names and stamps the files. */
+int policy_list(const Settings *settings, Policy **ret, Error *err);
+int policy_read_file(Policy *policy, const Settings *settings, size_t index, Error *err);
+int policy_read_all(Policy *policy, const Settings *settings, Error *err);
+
+/* Whether loading it again would give the same. Costs one stat() a file. */
+static inline bool policy_is_current(const Policy *policy) {
+    return stamps_hold(&policy->stamps);
+}
+
+const Runtime *policy_runtime(const Policy *policy, const char *name);
+/* The runtime that has this entry point, or NULL. */
+const Runtime *policy_runtime_of(const Policy *policy, const char *entry_point);
+
+/* Reads a policy file: the operator's, if there is one of that name, else the shipped one. */
+int policy_text_read(const Settings *settings, const char *name, Stamps *stamps, Buf *text, Error *err);
+/* Puts "FILE:LINE" before the message of a fault in that file's document. */
+int policy_file_blame(const PolicyFile *file, Error *err);
+
+/* Fills a manifest from its document (manifest.c). */
+int manifest_read(const Json *document, Manifest *ret, Error *err);
+
+/* What the policy grants to a request of some shape. */
+typedef struct Grant {
+    Limits limits;
+    const Runtime **runtimes; /* in name order */
+    size_t runtime_count;
+} Grant;
+
+/* Needs only the policy; whether the runtimes are installed is a later question. */
+int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict);
+void grant_done(Grant *grant);
+/* Adds a runtime and those that it uses. */
+void grant_add(Grant *grant, const Policy *policy, const Runtime *runtime);
+
+/* What a caller gets, who asked for `asked` or NOT_GIVEN. */
+static inline uint64_t range_clamp(Range range, uint64_t asked) {
+    return min_u64(asked == NOT_GIVEN ? range.fallback : asked, range.max);
+}

@@ -1,0 +1,67 @@
+#include "shared/protocol/control.h"
+
+#include "shared/protocol/names.h"
+
+static const char *const control_names[] = {
+    "health", "runtimes", "listArtifacts", "deleteRun", "prepare", "events", "content", NULL,
+};
+
+#define AT(member) offsetof(Control, member)
+
+/* clang-format off */
+#define KIND_FIELD { "control", field_choice, AT(kind), FIELD_REQUIRED, .detail = control_names }
+/* clang-format on */
+
+static const Field bare_fields[] = { KIND_FIELD, { 0 } };
+
+static const Field health_fields[] = { KIND_FIELD, { "thorough", field_bool, AT(thorough) }, { 0 } };
+
+static const Field list_fields[] = {
+    KIND_FIELD,
+    { "orgId", field_id, AT(org_id), FIELD_REQUIRED },
+    { "runId", field_id, AT(run_id), FIELD_REQUIRED },
+    { "prefix", field_string, AT(prefix), .max = 2 * ARTIFACT_PATH_MAX_BYTES },
+    { "after", field_string, AT(after), .max = 2 * ARTIFACT_PATH_MAX_BYTES },
+    { "limit", field_u64, AT(limit), FIELD_CLAMP, .min = 1, .max = LIST_MAX },
+    { 0 },
+};
+
+static const Field delete_fields[] = {
+    KIND_FIELD,
+    { "orgId", field_id, AT(org_id), FIELD_REQUIRED },
+    { "runId", field_id, AT(run_id), FIELD_REQUIRED },
+    { 0 },
+};
+
+static const Field prepare_fields[] = {
+    KIND_FIELD,
+    { "op", field_id, AT(op), FIELD_REQUIRED },
+    { "network", field_choice, AT(shape.network), .detail = network_names },
+    { "allowedExecutables", field_strings, AT(shape.allowed_executables), FIELD_REQUIRED, .max = 256 },
+    { "acknowledge", field_bool, AT(acknowledge) },
+    { 0 },
+};
+
+static const Field events_fields[] = { KIND_FIELD, { "steps", field_bool, AT(steps) }, { 0 } };
+static const Field content_fields[] = { KIND_FIELD, { "bytes", field_u64, AT(bytes) }, { 0 } };
+
+int control_read(const Json *document, Control *ret, Verdict *verdict) {
+    static const Field *const tables[] = {
+        health_fields, bare_fields, list_fields, delete_fields, prepare_fields, events_fields, content_fields,
+    };
+    Control c = { .prefix = "", .limit = LIST_DEFAULT, .bytes = NOT_GIVEN };
+
+    if (field_choice(json_get(document, "control"), bare_fields, &c.kind, &verdict->err) < 0 ||
+        json_read_fields(document, tables[c.kind], &c, &verdict->err) < 0)
+        return verdict_blame(verdict, REASON_INVALID_REQUEST, -EINVAL);
+    if (c.kind == CONTROL_PREPARE && shape_complete(&c.shape, c.op, verdict) < 0)
+        return -EINVAL;
+    *ret = c;
+    return 0;
+}
+
+Json *control_new(ControlKind kind) {
+    Json *control = json_new_object();
+    json_set_string(control, "control", control_names[kind]);
+    return control;
+}

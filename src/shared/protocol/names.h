@@ -1,0 +1,20 @@
+/* The names that a caller may choose: ids, artifact paths and executables. */
+#pragma once
+
+#include "base/json-fields.h"
+#include "shared/artifact-path/artifact-path.h"
+
+#define ID_MAX_BYTES 128
+#define ID_PATTERN "[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}"
+
+#define ENTRY_POINT_DIR "/sandbox/bin"
+
+/* An id is safe as a file name, in a log and in a header. */
+bool id_is_valid(const char *id);
+int field_id(const Json *value, const Field *field, void *target, Error *err); /* const char * */
+/* The prefix and 16 random hex digits. */
+char *id_generate(const char *prefix);
+
+/* NAME, for a path that is exactly /sandbox/bin/NAME; else NULL. */
+const char *entry_point_name(const char *path);
+bool program_name_is_valid(const char *name);

@@ -1,0 +1,29 @@
+/* What the registry and its clients agree on. docs/registry.md describes each interface. */
+#pragma once
+
+#define REGISTRY_BUS_NAME "org.humanwork.Sandbox1"
+#define REGISTRY_PATH "/org/humanwork/Sandbox1"
+
+#define REGISTRY_INTERFACE REGISTRY_BUS_NAME ".Registry"
+/* These two are on the private socket only. */
+#define SUPERVISOR_INTERFACE REGISTRY_BUS_NAME ".Supervisor"
+#define RECLAIM_INTERFACE REGISTRY_BUS_NAME ".Reclaim"
+
+#define REGISTRY_ERROR_DUPLICATE REGISTRY_BUS_NAME ".Error.DuplicateOperation"
+#define REGISTRY_ERROR_CANCELLED REGISTRY_BUS_NAME ".Error.Cancelled"
+#define REGISTRY_ERROR_BUSY REGISTRY_BUS_NAME ".Error.Busy"
+#define REGISTRY_ERROR_FORGOTTEN REGISTRY_BUS_NAME ".Error.Forgotten"
+
+/* The signature of an item of ListOperations and of ListLeases. */
+#define OPERATION_ROW "sssssstui"
+#define LEASE_ROW "ssss"
+
+/* Below Settings.runtime_dir. */
+#define REGISTRY_STATE_DIR "registry"
+#define RECLAIM_FIFO "reclaim.fifo"
+/* A supervisor that has to write its own record leaves its token here, so that no second record follows. */
+#define UNSIGNED_DIR "unsigned"
+
+/* In the state directory: the latest records, one JSON entry a line, and those before them. */
+#define RECORDS_FILE "records.jsonl"
+#define OLDER_RECORDS_FILE "records.jsonl.1"

@@ -1,0 +1,42 @@
+/* Questions to the registry, each on a connection of its own. The answers:
+ *
+ *   QUESTION_CANCEL      {id, state: "cancelling", "finished" or "unknown"}
+ *   QUESTION_INSPECT     {id, state}, and by state:
+ *                          "running", "cancelling", "finishing"   orgId, runId, correlationId, op, network,
+ *                                                                 startedMs, pid, slot, subnet
+ *                          "finished"   finishedMs, and record and receipt, which are null once rotated away
+ *                          "unknown"    cancelPending
+ *   QUESTION_OPERATIONS  [{id, orgId, runId, op, network, state, startedMs, pid, slot}], oldest first
+ *   QUESTION_LEASES      [{kind: "slot" or "subnet", name, state: "held", "standby" or "reclaiming", id}]
+ *   QUESTION_COUNTERS    {operationsInFlight, ...}: the bus properties, each with a small first letter
+ *
+ * -EINVAL means a malformed id, and any other error that the registry cannot be reached. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "base/json.h"
+#include "shared/host/settings.h"
+
+typedef enum Question {
+    QUESTION_CANCEL,
+    QUESTION_INSPECT,
+    QUESTION_OPERATIONS,
+    QUESTION_LEASES,
+    QUESTION_COUNTERS,
+} Question;
+
+/* id is NULL for the questions that take none. */
+int registry_ask(const Settings *settings, Question question, const char *id, Json **ret, Error *err);
+
+typedef struct RegistryQuery RegistryQuery;
+
+/* Runs once, from the event loop, and may free the query. On failure code is negative and answer is NULL.
+ * The answer and the error last until the function returns. */
+typedef void (*RegistryAnswered)(int code, const Json *answer, const Error *err, void *context);
+
+int registry_query_start(const Settings *settings, sd_event *event, Question question, const char *id,
+                         RegistryAnswered answered, void *context, RegistryQuery **ret, Error *err);
+/* Before or after the answer. NULL is fine. */
+void registry_query_free(RegistryQuery *query);
+DEFINE_AUTOPTR(RegistryQuery, registry_query, registry_query_free)

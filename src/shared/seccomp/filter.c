@@ -1,0 +1,200 @@
+/* Each program is a prologue followed by libseccomp's output. The prologue holds the exceptions, since
+ * libseccomp cannot say "allowed, unless the low half of this argument is 1". Jumps in BPF are relative, so
+ * the two parts join as they are. */
+#include "shared/seccomp/filter.h"
+
+#include <inttypes.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "shared/sandbox-wire/wire.h"
+#include "shared/seccomp/libseccomp.h"
+#include "shared/seccomp/rules.h"
+
+#define OPTIMIZE_BINARY_TREE 2
+
+typedef struct sock_filter Instruction;
+
+static void emit(Buf *out, Instruction instruction) {
+    buf_append(out, &instruction, sizeof instruction);
+}
+
+static void emit_load(Buf *out, size_t offset) {
+    emit(out, (Instruction) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t) offset));
+}
+
+static void emit_skip_unless(Buf *out, uint32_t value, unsigned instructions) {
+    emit(out, (Instruction) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, (uint8_t) instructions));
+}
+
+/* Expects the call's number in the accumulator, and leaves it there. Other calls never reach the loads of
+ * arguments, which lets the kernel cache their verdicts. */
+static void emit_exception(Buf *out, const Rule *rule) {
+    enum {
+        PER_MATCH = 3,
+        TAIL = 2
+    };
+    unsigned left = TAIL;
+    for (size_t i = 0; i < RULE_ARGUMENTS; i++)
+        left += rule->arguments[i].mask != 0 ? PER_MATCH : 0;
+
+    emit_skip_unless(out, (uint32_t) rule->number, left);
+    for (size_t i = 0; i < RULE_ARGUMENTS; i++) {
+        Match match = rule->arguments[i];
+        if (match.mask == 0)
+            continue;
+        left -= PER_MATCH;
+        /* Both architectures are little-endian, so the low half comes first. */
+        emit_load(out, offsetof(struct seccomp_data, args) + i * sizeof(uint64_t));
+        emit(out, (Instruction) BPF_STMT(BPF_ALU | BPF_AND | BPF_K, match.mask));
+        emit_skip_unless(out, match.value, left - 1);
+    }
+    emit(out, (Instruction) BPF_STMT(BPF_RET | BPF_K, rule->action));
+    emit_load(out, offsetof(struct seccomp_data, nr));
+}
+
+static void emit_entry(Buf *out, uint32_t arch) {
+    emit_load(out, offsetof(struct seccomp_data, arch));
+    emit(out, (Instruction) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, arch, 1, 0));
+    emit(out, (Instruction) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS));
+    emit_load(out, offsetof(struct seccomp_data, nr));
+}
+
+static int context_configure(scmp_filter_ctx context, uint32_t arch) {
+    int r = 0;
+
+    if (arch != libseccomp.arch_native()) {
+        r = libseccomp.arch_add(context, arch);
+        if (r >= 0)
+            r = libseccomp.arch_remove(context, SCMP_ARCH_NATIVE);
+    }
+    /* This is also the verdict on x32 numbers. The default would kill only the thread. */
+    if (r >= 0)
+        r = libseccomp.attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    if (r >= 0)
+        r = libseccomp.attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_BINARY_TREE);
+    return r;
+}
+
+static int context_add(scmp_filter_ctx context, uint32_t arch, const Rule *rule, Error *err) {
+    struct scmp_arg_cmp comparisons[RULE_ARGUMENTS];
+    unsigned count = 0;
+
+    for (unsigned i = 0; i < RULE_ARGUMENTS; i++) {
+        Match match = rule->arguments[i];
+        if (match.mask != 0)
+            comparisons[count++] = SCMP_CMP64(i, SCMP_CMP_MASKED_EQ, match.mask, match.value);
+    }
+
+    /* libseccomp takes this machine's number for a call, and translates it. */
+    autofree char *name = libseccomp.syscall_resolve_num_arch(arch, rule->number);
+    if (!name)
+        return fail(err, -ENOMEM, "name system call %d", rule->number);
+    int r = libseccomp.rule_add_array(context, rule->action, libseccomp.syscall_resolve_name(name), count,
+                                      comparisons);
+    return r < 0 ? fail(err, r, "add the seccomp rule for %s", name) : 0;
+}
+
+static int context_export(scmp_filter_ctx context, Buf *out) {
+    autoclose int fd = memfd_create("seccomp", MFD_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+
+    int r = libseccomp.export_bpf(context, fd);
+    if (r < 0)
+        return r;
+    return lseek(fd, 0, SEEK_SET) < 0 ? -errno : buf_read_all(out, fd);
+}
+
+DEFINE_AUTOPTR(void, context, libseccomp.release)
+
+static int emit_program(Buf *out, const Rules *rules, Error *err) {
+    autoptr(context) void *context = libseccomp.init(SCMP_ACT_TRACE(0));
+    if (!context)
+        return refuse(err, -EOPNOTSUPP, "libseccomp cannot make a filter on this kernel");
+    int r = context_configure(context, rules->arch);
+    if (r < 0)
+        return fail(err, r, "configure the seccomp filter");
+
+    emit_entry(out, rules->arch);
+    for (const Rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+        if (rule_is_exception(rule))
+            emit_exception(out, rule);
+        else if (!rule_refuses(rule) && (r = context_add(context, rules->arch, rule, err)) < 0)
+            return r;
+    }
+    r = context_export(context, out);
+    return r < 0 ? fail(err, r, "export the seccomp filter") : 0;
+}
+
+static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
+    /* A listener outranks SECCOMP_RET_TRACE and may let a call continue. The kernel refuses a second one
+     * only while the first is open, so this rule must hold without ours. */
+    const Rule no_listener = {
+        .number = libseccomp.syscall_resolve_name_arch(rules->arch, "seccomp"),
+        .action = SCMP_ACT_ERRNO(EPERM),
+        .arguments[1] = { SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER },
+    };
+    emit_entry(out, rules->arch);
+    emit_exception(out, &no_listener);
+
+    /* A signal can cut the wait for the listener short with EINTR, and libc falls back from a new call only
+     * on ENOSYS. The first program still kills for x32 numbers, since the harsher verdict wins. */
+    emit(out, (Instruction) BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, (uint32_t) rules_last_number(rules), 0, 1));
+    emit(out, (Instruction) BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)));
+
+    for (size_t at = 0; at < program->length; at += sizeof(Instruction)) {
+        Instruction instruction;
+        memcpy(&instruction, program->data + at, sizeof instruction);
+        if (instruction.code == (BPF_RET | BPF_K) && instruction.k == SECCOMP_RET_TRACE)
+            instruction.k = SECCOMP_RET_USER_NOTIF;
+        emit(out, instruction);
+    }
+}
+
+static int filter_build(Filter *filter, const Rules *rules, Error *err) {
+    int r = emit_program(&filter->program, rules, err);
+    if (r < 0)
+        return r;
+
+    RefusalTable table = { 0 };
+    for (size_t i = 0; i < rules->count; i++)
+        table.known[rules->items[i].number] = 1;
+    buf_append(&filter->refusals, &table, sizeof table);
+    emit_stacked(&filter->refusals, rules, &filter->program);
+
+    size_t instructions = (filter->refusals.length - sizeof table) / sizeof(Instruction);
+    if (instructions > BPF_MAXINSNS)
+        return refuse(err, -E2BIG, "the seccomp policy needs %zu instructions, and the kernel takes %d",
+                      instructions, BPF_MAXINSNS);
+    return 0;
+}
+
+int filter_compile(const FilterSource *sources, size_t count, const char *arch, Filter *ret, Error *err) {
+    autodone(rules) Rules rules = { 0 };
+    int r = rules_read(sources, count, arch, &rules, err);
+    if (r < 0)
+        return r;
+
+    Filter filter = { 0 };
+    r = filter_build(&filter, &rules, err);
+    if (r < 0)
+        filter_done(&filter);
+    else
+        *ret = filter;
+    return r;
+}
+
+void filter_done(Filter *f) {
+    buf_done(&f->program);
+    buf_done(&f->refusals);
+}
+
+char *filter_syscall_name(uint64_t number) {
+    char *name = number < SYSCALL_NUMBERS && libseccomp_load(NULL) >= 0
+                     ? libseccomp.syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int) number)
+                     : NULL;
+    return name ? name : xasprintf("syscall_%" PRIu64, number);
+}

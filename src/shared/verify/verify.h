@@ -1,0 +1,28 @@
+/* Judges a result's evidence, and names each field that fails. This says nothing about success: a timeout
+ * with sound evidence passes. Only a result that is ok must have every field filled in. */
+#pragma once
+
+#include "shared/evidence/key.h"
+#include "shared/policy/policy.h"
+
+/* Each pointer may be NULL, which leaves its checks out. */
+typedef struct Expectations {
+    /* As dispatch_parse() left it, even if that failed. The arguments are not looked at. */
+    const Dispatch *dispatch;
+    /* The one that was in force when the operation began. */
+    const Policy *policy;
+    /* Without keys the result is still compared with its receipt, which shows accidents but not forgery. */
+    const Keyring *keys;
+    /* The cutover gate must be GO. */
+    bool production;
+    /* A failure that arose where the registry could not be reached has no receipt. Set this to let such a
+     * result through as the failure that it claims to be. It never applies to a result that is ok. */
+    bool accept_unsigned_failure;
+} Expectations;
+
+/* Returns an array of {"field", "problem"}, which is empty if the evidence holds. Neither has text from the
+ * result, so both are safe in a log. Costs one hash of the output and payload, and one signature check. */
+Json *verify_result(const Json *result, const Expectations *expected);
+
+/* "limits.pidsMax is 65, where the policy grants 64; cleanup.quotaReleased is not true" */
+char *findings_to_text(const Json *findings);

@@ -1,1 +1,0 @@
-add_inside_program(capability-shell handlers.c shell.c)

@@ -1,0 +1,64 @@
+/* The development backend, for hosts without delegated cgroups or project quotas. It has the production
+ * pipeline, namespaces, seccomp and Landlock, and weaker limits. No verifier accepts its results. */
+#include <grp.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+
+#include "base/fs.h"
+#include "shared/protocol/result.h"
+#include "supervisor/sandbox/backend.h"
+
+const char backend_name[] = DEVELOPMENT_BACKEND;
+
+static int keep_capabilities(const cap_value_t *wanted, size_t count) {
+    cap_t held = cap_get_proc(), kept = cap_init();
+    int r = held && kept ? 0 : -errno;
+
+    for (size_t i = 0; i < count && r >= 0; i++) {
+        cap_flag_value_t value = CAP_CLEAR;
+        if (cap_get_flag(held, wanted[i], CAP_PERMITTED, &value) < 0 ||
+            cap_set_flag(kept, CAP_PERMITTED, 1, &wanted[i], value) < 0 ||
+            cap_set_flag(kept, CAP_EFFECTIVE, 1, &wanted[i], value) < 0)
+            r = -errno;
+    }
+    if (r >= 0 && cap_set_proc(kept) < 0)
+        r = -errno;
+    cap_free(held);
+    cap_free(kept);
+    return r;
+}
+
+/* Root becomes nobody, and keeps only the right to reach its own checkout and state, and to make links if
+ * proxy-only is enabled. The launcher loses both when it enters its user namespace. */
+int backend_enter(const Settings *settings, Error *err) {
+    static const cap_value_t kept[] = { CAP_DAC_OVERRIDE, CAP_NET_ADMIN };
+
+    if (!getenv("HUMANWORK_SANDBOX_ROOT")) /* The default is production's. */
+        return refuse(err, -EINVAL, "the development supervisor is started by `sandboxctl --dev`");
+
+    autoclose int root_fd = dir_make_at(AT_FDCWD, settings->root, 0700);
+    if (root_fd < 0)
+        return fail(err, root_fd, "create the state directory");
+    if (geteuid() != 0)
+        return 0;
+
+    int r = prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(0, NULL) < 0 ||
+                    setresgid(NOBODY, NOBODY, NOBODY) < 0 || setresuid(NOBODY, NOBODY, NOBODY) < 0 ||
+                    prctl(PR_SET_KEEPCAPS, 0) < 0
+                ? -errno
+                : keep_capabilities(kept, settings->proxy_port > 0 ? 2 : 1);
+    return r < 0 ? fail(err, r, "leave user id 0") : 0;
+}
+
+/* There is no pin. The hash still enters sandboxProfileHash. */
+int backend_trust_bwrap(UNUSED const Settings *settings, UNUSED const Hash *hash, UNUSED Error *err) {
+    return 0;
+}
+
+void backend_qualify_cleanup(const Limiter *limiter, Json *cleanup) {
+    json_set_null(cleanup, "quotaReleased");
+    if (!limiter || !limiter_cgroup(limiter)) {
+        json_set_null(cleanup, "cgroupKilled");
+        json_set_null(cleanup, "cgroupRemoved");
+    }
+}

@@ -1,0 +1,34 @@
+/* The production backend: who may run it, and with which bwrap. */
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "shared/protocol/result.h"
+#include "supervisor/sandbox/backend.h"
+
+const char backend_name[] = PRODUCTION_BACKEND;
+
+int backend_enter(UNUSED const Settings *settings, Error *err) {
+    if (getuid() == 0 || geteuid() == 0)
+        return refuse(err, -EPERM,
+                      "the supervisor does not run as root; its unit starts it as " SERVICE_USER);
+    delegation_begin();
+    return 0;
+}
+
+int backend_trust_bwrap(const Settings *settings, const Hash *hash, Error *err) {
+    autofree char *path = xasprintf("%s/" BWRAP_PIN_FILE, settings->config_dir), *pin = NULL;
+
+    int r = file_read_value_at(AT_FDCWD, path, &pin);
+    if (r == -ENOENT)
+        return refuse(err, r, "bwrap is not pinned; run `sandboxctl setup`");
+    if (r < 0)
+        return fail(err, r, "read the bwrap pin");
+    if (!strcasestr(pin, hash_hex(hash)))
+        return refuse(err, -EPERM,
+                      "bwrap has changed since it was pinned; if you trust the new one, run "
+                      "`sandboxctl setup --pin-bwrap`");
+    return 0;
+}
+
+/* Every step exists here. */
+void backend_qualify_cleanup(UNUSED const Limiter *limiter, UNUSED Json *cleanup) {
+}

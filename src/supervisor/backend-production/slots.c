@@ -1,0 +1,64 @@
+/* The production backend's storage: a slot whose three project quotas `sandboxctl setup` has set. */
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "shared/host/quota.h"
+#include "supervisor/sandbox/backend.h"
+
+#define BASELINE_USEC (60 * USEC_PER_SEC)
+
+const char storage_mechanism[] = "project quota";
+
+static int open_area(Workspace *w, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err) {
+    int fd = w->area_fds[area] = open_beneath(w->slot_fd, area_name(area), O_RDONLY | O_DIRECTORY, 0);
+    int r = fd < 0 ? fd : quota_tag(fd, slot_project(slot, area));
+    if (r < 0)
+        return fail(err, r, "apply the project quota of slot %u (run `sandboxctl setup`)", slot);
+    return area_check_quota(fd, slot, area, caps, err);
+}
+
+int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps *caps, Workspace *ret,
+                    Error *err) {
+    autofree char *path = xasprintf("%s/" SLOTS_DIR "/%u", settings->root, slot);
+    autodone(workspace) Workspace w = WORKSPACE_CLOSED;
+
+    w.slot_fd = dir_open_at(AT_FDCWD, path);
+    if (w.slot_fd < 0)
+        return fail(err, w.slot_fd, "open quota slot %u (run `sandboxctl setup`)", slot);
+
+    int r = 0;
+    for (Area area = 0; area < AREA_COUNT && r >= 0; area++)
+        r = open_area(&w, slot, area, caps, err);
+
+    if (r < 0)
+        return r;
+    *ret = w;
+    w = WORKSPACE_CLOSED;
+
+    /* The registry leases only empty slots. One tenant's files must not reach another on its word alone. */
+    return workspace_clear(ret, err);
+}
+
+int storage_mount(const Workspace *w, UNUSED const WorkspaceCaps *caps, UNUSED PassedFds *made, Error *err) {
+    /* The working directory follows us into the new namespace, where a descriptor would stay in the old. */
+    if (fchdir(w->slot_fd) < 0 || unshare(CLONE_NEWNS) < 0 || mount(".", STAGE_DIR, NULL, MS_BIND, NULL) < 0)
+        return fail(err, -errno, "mount the slot");
+    return 0;
+}
+
+int storage_release(const Workspace *w, Error *err) {
+    uint64_t deadline_usec = now_usec() + BASELINE_USEC;
+
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        int r = quota_await_baseline(w->area_fds[area], deadline_usec);
+        if (r < 0)
+            return fail(err, r, "wait for the quota of %s to be free", area_name(area));
+    }
+    return 0;
+}
+
+void storage_tidy(UNUSED const Settings *settings, UNUSED const StoreRules *rules) {
+}

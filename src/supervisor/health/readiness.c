@@ -1,0 +1,324 @@
+#include "supervisor/health/readiness.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "shared/cutover/gate.h"
+#include "shared/egress-rules/wire.h"
+#include "shared/host/cache.h"
+#include "shared/protocol/control.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
+#include "shared/registry-client/query.h"
+#include "shared/supervisor-client/client.h"
+#include "supervisor/health/probes.h"
+#include "supervisor/network/network.h"
+#include "supervisor/operations/operation.h"
+#include "supervisor/sandbox/launch.h"
+
+#define NOT_TRIED "not tried, since a check above failed"
+#define CURE_SETUP "run `sandboxctl setup` as root"
+#define CURE_REINSTALL "install the package again, or mend the file that is named"
+
+typedef struct Survey {
+    Supervisor *s;
+    bool thorough;
+    Json *primitives, *checks;
+    bool can_launch; /* nothing that a rehearsal needs has failed */
+    int quota_code;
+    Error quota_err;
+} Survey;
+
+static void add_check(Survey *v, const char *name, const char *status, const char *detail, const char *cure) {
+    Json *check = json_append(v->checks, json_new_object());
+    json_set_string(check, "name", name);
+    json_set_string(check, "status", status);
+    json_set_string(check, "detail", detail);
+    json_set_string(check, "cure", cure);
+    if (streq(status, "NO_GO"))
+        json_set_string(v->primitives, "status", status);
+}
+
+/* Returns whether it passed. */
+static bool judge(Survey *v, const char *name, int code, const char *passed, const Error *err,
+                  const char *cure) {
+    add_check(v, name, code < 0 ? "NO_GO" : "GO", code < 0 ? err->message : passed, code < 0 ? cure : NULL);
+    return code >= 0;
+}
+
+static void check_service(Survey *v) {
+    Error err = v->s->unfit.err;
+    int r = v->s->unfit.reason == REASON_NONE ? 0 : -EPERM;
+
+    v->can_launch = r >= 0;
+    if (r >= 0 && !streq(backend_name, PRODUCTION_BACKEND))
+        r = refuse(&err, -EPERM, "this is the development backend");
+    else if (v->s->settings.root && (geteuid() == 0 || !getenv("INVOCATION_ID"))) {
+        r = refuse(&err, -EPERM,
+                   "no supervisor answers on its socket, so these checks were made from outside systemd");
+        v->can_launch = false;
+    }
+    judge(v, "service", r, "started by systemd, without root", &err,
+          "on a host with systemd, install the package and " CURE_SETUP);
+}
+
+static int read_trial(Operation *op, const char *program, const char *argument) {
+    autofree char *text = xasprintf("{\"id\":\"probe\",\"orgId\":\"probe\",\"runId\":\"probe\","
+                                    "\"correlationId\":\"probe\",\"op\":\"exec_argv\","
+                                    "\"args\":{\"argv\":[\"" ENTRY_POINT_DIR
+                                    "/%s\",\"%s\"]},\"timeoutMs\":120000,\"network\":\"off\","
+                                    "\"allowedExecutables\":[\"" ENTRY_POINT_DIR "/%s\"]}",
+                                    program, argument, program);
+    return dispatch_parse(text, strlen(text), false, &op->dispatch, &op->verdict);
+}
+
+static void check_programs(Survey *v) {
+    Supervisor *s = v->s;
+    autodone(operation) Operation op = operation_new(s);
+    autoptr(blueprint) Blueprint *b = NULL;
+    autofree char *version = NULL;
+    Error *err = &op.verdict.err;
+
+    int r = read_trial(&op, "true", "");
+    if (r >= 0)
+        r = blueprint_make(&s->settings, s->cache_fd, &s->build_id, s->policy, &op.dispatch.shape, &b,
+                           &op.verdict);
+    v->can_launch &= judge(v, "assets", r, "every program and filter is there", err, CURE_REINSTALL);
+    if (r < 0)
+        return;
+
+    r = backend_trust_bwrap(&s->settings, &b->facts.bwrap_hash, err);
+    if (r >= 0)
+        r = bwrap_version(b, s->cache_fd, &version, err);
+    v->can_launch &= judge(v, "bwrap", r, version, err,
+                           "install bubblewrap 0.8 or later, and run `sandboxctl setup --pin-bwrap` as root");
+    v->can_launch &= judge(v, "seccomp", probe_seccomp(&b->filter, err), "the filter loads and refuses", err,
+                           "use a kernel with CONFIG_SECCOMP_FILTER");
+
+    report_build(s, &(Sandbox){ .blueprint = b, .bwrap_version = version }, v->primitives);
+    json_set(v->primitives, "bwrapHash", json_new_hash(&b->facts.bwrap_hash));
+}
+
+static void check_kernel(Survey *v) {
+    Error err;
+
+    v->can_launch &= judge(v, "namespaces", probe_namespaces(&err),
+                           "user, mount, pid, ipc, uts, net and cgroup", &err, namespaces_cure());
+
+    int abi = probe_landlock(&err);
+    autofree char *detail = xasprintf("ABI %d", abi);
+    if (abi == 0)
+        add_check(v, "landlock", "SKIPPED", "kernel_unsupported", "add landlock to the kernel's lsm= list");
+    else
+        v->can_launch &= judge(v, "landlock", abi, detail, &err, "allow the landlock_* system calls");
+}
+
+static void check_cgroups(Survey *v) {
+    static const char *const names[] = { "cgroup.pids", "cgroup.memory", "cgroup.cpu", "cgroup.io" };
+    static const char cure[] = "boot with cgroup v2 alone (systemd.unified_cgroup_hierarchy=1), and keep the "
+                               "unit's Delegate=pids memory cpu io";
+    const Limits *limits = &v->s->policy->manifest.limits;
+    autoclose int root_fd = dir_open_at(AT_FDCWD, v->s->settings.root);
+    dev_t disk = 0;
+    Error err;
+
+    (void) disk_of(root_fd, &disk, NULL);
+    for (unsigned i = 0; i < ELEMENTS(names); i++)
+        judge(v, names[i], probe_controller(1U << i, limits, disk, &err), "the limit is set and read back",
+              &err, cure);
+    judge(v, "cgroup.kill", probe_cgroup_kill(limits, &err), "it ends a process", &err, cure);
+}
+
+static void try_quota(const Sandbox *box, void *context) {
+    Survey *v = context;
+    if (v->quota_code >= 0 && box->workspace.slot_fd >= 0)
+        v->quota_code = probe_quota_refuses(&box->workspace, &box->blueprint->plan.workspace, &v->quota_err);
+}
+
+/* -EBUSY if no slot is free, which says nothing against the host. */
+static int rehearse(Survey *v, const char *program, const char *argument, Error *err) {
+    autodone(operation) Operation op = operation_new(v->s);
+
+    if (read_trial(&op, program, argument) >= 0)
+        operation_rehearse(&op, try_quota, v);
+    if (op.verdict.reason != REASON_NONE)
+        return refuse(err, op.verdict.reason == REASON_CAPACITY_EXHAUSTED ? -EBUSY : -EIO, "%s",
+                      op.verdict.err.message);
+    if (op.box->last_report.wait_status != 0)
+        return refuse(err, -EIO, "%s failed: %.200s", program,
+                      buf_string(&op.capture.streams[STREAM_ERR].start));
+    return 0;
+}
+
+/* Returns whether operations can run. */
+static bool check_sandbox(Survey *v) {
+    autoptr(json) Json *counters = NULL;
+    Error err;
+
+    int r = registry_ask(&v->s->settings, QUESTION_COUNTERS, NULL, &counters, &err);
+    v->can_launch &= judge(v, "registry", r, "it answers", &err,
+                           "run `systemctl start humanwork-sandbox-registry.socket`");
+
+    v->quota_code = probe_quota(&v->s->settings, &v->s->policy->manifest.workspace, &v->quota_err);
+    r = v->can_launch ? rehearse(v, "true", "", &err) : refuse(&err, -EBUSY, NOT_TRIED);
+    judge(v, "quota", v->quota_code, "every slot has its limits", &v->quota_err,
+          CURE_SETUP "; it makes an XFS image where the disk has no project quotas");
+    if (r == -EBUSY)
+        add_check(v, "sandbox", "SKIPPED", err.message, NULL);
+    else
+        v->can_launch &=
+            judge(v, "sandbox", r, "one was launched, run and torn down", &err, "mend the checks above");
+    return v->can_launch;
+}
+
+/* What a slow check depends on: this boot, this build and this policy. */
+static Hash slow_check_basis(const Supervisor *s) {
+    autofree char *boot_id = NULL;
+    (void) file_read_value_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot_id);
+    autofree char *all =
+        xasprintf("%s %s %s", boot_id ? boot_id : "", s->build_id.text, report_manifest_hash(s)->text);
+    return hash_bytes(all, strlen(all));
+}
+
+static bool has_passed(const Survey *v, const char *name) {
+    Hash basis = slow_check_basis(v->s);
+    autodone(buf) Buf status = { 0 };
+    return !v->thorough && cache_get(v->s->cache_fd, (CacheKey){ name, &basis, sizeof basis }, &status) &&
+           streq(status.data, "GO");
+}
+
+static int remember(const Survey *v, const char *name, int code) {
+    Hash basis = slow_check_basis(v->s);
+    cache_put(v->s->cache_fd, (CacheKey){ name, &basis, sizeof basis }, "GO", code < 0 ? 0 : 2);
+    return code;
+}
+
+static void check_proxy(Survey *v) {
+    static const char cure[] = "run `sandboxctl setup --proxy-only` as root";
+    const Settings *settings = &v->s->settings;
+    autofree char *program = settings_program(settings, PROXY_PROGRAM);
+    Error err;
+
+    if (settings->proxy_port == 0) {
+        add_check(v, "proxy", "SKIPPED", "proxy-only is not enabled", cure);
+        return;
+    }
+    int r = network_check_privilege(&err);
+    if (r >= 0 && !has_passed(v, "proxy check"))
+        r = remember(v, "proxy check", network_probe(program, (uint16_t) settings->proxy_port, &err));
+    judge(v, "proxy", r, "a link, its rules and the proxy work", &err, cure);
+}
+
+static bool browser_is_installed(const Supervisor *s) {
+    const Runtime *runtime = policy_runtime_of(s->policy, BROWSER_ENTRY_POINT);
+    autodone(grant) Grant grant = { 0 };
+    autodone(layout) Layout layout = { 0 };
+    Error ignored;
+
+    if (runtime)
+        grant_add(&grant, s->policy, runtime);
+    return layout_resolve(&grant, &s->settings, &layout, &ignored) < 0 ||
+           layout_has_entry_point(&layout, ENTRY_POINT_DIR "/" BROWSER_ENTRY_POINT);
+}
+
+static void check_browser(Survey *v) {
+    autofree char *adapter = settings_program(&v->s->settings, path_basename(INSIDE_BROWSER_ADAPTER));
+    Error err;
+    int r = 0;
+
+    if (!browser_is_installed(v->s))
+        r = refuse(&err, -EBUSY, "Chromium is not installed");
+    else if (faccessat(AT_FDCWD, adapter, R_OK, AT_EACCESS) < 0)
+        r = fail(&err, -errno, "read the program browser-action-adapter");
+    else if (!v->can_launch)
+        r = refuse(&err, -EBUSY, NOT_TRIED);
+    else if (v->thorough)
+        r = remember(v, "browser check", rehearse(v, BROWSER_ENTRY_POINT, "--version", &err));
+    else if (!has_passed(v, "browser check")) /* Hashing it takes seconds, and a health request should not. */
+        r = refuse(&err, -EBUSY, "Chromium is installed; `sandboxctl doctor` tries it");
+
+    if (r == -EBUSY)
+        add_check(v, "browser", "SKIPPED", err.message, NULL);
+    else
+        judge(v, "browser", r, "Chromium starts in a sandbox", &err,
+              "install Debian's chromium again, or mend runtimes/chromium.json");
+}
+
+static bool check_all(Survey *v) {
+    Supervisor *s = v->s;
+    Error err;
+
+    check_service(v);
+    check_kernel(v);
+    if (!s->settings.root)
+        return false;
+
+    policy_free(move_ptr(&s->policy));
+    if (!judge(v, "policy", policy_load(&s->settings, &s->policy, &err),
+               "the manifest and the runtimes are valid", &err, CURE_REINSTALL))
+        return false;
+    check_programs(v);
+    check_cgroups(v);
+    check_proxy(v); /* before a rehearsal, which gives up CAP_NET_ADMIN */
+    bool operable = check_sandbox(v);
+    /* If the policy changed meanwhile, the rehearsal has left only a part of it, or none. */
+    if (supervisor_need_policy(s, NULL, &(Verdict){ 0 }) >= 0)
+        check_browser(v);
+    return operable;
+}
+
+Json *readiness_health(Supervisor *s, bool thorough) {
+    Survey v = { s, thorough, json_new_object(), json_new_array() };
+
+    json_set_string(v.primitives, "status", "GO");
+    report_build(s, NULL, v.primitives);
+    json_set_bool(v.primitives, "operable", check_all(&v));
+    json_set(v.primitives, "checks", v.checks);
+
+    /* With settings that cannot be read there is no place to look for an attestation. */
+    Settings nowhere = { .config_dir = "/dev/null", .policy_dir = "/dev/null" };
+    Json *health = cutover_health(s->settings.root ? &s->settings : &nowhere, &s->build_id,
+                                  report_manifest_hash(s), v.primitives);
+    if (s->policy) {
+        Json *capacity = json_set_object(health, "capacity");
+        json_set_u64(capacity, "slots", s->settings.slots);
+        json_set_u64(capacity, "memoryMaxBytes", s->policy->manifest.limits.memory_max_bytes);
+        json_set_u64(capacity, "outputMaxBytes", s->policy->manifest.workspace.output_bytes);
+    }
+    return health;
+}
+
+/* Only an instance that systemd started has the cgroup and the identity that the checks are about. */
+static int ask_service(Json **ret_health) {
+    autodone(settings) Settings settings = { 0 };
+    autoptr(json) Json *control = control_new(CONTROL_HEALTH);
+    Error ignored;
+
+    json_set_bool(control, "thorough", true);
+    autofree char *request = json_to_string(control, JSON_COMPACT);
+    autoclose int fd = settings_load(&settings, &ignored) < 0
+                           ? -EINVAL
+                           : client_connect(settings.supervisor_socket, &ignored);
+    return fd < 0 ? fd : client_exchange(fd, &(Exchange){ request, strlen(request) }, ret_health, &ignored);
+}
+
+int readiness_print(Error *err) {
+    autoptr(json) Json *health = NULL;
+
+    int r = settings_import_host_env(err);
+    if (r < 0)
+        return r;
+    if (ask_service(&health) < 0 || !json_get(health, "checks")) {
+        autodone(supervisor) Supervisor s;
+        r = supervisor_init(&s, -1, err);
+        if (r < 0)
+            return r;
+        json_free(health);
+        health = readiness_health(&s, true);
+    }
+
+    autofree char *text = json_to_string(health, isatty(STDOUT_FILENO) ? JSON_PRETTY : JSON_COMPACT);
+    puts(text);
+    return streq(json_string(json_get(health, "status")), "GO") ? EXIT_SUCCESS : EXIT_FAILURE;
+}

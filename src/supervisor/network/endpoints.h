@@ -1,0 +1,25 @@
+#pragma once
+
+#include <netinet/in.h>
+
+#include "shared/host/subnet.h"
+
+/* The two ends of the one conversation that a link carries. */
+typedef struct Endpoints {
+    struct in_addr subnet, host, sandbox;
+    uint16_t port;
+} Endpoints;
+
+static inline Endpoints endpoints_of(struct in_addr subnet, uint16_t port) {
+    return (Endpoints){
+        .subnet = subnet,
+        .host = { htonl(subnet_host_address(ntohl(subnet.s_addr))) },
+        .sandbox = { htonl(subnet_sandbox_address(ntohl(subnet.s_addr))) },
+        .port = port,
+    };
+}
+
+static inline struct sockaddr_in endpoints_proxy(const Endpoints *ends) {
+    return (
+        struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(ends->port), .sin_addr = ends->host };
+}

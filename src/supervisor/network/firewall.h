@@ -1,0 +1,13 @@
+/* The nftables rules at the two ends of a link. Either set alone confines the sandbox to its proxy. Each
+ * function takes a NETLINK_NETFILTER socket of the namespace, and loads one table in one transaction. */
+#pragma once
+
+#include "base/error.h"
+#include "supervisor/network/link.h"
+
+/* Only loopback, and TCP to the proxy. */
+int firewall_load_sandbox(int fd, const Endpoints *ends, Error *err);
+
+/* From this link, only TCP from the sandbox's address to the proxy, whether for the host or to be forwarded.
+ * The table belongs to the socket: `nft flush ruleset` leaves it alone, and it goes when the socket does. */
+int firewall_load_host(int fd, const Link *link, const Endpoints *ends, Error *err);

@@ -1,0 +1,116 @@
+#include "supervisor/network/namespace.h"
+
+#include <linux/nsfs.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/fs.h"
+#include "shared/netlink/netlink.h"
+
+#define VISITOR_STACK_BYTES (64 * KIB)
+
+typedef struct Visit {
+    int owner_fd;
+    Inside *inside;
+    int error;
+} Visit;
+
+static int open_sockets(int owner_fd, Inside *inside) {
+    if (setns(owner_fd, CLONE_NEWUSER) < 0 || setns(inside->namespace_fd, CLONE_NEWNET) < 0)
+        return -errno;
+    if ((inside->route_fd = netlink_open(NETLINK_ROUTE)) < 0)
+        return inside->route_fd;
+    if ((inside->firewall_fd = netlink_open(NETLINK_NETFILTER)) < 0)
+        return inside->firewall_fd;
+    inside->tcp_fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return inside->tcp_fd < 0 ? -errno : 0;
+}
+
+static int visitor(void *context) {
+    Visit *visit = context;
+    visit->error = open_sockets(visit->owner_fd, visit->inside);
+    return 0;
+}
+
+/* There is no way back from a user namespace, so a child goes in. It shares our memory and descriptors, and
+ * we stand still until it is gone. */
+static int visit_namespace(Inside *inside) {
+    /* Not the process's own user namespace, which is nested further. */
+    autoclose int owner_fd = ioctl(inside->namespace_fd, NS_GET_USERNS);
+    if (owner_fd < 0)
+        return -errno;
+
+    autofree char *stack = xreallocarray(NULL, VISITOR_STACK_BYTES, 1);
+    Visit visit = { owner_fd, inside, -ECHILD };
+    pid_t pid = clone(visitor, stack + VISITOR_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, &visit);
+    if (pid < 0)
+        return -errno;
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL));
+    return visit.error;
+}
+
+int inside_open(pid_t pid, int pidfd, Inside *ret, Error *err) {
+    autodone(inside) Inside inside = INSIDE_CLOSED;
+    autofree char *path = xasprintf("/proc/%d/ns/net", pid);
+
+    inside.namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
+    /* If the process is still there afterwards, the number was still its own. */
+    int r = inside.namespace_fd < 0 ? -errno : process_signal(pidfd, 0);
+    if (r < 0)
+        return fail(err, r, "open the sandbox's network namespace");
+    r = visit_namespace(&inside);
+    if (r < 0)
+        return fail(err, r, "open sockets in the sandbox's network namespace");
+
+    *ret = inside;
+    inside = INSIDE_CLOSED;
+    return 0;
+}
+
+void inside_done(Inside *inside) {
+    close_fd(&inside->namespace_fd);
+    close_fd(&inside->route_fd);
+    close_fd(&inside->firewall_fd);
+    close_fd(&inside->tcp_fd);
+}
+
+static bool become_root(uid_t uid, gid_t gid) {
+    /* The maps of a process that is not dumpable belong to the host's root. */
+    return prctl(PR_SET_DUMPABLE, 1) == 0 &&
+           file_write_value_at(AT_FDCWD, "/proc/self/setgroups", "deny") >= 0 &&
+           file_write_value_at(AT_FDCWD, "/proc/self/uid_map", "0 %u 1", uid) >= 0 &&
+           file_write_value_at(AT_FDCWD, "/proc/self/gid_map", "0 %u 1", gid) >= 0;
+}
+
+pid_t namespace_fork(uint64_t flags, int cgroup_fd, int *ret_pidfd) {
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+    struct clone_args args = {
+        .flags = flags | CLONE_NEWUSER | CLONE_PIDFD | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0),
+        .pidfd = (uintptr_t) ret_pidfd,
+        .exit_signal = SIGCHLD,
+        .cgroup = cgroup_fd >= 0 ? (unsigned) cgroup_fd : 0U,
+    };
+
+    pid_t pid = (pid_t) syscall(SYS_clone3, &args, sizeof args);
+    if (pid == 0 && (!become_root(uid, gid) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
+        _exit(EXIT_FAILURE);
+    return pid < 0 ? -errno : pid;
+}
+
+void child_end(int *pidfd) {
+    siginfo_t info;
+
+    if (*pidfd < 0)
+        return;
+    (void) process_signal(*pidfd, SIGKILL); /* It may have ended by itself. */
+    TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t) *pidfd, &info, WEXITED));
+    close_fd(pidfd);
+}

@@ -1,0 +1,196 @@
+#include "supervisor/network/network.h"
+
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/capability.h>
+
+#include <linux/rtnetlink.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "shared/netlink/netlink.h"
+#include "supervisor/network/firewall.h"
+#include "supervisor/network/namespace.h"
+#include "supervisor/network/proxy-process.h"
+#include "supervisor/network/report.h"
+
+/* Long enough for one lost packet. */
+#define REACH_TIMEOUT_USEC (2500 * USEC_PER_MSEC)
+
+struct Network {
+    Endpoints ends;
+    Link link;
+    int firewall_fd; /* owns the host's table */
+    int listener;
+    ProxyProcess proxy;
+    Hash config_hash;
+    bool link_removed;
+};
+
+static AddressText ipv4_text(struct in_addr ipv4) {
+    Address address = address_from_ipv4(ipv4);
+    return address_format(&address);
+}
+
+static int set_option(int fd, int level, int name, int value) {
+    return setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* Bound to the link as well as the address, so that nothing else can reach it, and so that what it leaves in
+ * the kernel can never meet the lease's next holder. Accepted sockets inherit the options. */
+static int open_listener(Network *n, Error *err) {
+    struct sockaddr_in address = endpoints_proxy(&n->ends);
+    int fd = n->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd < 0 || set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, n->link.host.index) < 0 ||
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) < 0)
+        return fail(err, -errno, "make the proxy's socket");
+    if (bind(fd, (const struct sockaddr *) &address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0)
+        return 0;
+    if (errno == EADDRINUSE)
+        return refuse(err, -EADDRINUSE,
+                      "another service holds port %u on all of the host's addresses; choose another in "
+                      "HUMANWORK_SANDBOX_PROXY_ENDPOINT",
+                      n->ends.port);
+    return fail(err, -errno, "listen on port %u", n->ends.port);
+}
+
+/* The host's own firewall has a say too. Better to learn that now than from a program that hangs. */
+static int check_reach(const Network *n, int sandbox_socket, Error *err) {
+    struct sockaddr_in address = endpoints_proxy(&n->ends);
+
+    if (connect(sandbox_socket, (const struct sockaddr *) &address, sizeof address) < 0 &&
+        errno != EINPROGRESS)
+        return fail(err, -errno, "connect from the sandbox to its proxy");
+
+    (void) fd_wait(n->listener, POLLIN, now_usec() + REACH_TIMEOUT_USEC); /* accept4() tells. */
+    autoclose int accepted = accept4(n->listener, NULL, NULL, SOCK_CLOEXEC);
+    if (accepted < 0)
+        return refuse(
+            err, -EHOSTUNREACH,
+            "the sandbox cannot reach its proxy; the host's firewall must admit TCP port %u on links "
+            "named " LINK_NAME_PREFIX "*",
+            n->ends.port);
+    /* A reset leaves no socket waiting on either side. */
+    (void) setsockopt(accepted, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
+                      sizeof(struct linger));
+    return 0;
+}
+
+/* The rules are in place before the link is up. */
+static int connect_sandbox(Network *n, Inside *inside, Error *err) {
+    n->firewall_fd = netlink_open(NETLINK_NETFILTER);
+    if (n->firewall_fd < 0)
+        return fail(err, n->firewall_fd, "open an nftables socket");
+    n->link.sandbox.route_fd = move_fd(&inside->route_fd);
+
+    int r = link_create(&n->link, &n->ends, inside->namespace_fd, err);
+    if (r >= 0)
+        r = firewall_load_sandbox(inside->firewall_fd, &n->ends, err);
+    if (r >= 0)
+        r = firewall_load_host(n->firewall_fd, &n->link, &n->ends, err);
+    if (r >= 0)
+        r = link_bring_up(&n->link, &n->ends, err);
+    if (r >= 0)
+        r = open_listener(n, err);
+    return r < 0 ? r : check_reach(n, inside->tcp_fd, err);
+}
+
+int network_prepare(const NetworkSetup *setup, Network **ret, Error *err) {
+    autoptr(network) Network *n = new0(Network);
+    autodone(inside) Inside inside = INSIDE_CLOSED;
+
+    *n = (Network){
+        .ends = endpoints_of(setup->subnet, setup->port),
+        .link = LINK_NONE,
+        .firewall_fd = -1,
+        .listener = -1,
+        .proxy = PROXY_PROCESS_NONE,
+    };
+
+    int r = proxy_process_spawn(&n->proxy, setup->proxy_program, setup->cgroup_fd, err);
+    if (r >= 0)
+        r = inside_open(setup->pid, setup->pidfd, &inside, err);
+    if (r >= 0)
+        r = connect_sandbox(n, &inside, err);
+    if (r >= 0)
+        r = proxy_process_await_confined(&n->proxy, err);
+    if (r >= 0)
+        *ret = move_ptr(&n);
+    return r;
+}
+
+int network_start(Network *n, const Json *rules, Error *err) {
+    autoclose int listener = move_fd(&n->listener);
+
+    n->config_hash = json_hash(rules);
+    return proxy_process_serve(&n->proxy, listener, n->ends.sandbox, rules, err);
+}
+
+int network_finish(Network *n, Error *err) {
+    proxy_process_stop(&n->proxy);
+    close_fd(&n->listener);
+
+    int r = n->link_removed ? 0 : link_remove(&n->link, err);
+    n->link_removed = r >= 0;
+    return r;
+}
+
+Json *network_report(const Network *n) {
+    Json *proxy = json_new_object();
+
+    json_set(proxy, "configHash", json_new_hash(&n->config_hash));
+    json_set(proxy, "lease", json_new_printf("%s/%d", ipv4_text(n->ends.subnet).text, SUBNET_PREFIX_BITS));
+    json_set_string(proxy, "hostAddress", ipv4_text(n->ends.host).text);
+    json_set_string(proxy, "sandboxAddress", ipv4_text(n->ends.sandbox).text);
+    json_set_u64(proxy, "port", n->ends.port);
+    report_traffic(n->proxy.ledger, proxy);
+    json_set_bool(proxy, "endedEarly", n->proxy.ended_early);
+    json_set_bool(proxy, "linkRemoved", n->link_removed);
+    return proxy;
+}
+
+Json *network_denials(const Network *n) {
+    return report_denials(n->proxy.ledger);
+}
+
+void network_free(Network *n) {
+    if (!n)
+        return;
+
+    (void) network_finish(n, NULL); /* At worst the link goes with the sandbox's namespace. */
+    proxy_process_done(&n->proxy);
+    close_fd(&n->firewall_fd);
+    link_done(&n->link);
+    free(n);
+}
+
+int network_drop_privilege(Error *err) {
+    static const cap_value_t net_admin = CAP_NET_ADMIN;
+    cap_t caps = cap_get_proc();
+
+    /* The kernel takes it out of the ambient set with the other two. */
+    bool dropped = caps && cap_set_flag(caps, CAP_EFFECTIVE, 1, &net_admin, CAP_CLEAR) == 0 &&
+                   cap_set_flag(caps, CAP_PERMITTED, 1, &net_admin, CAP_CLEAR) == 0 &&
+                   cap_set_flag(caps, CAP_INHERITABLE, 1, &net_admin, CAP_CLEAR) == 0 &&
+                   cap_set_proc(caps) == 0;
+    int r = dropped ? 0 : fail(err, -errno, "drop CAP_NET_ADMIN");
+    cap_free(caps);
+    return r;
+}
+
+/* Asks to change a link without naming one. The kernel checks the right first. */
+int network_check_privilege(Error *err) {
+    NetlinkBuffer buffer;
+
+    autoclose int fd = netlink_open(NETLINK_ROUTE);
+    if (fd < 0)
+        return fail(err, fd, "open a routing socket");
+    struct nlmsghdr *request =
+        netlink_request(&buffer, RTM_SETLINK, 0, &(struct ifinfomsg){ 0 }, sizeof(struct ifinfomsg));
+    if (netlink_call(fd, request, NULL, NULL) == -EPERM)
+        return refuse(err, -EPERM,
+                      "the supervisor lacks CAP_NET_ADMIN, which `sandboxctl setup --proxy-only` grants");
+    return 0;
+}

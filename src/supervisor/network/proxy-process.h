@@ -1,0 +1,23 @@
+/* The supervisor's hold on humanwork-sandbox-egress. The proxy reads hostile bytes, so once it serves nothing
+ * is taken from it but its ledger, and that as untrusted data. */
+#pragma once
+
+#include "base/json.h"
+#include "shared/egress-rules/wire.h"
+
+typedef struct ProxyProcess {
+    int pidfd, control_fd;
+    const Ledger *ledger;
+    bool ended_early;
+} ProxyProcess;
+
+#define PROXY_PROCESS_NONE ((ProxyProcess){ .pidfd = -1, .control_fd = -1 })
+
+/* Returns at once, and the proxy confines itself meanwhile. */
+int proxy_process_spawn(ProxyProcess *proxy, const char *program, int cgroup_fd, Error *err);
+int proxy_process_await_confined(const ProxyProcess *proxy, Error *err);
+int proxy_process_serve(const ProxyProcess *proxy, int listener, struct in_addr peer, const Json *rules,
+                        Error *err);
+/* Once this returns, the ledger is final. */
+void proxy_process_stop(ProxyProcess *proxy);
+void proxy_process_done(ProxyProcess *proxy);

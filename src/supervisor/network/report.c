@@ -1,0 +1,70 @@
+#include "supervisor/network/report.h"
+
+#include "base/alloc.h"
+
+static size_t page_used(const LedgerPage *page) {
+    return min_u64(page->used, LEDGER_PAGE_ENTRIES);
+}
+
+/* Parsing it again leaves nothing in the host but what a host name may hold. */
+static bool read_destination(const TrafficEntry *entry, Destination *ret) {
+    autofree char *host = xmemdup0(entry->host, DESTINATION_HOST_MAX);
+    autofree char *text =
+        strchr(host, ':') ? xasprintf("[%s]:%u", host, entry->port) : xasprintf("%s:%u", host, entry->port);
+
+    return entry->ruling < RULING_COUNT && destination_parse(text, strlen(text), ret, NULL) >= 0;
+}
+
+static const char *decision_name(Ruling ruling) {
+    if (ruling == RULING_ALLOWED)
+        return "allowed";
+    return ruling_is_denial(ruling) ? "denied" : "failed";
+}
+
+static void add_connections(const LedgerPage *page, Json *list) {
+    for (const TrafficEntry *entry = page->entries; entry < page->entries + page_used(page); entry++) {
+        Destination destination;
+        if (!read_destination(entry, &destination))
+            continue;
+
+        Json *item = json_append(list, json_new_object());
+        bool has_address = !address_equal(&entry->address, &(Address){ 0 });
+        json_set_string(item, "host", destination.host);
+        json_set_u64(item, "port", destination.port);
+        json_set_string(item, "decision", decision_name(entry->ruling));
+        json_set_string(item, "reason", ruling_name(entry->ruling));
+        AddressText address = address_format(&entry->address);
+        json_set_string(item, "address", has_address ? address.text : NULL);
+        json_set_u64(item, "count", entry->count);
+        json_set_u64(item, "bytesSent", entry->traffic.sent);
+        json_set_u64(item, "bytesReceived", entry->traffic.received);
+    }
+}
+
+void report_traffic(const Ledger *ledger, Json *proxy) {
+    Json *connections = json_set_array(proxy, "connections");
+
+    add_connections(&ledger->allowed, connections);
+    add_connections(&ledger->denied, connections);
+    json_set_u64(proxy, "connectionsTotal", ledger->requests);
+    json_set_u64(proxy, "deniedTotal", ledger->denials);
+    json_set_u64(proxy, "bytesSent", ledger->traffic.sent);
+    json_set_u64(proxy, "bytesReceived", ledger->traffic.received);
+}
+
+Json *report_denials(const Ledger *ledger) {
+    const LedgerPage *page = &ledger->denied;
+    Json *list = json_new_array();
+
+    for (const TrafficEntry *entry = page->entries; entry < page->entries + page_used(page); entry++) {
+        Destination destination;
+        if (!read_destination(entry, &destination) || !ruling_is_denial(entry->ruling))
+            continue;
+
+        Json *item = json_append(list, json_new_object());
+        json_set_string(item, "name", destination_format(&destination).text);
+        json_set_string(item, "reason", ruling_name(entry->ruling));
+        json_set_u64(item, "count", entry->count);
+    }
+    return list;
+}

@@ -1,0 +1,118 @@
+#include "supervisor/sandbox/anteroom.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "supervisor/sandbox/backend.h"
+
+#define SHM_MAX_INODES 4096
+
+int enter_user_namespace(Error *err) {
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+
+    /* This also ends any capability that we held on the host. A process that changed its ids is not dumpable,
+     * and could not open its own uid_map. */
+    int r = unshare(CLONE_NEWUSER) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0 ? -errno : 0;
+    if (r >= 0)
+        r = file_write_value_at(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid);
+    if (r >= 0)
+        r = file_write_value_at(AT_FDCWD, "/proc/self/setgroups", "deny");
+    if (r >= 0)
+        r = file_write_value_at(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid);
+    return r < 0 ? fail(err, r, "create a user namespace") : 0;
+}
+
+static int furnish_workspace(const Plan *plan, Error *err) {
+    /* bwrap's binds keep these flags. Landlock alone would not stop `ld.so FILE`. */
+    struct mount_attr flags = {
+        .attr_set =
+            MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (plan->workspace_executable ? 0 : MOUNT_ATTR_NOEXEC),
+    };
+    if (syscall(SYS_mount_setattr, AT_FDCWD, STAGE_DIR, AT_RECURSIVE, &flags, sizeof flags) < 0 ||
+        chdir(STAGE_DIR) < 0)
+        return fail(err, -errno, "restrict the workspace's mounts");
+    STRV_FOREACH (folder, &plan->folders)
+        if (mkdir(folder, 0700) < 0)
+            return fail(err, -errno, "create the workspace's %s", folder);
+
+    autofree char *options =
+        xasprintf("mode=1777,size=%" PRIu64 ",nr_inodes=%d", plan->shm_max_bytes, SHM_MAX_INODES);
+    if (plan->shm_max_bytes > 0 &&
+        mount("shm", SLOT_SHM, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, options) < 0)
+        return fail(err, -errno, "mount /dev/shm");
+    return 0;
+}
+
+/* Adds "/usr" for "/usr/lib/x", and for "usr/lib" as the target of a link in the root. */
+static void add_top(Strv *tops, const char *path) {
+    path += strspn(path, "/");
+    autofree char *top = xasprintf("/%.*s", (int) strcspn(path, "/"), path);
+    if (!streq(top, "/") && !streq(top, "/.") && !streq(top, "/..") && !streq(top, STAGE_DIR))
+        strv_add_unique(tops, top);
+}
+
+/* Repeats an entry of the host's root in the working directory. What a link leads to is added to tops. */
+static int carry_over(const char *top, Strv *tops) {
+    char target[PATH_MAX] = "";
+    const char *name = top + 1;
+    struct stat st;
+
+    if (lstat(top, &st) < 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (S_ISLNK(st.st_mode)) {
+        if (readlink(top, target, sizeof target - 1) < 0 || symlink(target, name) < 0)
+            return -errno;
+        add_top(tops, target);
+        return 0;
+    }
+    if ((S_ISDIR(st.st_mode) ? mkdir(name, 0755) : mknod(name, S_IFREG | 0400, 0)) < 0)
+        return -errno;
+    return mount(top, name, NULL, MS_BIND | MS_REC, NULL) < 0 ? -errno : 0;
+}
+
+/* bwrap reads the whole mount table after each of its mounts, which with a few dozen is a third of a launch.
+ * So it gets a root with only the top folders that it will use, however many mounts the host has elsewhere.
+ */
+static int narrow_root(const Blueprint *b, Error *err) {
+    autodone(strv) Strv tops = { 0 };
+
+    strv_add_all(&tops, "/proc", "/dev", "/etc", "/usr", "/lib", "/lib64");
+    for (size_t i = 0; i < b->facts.layout.mount_count; i++)
+        add_top(&tops, b->facts.layout.mounts[i].path);
+
+    autoclose int slot_fd =
+        (int) syscall(SYS_open_tree, AT_FDCWD, STAGE_DIR, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    if (slot_fd < 0 || mount("stage", STAGE_DIR, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+        chdir(STAGE_DIR) < 0 || mkdir("." STAGE_DIR, 0755) < 0 ||
+        syscall(SYS_move_mount, slot_fd, "", AT_FDCWD, "." STAGE_DIR, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return fail(err, -errno, "make the stage's root");
+
+    for (size_t i = 0; i < tops.count; i++) {
+        int r = carry_over(tops.items[i], &tops);
+        if (r < 0)
+            return fail(err, r, "bring %s onto the stage", tops.items[i]);
+    }
+    /* bwrap builds the sandbox's root on /tmp. The old root ends up on top of ours, and is taken off. */
+    if ((mkdir("tmp", 0755) < 0 && errno != EEXIST) || syscall(SYS_pivot_root, ".", ".") < 0 ||
+        umount2(".", MNT_DETACH) < 0)
+        return fail(err, -errno, "enter the stage's root");
+    return 0;
+}
+
+int stage_enter(const Blueprint *b, const Workspace *workspace, PassedFds *made, Error *err) {
+    int r = enter_user_namespace(err);
+    if (r >= 0)
+        r = storage_mount(workspace, &b->plan.workspace, made, err);
+    if (r >= 0)
+        r = furnish_workspace(&b->plan, err);
+    if (r >= 0 && b->bwrap_is_packaged)
+        r = narrow_root(b, err);
+    return r >= 0 && chdir("/") < 0 ? fail(err, -errno, "enter the stage's root") : r;
+}

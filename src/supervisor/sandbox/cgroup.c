@@ -1,0 +1,233 @@
+#include "supervisor/sandbox/cgroup.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/sysmacros.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/fs.h"
+
+/* What follows `key` and one separator, where the key starts a word. */
+static const char *after_word(const char *text, const char *key) {
+    size_t length = strlen(key);
+    for (const char *at = text; (at = strstr(at, key)); at += length)
+        if ((at == text || strchr(" \n", at[-1])) && strchr(" =\n", at[length]))
+            return at + length + (at[length] != '\0');
+    return NULL;
+}
+
+static uint64_t number_at(const char *text) {
+    return text && *text >= '0' && *text <= '9' ? strtoull(text, NULL, 10) : NOT_MEASURED;
+}
+
+static PRINTF(4, 5) int set(const Cgroup *c, Error *err, const char *file, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    autofree char *value = xvasprintf(format, args);
+    va_end(args);
+
+    int r = file_write_value_at(c->fd, file, "%s", value);
+    return r < 0 ? fail(err, r, "set %s", file) : 0;
+}
+
+static bool host_has_swap(void) {
+    autofree char *swaps = NULL;
+    return file_read_value_at(AT_FDCWD, "/proc/swaps", &swaps) >= 0 && strchr(swaps, '\n');
+}
+
+static int set_memory_limit(const Cgroup *c, uint64_t bytes, Error *err) {
+    /* A kernel without swap accounting has no such file, which is harmless only where there is no swap. */
+    int r = set(c, err, "memory.swap.max", "0");
+    if (r < 0 && (r != -ENOENT || host_has_swap()))
+        return r;
+    r = set(c, err, "memory.oom.group", "1");
+    return r < 0 ? r : set(c, err, "memory.max", "%" PRIu64, bytes);
+}
+
+static int set_limits(const Cgroup *c, const Limits *l, Error *err) {
+    int r = 0;
+
+    if (faccessat(c->fd, "cgroup.kill", W_OK, AT_EACCESS) < 0)
+        return fail(err, -errno, "find cgroup.kill, which needs Linux 5.14");
+    if (c->controllers & CONTROLLER_PIDS)
+        r = set(c, err, "pids.max", "%" PRIu64, l->pids_max);
+    if (r >= 0 && c->controllers & CONTROLLER_MEMORY)
+        r = set_memory_limit(c, l->memory_max_bytes, err);
+    if (r >= 0 && c->controllers & CONTROLLER_CPU)
+        r = set(c, err, "cpu.max", "%" PRIu64 " %d", l->cpu_percent * CPU_PERIOD_USEC / 100, CPU_PERIOD_USEC);
+    if (r >= 0 && c->controllers & CONTROLLER_IO)
+        r = set(c, err, "io.max", "%u:%u rbps=%" PRIu64 " wbps=%" PRIu64 " riops=%" PRIu64 " wiops=%" PRIu64,
+                major(c->disk), minor(c->disk), l->io_bytes_per_second, l->io_bytes_per_second,
+                l->io_operations_per_second, l->io_operations_per_second);
+    return r;
+}
+
+int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned required, Cgroup **ret,
+                  Error *err) {
+    autoptr(cgroup) Cgroup *c = new0(Cgroup);
+
+    *c = (Cgroup){ .fd = -1, .disk = disk };
+    c->parent_fd = delegation_open(required, &c->controllers, err);
+    if (c->parent_fd < 0)
+        return c->parent_fd;
+    if (disk == 0)
+        c->controllers &= ~(unsigned) CONTROLLER_IO;
+
+    /* Always a new one: some kernels kill whatever is cloned into a cgroup that was killed before. */
+    autofree char *own_name = xasprintf("%s-%d", name, getpid());
+    if (mkdirat(c->parent_fd, own_name, 0755) < 0)
+        return fail(err, -errno, "create the sandbox's cgroup");
+    c->name = move_ptr(&own_name);
+    c->fd = dir_open_at(c->parent_fd, c->name);
+
+    int r = c->fd < 0 ? fail(err, c->fd, "open the sandbox's cgroup") : set_limits(c, limits, err);
+    if (r >= 0)
+        *ret = move_ptr(&c);
+    return r;
+}
+
+int cgroup_remove(Cgroup *c) {
+    if (c->name && unlinkat(c->parent_fd, c->name, AT_REMOVEDIR) < 0)
+        return -errno;
+    free(move_ptr(&c->name));
+    return 0;
+}
+
+void cgroup_free(Cgroup *c) {
+    if (!c)
+        return;
+    (void) cgroup_remove(c); /* What stays goes with the unit's cgroup. */
+    close_fd(&c->fd);
+    close_fd(&c->parent_fd);
+    free(c->name);
+    free(c);
+}
+
+static Json *number_or_null(const char *text) {
+    return number_at(text) == NOT_MEASURED ? json_new_null() : json_new_u64(number_at(text));
+}
+
+static Json *io_limits_from(char *text) {
+    static const char *const keys[] = { "rbps", "wbps", "riops", "wiops" };
+    Json *devices = json_new_array();
+
+    for (char *line; (line = strsep(&text, "\n")) && strchr(line, ':');) {
+        Json *device = json_append(devices, json_new_object());
+        json_set(device, "major", number_or_null(line));
+        json_set(device, "minor", number_or_null(strchr(line, ':') + 1));
+        for (size_t i = 0; i < ELEMENTS(keys); i++)
+            json_set(device, keys[i], number_or_null(after_word(line, keys[i])));
+    }
+    return devices;
+}
+
+int cgroup_read_back(const Cgroup *c, Json *limits, Json *enforcement, Error *err) {
+    static const char *const fields[] = { "pidsMax", "memoryMaxBytes", "cpuMax", "ioMax" };
+
+    for (unsigned i = 0; i < ELEMENTS(fields); i++) {
+        Controller controller = 1U << i;
+        if (!(c->controllers & controller))
+            continue;
+
+        autofree char *file = xasprintf("%s.max", controller_names[i]), *text = NULL;
+        int r = file_read_value_at(c->fd, file, &text);
+        if (r < 0)
+            return fail(err, r, "read back %s", file);
+        json_set(limits, fields[i],
+                 controller == CONTROLLER_IO    ? io_limits_from(text)
+                 : controller == CONTROLLER_CPU ? json_new_string(text)
+                                                : number_or_null(text));
+        json_set(enforcement, fields[i], json_new_printf("cgroup2 %s", file));
+    }
+    return 0;
+}
+
+/* Older kernels lack the peaks. */
+static uint64_t read_peak(const Cgroup *c, const char *file) {
+    autofree char *text = NULL;
+    return file_read_value_at(c->fd, file, &text) < 0 ? NOT_MEASURED : number_at(text);
+}
+
+static bool is_counted(const char *text, const char *key) {
+    uint64_t count = number_at(after_word(text, key));
+    return count != NOT_MEASURED && count > 0;
+}
+
+static uint64_t sum_of(const char *text, const char *key) {
+    uint64_t sum = 0;
+    while ((text = after_word(text, key)))
+        sum += number_at(text);
+    return sum;
+}
+
+int cgroup_read_usage(const Cgroup *c, Usage *usage, Error *err) {
+    autofree char *cpu = NULL, *pids = NULL, *memory = NULL, *io = NULL;
+
+    int r = file_read_value_at(c->fd, "cpu.stat", &cpu);
+    if (r >= 0) {
+        usage->cpu_usec = number_at(after_word(cpu, "usage_usec"));
+        usage->was_throttled = is_counted(cpu, "nr_throttled");
+    }
+    if (r >= 0 && c->controllers & CONTROLLER_PIDS &&
+        (r = file_read_value_at(c->fd, "pids.events", &pids)) >= 0) {
+        usage->hit_pids = is_counted(pids, "max");
+        usage->pids_peak = read_peak(c, "pids.peak");
+    }
+    if (r >= 0 && c->controllers & CONTROLLER_MEMORY &&
+        (r = file_read_value_at(c->fd, "memory.events", &memory)) >= 0) {
+        /* A kill alone may be the whole host's shortage, which is not the caller's doing. */
+        usage->hit_memory = is_counted(memory, "oom") && is_counted(memory, "oom_kill");
+        usage->memory_peak_bytes = read_peak(c, "memory.peak");
+    }
+    if (r >= 0 && c->controllers & CONTROLLER_IO && (r = file_read_value_at(c->fd, "io.stat", &io)) >= 0) {
+        /* Only the limited disk: through a loop device, each byte would count twice. */
+        autofree char *device = xasprintf("%u:%u", major(c->disk), minor(c->disk));
+        const char *line = after_word(io, device);
+        autofree char *own = xmemdup0(line, line ? strcspn(line, "\n") : 0);
+        usage->io_read_bytes = sum_of(own, "rbytes");
+        usage->io_write_bytes = sum_of(own, "wbytes");
+    }
+    return r < 0 ? fail(err, r, "read the cgroup's counters") : 0;
+}
+
+int cgroup_kill(const Cgroup *c) {
+    return file_write_value_at(c->fd, "cgroup.kill", "1");
+}
+
+int cgroup_lift_io_limit(const Cgroup *c) {
+    if (!(c->controllers & CONTROLLER_IO))
+        return 0;
+    return file_write_value_at(c->fd, "io.max", "%u:%u rbps=max wbps=max riops=max wiops=max", major(c->disk),
+                               minor(c->disk));
+}
+
+int cgroup_await_empty(const Cgroup *c, uint64_t deadline_usec) {
+    autoclose int fd = openat(c->fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
+
+    for (int r = 0; r >= 0;) {
+        char events[256] = "";
+        if (fd < 0 || pread(fd, events, sizeof events - 1, 0) < 0)
+            return -errno;
+        if (number_at(after_word(events, "populated")) == 0)
+            return 0;
+        r = fd_wait(fd, POLLPRI, deadline_usec);
+    }
+    return -ETIMEDOUT;
+}
+
+int disk_of(int dir_fd, dev_t *ret, Error *err) {
+    struct stat st;
+    if (fstat(dir_fd, &st) < 0)
+        return fail(err, -errno, "find the workspace's disk");
+
+    autofree char *path = xasprintf("/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev)), *disk = NULL;
+    autoclose int fd = dir_open_at(AT_FDCWD, path);
+    int r = fd < 0
+                ? fd
+                : file_read_value_at(fd, faccessat(fd, "partition", F_OK, 0) == 0 ? "../dev" : "dev", &disk);
+    if (r < 0 || !strchr(disk, ':'))
+        return fail(err, r, "find the workspace's disk");
+    *ret = makedev((unsigned) number_at(disk), (unsigned) number_at(strchr(disk, ':') + 1));
+    return 0;
+}

@@ -1,0 +1,129 @@
+#include "supervisor/sandbox/delegation.h"
+
+#include <linux/magic.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+
+#include "base/alloc.h"
+#include "base/buf.h"
+#include "base/fd.h"
+#include "base/fs.h"
+
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+#define OWN_LEAF "supervisor"
+
+const char *const controller_names[CONTROLLER_COUNT] = { "pids", "memory", "cpu", "io" };
+
+/* A process is in one cgroup, so there is one of these. */
+static struct {
+    pthread_t thread;
+    int procs_fd; /* the leaf's cgroup.procs, until the thread is joined */
+} head_start = { .procs_fd = -1 };
+
+static int read_controllers(int fd, const char *file, unsigned *ret) {
+    autofree char *text = NULL;
+    int r = file_read_value_at(fd, file, &text);
+
+    *ret = 0;
+    for (char *next = text, *word; (word = strsep(&next, " "));)
+        for (unsigned i = 0; i < ELEMENTS(controller_names); i++)
+            *ret |= streq(word, controller_names[i]) ? 1U << i : 0;
+    return r;
+}
+
+/* systemd marks what it delegates from version 251 on. Before that, a cgroup that holds only us and that
+ * belongs to our unprivileged user is as sure a sign. */
+static bool is_delegated(int fd, bool is_settled) {
+    char mark[2] = "";
+    if (fgetxattr(fd, "user.delegate", mark, 1) == 1 && mark[0] == '1')
+        return true;
+
+    struct stat st;
+    autofree char *procs = NULL;
+    return geteuid() != 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() &&
+           file_read_value_at(fd, "cgroup.procs", &procs) >= 0 && (is_settled || !strchr(procs, '\n'));
+}
+
+static int open_delegated(Error *err) {
+    autofree char *membership = NULL;
+    int r = file_read_value_at(AT_FDCWD, "/proc/self/cgroup", &membership);
+    if (r < 0)
+        return fail(err, r, "read our own cgroup");
+
+    const char *own = startswith(membership, "0::");
+    bool is_settled = own && endswith(own, "/" OWN_LEAF);
+    autofree char *path = xasprintf(CGROUP_MOUNT "%s%s", own ? own : "", is_settled ? "/.." : "");
+    autoclose int fd = dir_open_at(AT_FDCWD, path);
+
+    struct statfs fs;
+    if (!own || fd < 0 || fstatfs(fd, &fs) < 0 || fs.f_type != CGROUP2_SUPER_MAGIC)
+        return refuse(err, -ENOTSUP, "this host does not use cgroup v2 alone");
+    if (!is_delegated(fd, is_settled))
+        return refuse(err, -ENOTSUP, "no cgroup was delegated to the supervisor");
+    return move_fd(&fd);
+}
+
+static int move_to_leaf(int root_fd) {
+    autofree char *procs = NULL;
+    int r = file_read_value_at(root_fd, "cgroup.procs", &procs);
+    if (r >= 0 && *procs && mkdirat(root_fd, OWN_LEAF, 0755) < 0 && errno != EEXIST)
+        r = -errno;
+
+    for (char *next = procs, *pid; r >= 0 && (pid = strsep(&next, "\n")) && *pid;) {
+        r = file_write_value_at(root_fd, OWN_LEAF "/cgroup.procs", "%s", pid);
+        r = r == -ESRCH ? 0 : r;
+    }
+    return r;
+}
+
+static int enable_controllers(int root_fd, unsigned required, unsigned *ret, Error *err) {
+    autodone(buf) Buf request = { 0 };
+    unsigned available, enabled;
+
+    int r = read_controllers(root_fd, "cgroup.controllers", &available);
+    if (r >= 0)
+        r = read_controllers(root_fd, "cgroup.subtree_control", &enabled);
+    if (r < 0)
+        return fail(err, r, "list the cgroup controllers");
+
+    for (unsigned i = 0; i < ELEMENTS(controller_names); i++) {
+        if (required & ~available & 1U << i)
+            return refuse(err, -ENODEV, "the cgroup controller %s is not delegated to the supervisor",
+                          controller_names[i]);
+        if (available & ~enabled & 1U << i)
+            buf_printf(&request, "+%s ", controller_names[i]);
+    }
+    if (request.length > 0 && (r = move_to_leaf(root_fd)) >= 0)
+        r = file_write_value_at(root_fd, "cgroup.subtree_control", "%s", request.data);
+    if (r < 0)
+        return fail(err, r, "enable the cgroup controllers");
+    *ret = available;
+    return 0;
+}
+
+static void *move_self(UNUSED void *unused) {
+    (void) fd_write_all(head_start.procs_fd, "0", 1);
+    return NULL;
+}
+
+void delegation_begin(void) {
+    autoclose int root_fd = open_delegated(NULL);
+
+    if (root_fd >= 0 && mkdirat(root_fd, OWN_LEAF, 0755) == 0)
+        head_start.procs_fd = openat(root_fd, OWN_LEAF "/cgroup.procs", O_WRONLY | O_CLOEXEC);
+    if (head_start.procs_fd >= 0 && pthread_create(&head_start.thread, NULL, move_self, NULL) != 0)
+        close_fd(&head_start.procs_fd);
+    (void) sched_yield(); /* With no CPU to spare, the thread would not start until we block. */
+}
+
+int delegation_open(unsigned required, unsigned *ret_controllers, Error *err) {
+    if (head_start.procs_fd >= 0)
+        (void) pthread_join(head_start.thread, NULL);
+    close_fd(&head_start.procs_fd);
+
+    autoclose int fd = open_delegated(err);
+    int r = fd < 0 ? fd : enable_controllers(fd, required, ret_controllers, err);
+    return r < 0 ? r : move_fd(&fd);
+}

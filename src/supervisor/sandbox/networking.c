@@ -1,0 +1,131 @@
+#include "supervisor/sandbox/networking.h"
+
+#include "base/alloc.h"
+#include "base/envfile.h"
+#include "shared/egress-rules/wire.h"
+#include "shared/plan/plan.h"
+#include "supervisor/network/endpoints.h"
+#include "supervisor/network/network.h"
+#include "supervisor/sandbox/cgroup.h"
+
+/* What a program calls a server in its own sandbox. Few clients understand a range here. */
+#define OWN_HOSTS "localhost,sandbox,127.0.0.1,127.0.1.1,0.0.0.0,::1"
+#define OWN_HOSTS_FOR_JAVA "localhost|sandbox|127.*|0.0.0.0|[::1]"
+
+/* Socket buffers count as memory. */
+static const Limits proxy_limits = { .pids_max = 1, .memory_max_bytes = 256 * MIB, .cpu_percent = 100 };
+
+struct Networking {
+    Endpoints ends;
+    Cgroup *cgroup; /* NULL where none was delegated to us */
+    Network *network;
+};
+
+static int drop_privilege(Verdict *verdict) {
+    return verdict_blame(verdict, REASON_SANDBOX_SETUP_FAILED, network_drop_privilege(&verdict->err));
+}
+
+/* A standby's guess may be wrong, and then it has a link to make after all. */
+static int drop_privilege_unless_standby(const Supervisor *s, Verdict *verdict) {
+    return s->request_usec == 0 ? 0 : drop_privilege(verdict);
+}
+
+int networking_admit(const Supervisor *s, const Shape *shape, Verdict *verdict) {
+    if (shape->network == NETWORK_OFF)
+        return drop_privilege_unless_standby(s, verdict);
+    if (s->settings.proxy_port == 0)
+        return reject(
+            verdict, REASON_PROXY_ONLY_UNAVAILABLE,
+            "proxy-only is not enabled on this host (HUMANWORK_SANDBOX_PROXY_ENDPOINT is unset); see "
+            "`sandboxctl setup --proxy-only`");
+    return verdict_blame(verdict, REASON_PROXY_ONLY_UNAVAILABLE, network_check_privilege(&verdict->err));
+}
+
+static int connect_sandbox(Networking *n, Supervisor *s, NetworkSetup setup, Error *err) {
+    autofree char *program = settings_program(&s->settings, PROXY_PROGRAM);
+
+    int r = registry_lease_subnet(s->registry, &setup.subnet, err);
+    if (r == -EBUSY)
+        return refuse(err, r,
+                      "every /30 in the proxy-only pool is leased or in other use on the host; try again "
+                      "shortly, or widen HUMANWORK_SANDBOX_PROXY_POOL");
+    if (r < 0)
+        return r;
+
+    /* A backend that needs cgroups has not come this far without them. */
+    r = cgroup_create("egress", &proxy_limits, 0, 0, &n->cgroup, err);
+    if (r < 0 && r != -ENOTSUP)
+        return r;
+
+    setup.port = (uint16_t) s->settings.proxy_port;
+    setup.proxy_program = program;
+    setup.cgroup_fd = n->cgroup ? n->cgroup->fd : -1;
+    n->ends = endpoints_of(setup.subnet, setup.port);
+    return network_prepare(&setup, &n->network, err);
+}
+
+int networking_prepare(Supervisor *s, const Plan *plan, pid_t init_pid, int init_pidfd, Networking **ret,
+                       Verdict *verdict) {
+    if (plan->network == NETWORK_OFF)
+        return 0;
+
+    *ret = new0(Networking);
+    int r = connect_sandbox(*ret, s, (NetworkSetup){ init_pid, init_pidfd }, &verdict->err);
+    return r < 0 ? verdict_blame(verdict, REASON_PROXY_ONLY_UNAVAILABLE, r)
+                 : drop_privilege_unless_standby(s, verdict);
+}
+
+/* curl ignores HTTP_PROXY, some others read only that, Node has to be asked, and the JVM reads none of them.
+ */
+static void announce_proxy(const Endpoints *ends, Strv *environment) {
+    Address address = address_from_ipv4(ends->host);
+    AddressText host = address_format(&address);
+    const char *java_before = envfile_get(environment, "JAVA_TOOL_OPTIONS");
+    autofree char *url = xasprintf("http://%s:%u", host.text, ends->port);
+    autofree char *java = xasprintf("%s%s-Dhttp.proxyHost=%s -Dhttp.proxyPort=%u -Dhttps.proxyHost=%s "
+                                    "-Dhttps.proxyPort=%u -Dhttp.nonProxyHosts=" OWN_HOSTS_FOR_JAVA,
+                                    java_before ? java_before : "", java_before ? " " : "", host.text,
+                                    ends->port, host.text, ends->port);
+    const char *const variables[][2] = {
+        { "http_proxy", url },         { "HTTP_PROXY", url },         { "https_proxy", url },
+        { "HTTPS_PROXY", url },        { "no_proxy", OWN_HOSTS },     { "NO_PROXY", OWN_HOSTS },
+        { "NODE_USE_ENV_PROXY", "1" }, { "JAVA_TOOL_OPTIONS", java },
+    };
+
+    for (size_t i = 0; i < ELEMENTS(variables); i++)
+        environment_set(environment, variables[i][0], variables[i][1]);
+}
+
+int networking_start(Networking *n, const Json *rules, Strv *environment, Verdict *verdict) {
+    int r = drop_privilege(verdict);
+    if (r < 0 || !n)
+        return r;
+
+    announce_proxy(&n->ends, environment);
+    return verdict_blame(verdict, REASON_PROXY_ONLY_UNAVAILABLE,
+                         network_start(n->network, rules, &verdict->err));
+}
+
+int networking_finish(Networking *n, Error *err) {
+    if (!n)
+        return 0;
+
+    int r = n->network ? network_finish(n->network, err) : 0;
+    int removed = n->cgroup ? cgroup_remove(n->cgroup) : 0;
+    return r >= 0 && removed < 0 ? fail(err, removed, "remove the proxy's cgroup") : r;
+}
+
+void networking_report(const Networking *n, Json *result) {
+    if (!n || !n->network)
+        return;
+    json_set(result, "proxy", network_report(n->network));
+    json_set(json_get(result, "denials"), "egress", network_denials(n->network));
+}
+
+void networking_free(Networking *n) {
+    if (!n)
+        return;
+    network_free(n->network);
+    cgroup_free(n->cgroup);
+    free(n);
+}

@@ -1,0 +1,327 @@
+#include "supervisor/sandbox/sandbox.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "supervisor/sandbox/launch.h"
+
+#define LAUNCH_SEC 60
+/* After the program has ended by itself, the kernel is already killing the rest. */
+#define UNAIDED_EXIT_USEC (10 * USEC_PER_SEC)
+#define KILL_AGAIN_USEC (20 * USEC_PER_MSEC)
+#define KILLED_EXIT_USEC (60 * USEC_PER_SEC)
+
+int sandbox_design(Supervisor *s, const Shape *shape, Sandbox **ret, Verdict *verdict) {
+    autoptr(sandbox) Sandbox *box = new0(Sandbox);
+
+    box->workspace = WORKSPACE_CLOSED;
+    box->bwrap_pidfd = box->init_pidfd = box->gate_fd = box->stdout_fd = box->stderr_fd = box->proc_fd = -1;
+    box->cleanup = (Cleanup){ true, false, true, true, true };
+
+    if (supervisor_need_policy(s, shape, verdict) < 0 ||
+        blueprint_make(&s->settings, s->cache_fd, &s->build_id, s->policy, shape, &box->blueprint, verdict) <
+            0 ||
+        networking_admit(s, shape, verdict) < 0)
+        return -EINVAL;
+
+    /* The pin comes first: a bwrap that we do not trust is not even asked for its version. */
+    int r = backend_trust_bwrap(&s->settings, &box->blueprint->facts.bwrap_hash, &verdict->err);
+    if (r >= 0)
+        r = bwrap_version(box->blueprint, s->cache_fd, &box->bwrap_version, &verdict->err);
+    if (r >= 0)
+        *ret = move_ptr(&box);
+    return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
+}
+
+static void adopt_areas(Sandbox *box, PassedFds *passed) {
+    for (Area area = 0; area < AREA_COUNT && passed->count == AREA_COUNT; area++)
+        box->workspace.area_fds[area] = move_fd(&passed->fds[area]);
+}
+
+static void note_ready(Sandbox *box, const Message *message, PassedFds *passed, pid_t sender) {
+    box->landlock_abi = message->landlock_abi;
+    box->proc_fd = passed->count > 0 ? move_fd(&passed->fds[0]) : -1;
+    box->init_pid = sender;
+    box->init_pidfd = process_open(sender);
+
+    /* While sandbox-init holds the gate open, its pid cannot have passed to another process. */
+    if (fd_wait(box->gate_fd, POLLIN, 0) != -ETIMEDOUT)
+        close_fd(&box->init_pidfd);
+    box->is_ready = box->init_pidfd >= 0 && box->proc_fd >= 0;
+}
+
+int sandbox_receive(Sandbox *box) {
+    autodone(passed_fds) PassedFds passed = { .count = 0 };
+    Message message;
+    pid_t sender = 0;
+
+    ssize_t n = receive_with_fds(box->gate_fd, &message, sizeof message, MSG_DONTWAIT, &passed, &sender);
+    if (n < 0 && n != -EAGAIN && n != -ECONNRESET)
+        (void) fail(&box->complaint, (int) n, "read from the gate");
+    if (n != sizeof message)
+        return n == -EAGAIN ? -EAGAIN : 0;
+
+    if (message.type == MESSAGE_STAGED)
+        adopt_areas(box, &passed);
+    else if (message.type == MESSAGE_READY)
+        note_ready(box, &message, &passed, sender);
+    else if (message.type == MESSAGE_FAILED)
+        (void) refuse(&box->complaint, -EIO, "%.*s", (int) sizeof message.text, message.text);
+    else {
+        box->last_report = message;
+        box->has_exited = message.type == MESSAGE_EXITED;
+    }
+    return 1;
+}
+
+static int start_bwrap(Sandbox *box, Error *err) {
+    autodone(pipe) Pipe out = PIPE_CLOSED, errors = PIPE_CLOSED;
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return fail(err, -errno, "create the gate");
+    autodone(pipe) Pipe gate = { pair[0], pair[1] };
+    if (setsockopt(gate.read, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) < 0 || pipe_open(&out) < 0 ||
+        pipe_open(&errors) < 0 || fd_set_nonblocking(out.read) < 0 || fd_set_nonblocking(errors.read) < 0)
+        return fail(err, -errno, "create the sandbox's channels");
+
+    const Cgroup *cgroup = limiter_cgroup(box->limiter);
+    Launch launch = { box->blueprint, &box->workspace, box->slot,   cgroup ? cgroup->fd : -1,
+                      gate.write,     out.write,       errors.write };
+    int r = launch_sandbox(&launch, &box->bwrap_pid, err);
+    if (r < 0)
+        return r;
+
+    box->gate_fd = move_fd(&gate.read);
+    box->stdout_fd = move_fd(&out.read);
+    box->stderr_fd = move_fd(&errors.read);
+    box->bwrap_pidfd = process_open(box->bwrap_pid);
+    return box->bwrap_pidfd < 0 ? fail(err, box->bwrap_pidfd, "watch bwrap") : 0;
+}
+
+/* No code of the caller's has run, so whatever is on standard error is bwrap's. */
+static int reject_launch(Sandbox *box, Verdict *verdict) {
+    autodone(buf) Buf said = { .limit = 512 };
+
+    (void) fd_wait(box->bwrap_pidfd, POLLIN, now_usec() + USEC_PER_SEC);
+    (void) buf_read(&said, box->stderr_fd);
+    buf_truncate(&said, strcspn(buf_string(&said), "\n"));
+
+    const char *cause = box->complaint.message[0] ? box->complaint.message
+                        : said.length > 0         ? said.data
+                                                  : "bwrap ended without a word";
+    return reject(verdict, REASON_SANDBOX_SETUP_FAILED,
+                  "the sandbox did not start (%s); run `sandboxctl doctor`", cause);
+}
+
+static int await_ready(Sandbox *box, Supervisor *s, Verdict *verdict) {
+    uint64_t deadline_usec = now_usec() + LAUNCH_SEC * USEC_PER_SEC;
+
+    while (!box->is_ready) {
+        if (supervisor_await(s, box->gate_fd, deadline_usec, verdict) < 0)
+            return -ECANCELED;
+        if (sandbox_receive(box) == 0 || box->complaint.message[0])
+            return reject_launch(box, verdict);
+        if (now_usec() >= deadline_usec)
+            return reject(verdict, REASON_SANDBOX_SETUP_FAILED, "the sandbox was not ready after %d s",
+                          LAUNCH_SEC);
+    }
+    return workspace_is_open(&box->workspace) ? 0 : reject_launch(box, verdict);
+}
+
+int sandbox_prepare(Sandbox *box, Supervisor *s, Verdict *verdict) {
+    const Plan *plan = &box->blueprint->plan;
+
+    int r = supervisor_need_registry(s, verdict);
+    if (r < 0)
+        return r;
+    r = registry_lease_slot(s->registry, &box->slot, &verdict->err);
+    if (r == -EBUSY)
+        return reject(verdict, REASON_CAPACITY_EXHAUSTED,
+                      "every slot on this host is in use; try again shortly");
+    if (r < 0)
+        return verdict_blame(verdict, REASON_REGISTRY_UNAVAILABLE, r);
+    supervisor_step(s, "lease");
+
+    r = storage_acquire(&s->settings, box->slot, &plan->workspace, &box->workspace, &verdict->err);
+    if (r < 0)
+        return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
+    supervisor_step(s, "workspace");
+
+    r = limiter_create(&plan->limits, &box->workspace, &box->limiter, &verdict->err);
+    if (r < 0)
+        return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
+    supervisor_step(s, "cgroup");
+
+    r = verdict_blame(verdict, REASON_SANDBOX_SETUP_FAILED, start_bwrap(box, &verdict->err));
+    if (r >= 0)
+        r = await_ready(box, s, verdict);
+    if (r < 0)
+        return r;
+    if (!stamps_hold(&box->blueprint->mounted_programs))
+        return reject(verdict, REASON_SANDBOX_SETUP_FAILED,
+                      "a program was replaced while its sandbox started; run the operation again");
+    supervisor_step(s, "launch");
+
+    r = networking_prepare(s, plan, box->init_pid, box->init_pidfd, &box->networking, verdict);
+    if (r >= 0 && box->networking)
+        supervisor_step(s, "network");
+    return r;
+}
+
+bool sandbox_serves(const Sandbox *box, const Supervisor *s, const Shape *shape) {
+    return fd_wait(box->gate_fd, POLLIN, 0) == -ETIMEDOUT &&
+           blueprint_serves(box->blueprint, s->policy, shape) &&
+           backend_trust_bwrap(&s->settings, &box->blueprint->facts.bwrap_hash, NULL) >= 0;
+}
+
+static int read_limits_back(Sandbox *box, Error *err) {
+    autoptr(json) Json *limits = json_new_object(), *enforcement = json_new_object();
+
+    int r = limiter_read_back(box->limiter, limits, enforcement, err);
+    if (r >= 0)
+        r = workspace_read_back(&box->workspace, limits, err);
+    if (r < 0)
+        return r;
+    for (Area area = 0; area < AREA_COUNT; area++)
+        json_set_string(enforcement, area_limit_name(area), storage_mechanism);
+    box->limits = move_ptr(&limits);
+    box->enforcement = move_ptr(&enforcement);
+    return 0;
+}
+
+/* Any one of these ends the sandbox, so none that fails need stop us. */
+static void kill_sandbox(Sandbox *box, const Cgroup *cgroup) {
+    if (cgroup && cgroup_kill(cgroup) >= 0)
+        box->cleanup.cgroup_killed = true;
+    else if (box->init_pidfd < 0 || process_signal(box->init_pidfd, SIGKILL) < 0) {
+        (void) kill(-box->bwrap_pid,
+                    SIGKILL); /* It is our child and not yet reaped, so the id is still its own. */
+        (void) kill(box->bwrap_pid, SIGKILL);
+    }
+    (void) shutdown(box->gate_fd, SHUT_WR);
+}
+
+/* The gate closes when sandbox-init begins to exit, and its pidfd is ready when its namespace is empty. */
+static int await_exit(Sandbox *box, const Cgroup *cgroup, uint64_t deadline_usec) {
+    int r;
+    while ((r = sandbox_receive(box)) != 0)
+        if (r < 0 && (r = fd_wait(box->gate_fd, POLLIN, deadline_usec)) < 0)
+            return r;
+
+    const int pidfds[] = { box->bwrap_pidfd, box->init_pidfd };
+    for (size_t i = 0; i < ELEMENTS(pidfds) && r >= 0; i++)
+        r = pidfds[i] < 0 ? 0 : fd_wait(pidfds[i], POLLIN, deadline_usec);
+    return r >= 0 && cgroup ? cgroup_await_empty(cgroup, deadline_usec) : r;
+}
+
+static int end_processes(Sandbox *box, struct rusage *ret_reaped, Error *err) {
+    const Cgroup *cgroup = limiter_cgroup(box->limiter);
+
+    /* The limit is lifted only once nothing can make use of that. */
+    if (!box->has_exited)
+        kill_sandbox(box, cgroup);
+    if (cgroup) /* Failure makes what follows slow, and no less sure. */
+        (void) cgroup_lift_io_limit(cgroup);
+
+    /* cgroup.kill can miss a child that is being forked, and bwrap's then waits for its parent for ever. */
+    uint64_t deadline_usec = now_usec() + KILLED_EXIT_USEC;
+    int r = await_exit(box, cgroup, now_usec() + (box->has_exited ? UNAIDED_EXIT_USEC : KILL_AGAIN_USEC));
+    for (bool again = r < 0; again; again = r == -ETIMEDOUT && now_usec() < deadline_usec) {
+        kill_sandbox(box, cgroup);
+        r = await_exit(box, cgroup, now_usec() + KILL_AGAIN_USEC);
+    }
+    if (r >= 0 && wait4(box->bwrap_pid, NULL, 0, ret_reaped) < 0)
+        r = -errno;
+    if (r < 0)
+        return fail(err, r, "wait for the sandbox's processes to end");
+
+    /* If bwrap died first, its child has come to us. */
+    if (box->init_pidfd >= 0)
+        (void) waitid(P_PIDFD, (id_t) box->init_pidfd, &(siginfo_t){ 0 }, WEXITED | WNOHANG);
+    while (waitpid(-box->bwrap_pid, NULL, 0) > 0)
+        continue;
+    return 0;
+}
+
+int sandbox_reap(Sandbox *box, Error *err) {
+    struct rusage reaped;
+
+    if (box->bwrap_pid == 0)
+        return 0;
+    int read_back = box->is_ready ? read_limits_back(box, err) : 0;
+    int r = end_processes(box, &reaped, err);
+    box->cleanup.process_tree_reaped = r >= 0;
+    if (r >= 0) {
+        r = limiter_read_usage(box->limiter, &reaped, &box->usage, err);
+        box->has_usage = r >= 0;
+    }
+
+    int network = networking_finish(box->networking, err);
+    return r < 0 ? r : network < 0 ? network : read_back;
+}
+
+int sandbox_tear_down(Sandbox *box, Error *err) {
+    Cleanup *c = &box->cleanup;
+    Cgroup *cgroup = box->limiter ? limiter_cgroup(box->limiter) : NULL;
+
+    /* Deleting is safe only in a tree that nothing is changing. */
+    if (!c->process_tree_reaped) {
+        c->cgroup_removed = c->workspace_torn_down = c->quota_released = false;
+        return refuse(err, -EBUSY, "the sandbox's processes did not end");
+    }
+
+    /* Sockets that were sent through themselves outlive their processes, with any file that they carry. The
+     * kernel collects them when some other socket is released, which on a quiet host is this one. */
+    close_fd(&box->gate_fd);
+    close_fd(&box->proc_fd);
+    c->workspace_torn_down = workspace_clear(&box->workspace, err) >= 0;
+    int r = cgroup ? cgroup_remove(cgroup) : 0;
+    c->cgroup_removed = r >= 0;
+    if (r < 0)
+        (void) fail(err, r, "remove the sandbox's cgroup");
+    c->quota_released = c->workspace_torn_down &&
+                        (!workspace_is_open(&box->workspace) || storage_release(&box->workspace, err) >= 0);
+    return sandbox_left_nothing(box) ? 0 : -EBUSY;
+}
+
+bool sandbox_left_nothing(const Sandbox *box) {
+    return !box ||
+           (box->cleanup.process_tree_reaped && box->cleanup.cgroup_removed && box->cleanup.quota_released);
+}
+
+void sandbox_free(Sandbox *box) {
+    if (!box)
+        return;
+
+    int *const fds[] = { &box->bwrap_pidfd, &box->init_pidfd, &box->gate_fd,
+                         &box->stdout_fd,   &box->stderr_fd,  &box->proc_fd };
+    for (size_t i = 0; i < ELEMENTS(fds); i++)
+        close_fd(fds[i]);
+    networking_free(box->networking);
+    limiter_free(box->limiter);
+    workspace_done(&box->workspace);
+    blueprint_free(box->blueprint);
+    json_free(box->limits);
+    json_free(box->enforcement);
+    free(box->bwrap_version);
+    free(box);
+}
+
+void sandbox_discard(Sandbox **box, Supervisor *s) {
+    Error err;
+
+    if (!*box)
+        return;
+    int reaped = sandbox_reap(*box, &err);
+    if (sandbox_tear_down(*box, &err) < 0 || reaped < 0)
+        log_warning("%s", err.message);
+    if (s->registry && registry_release(s->registry, sandbox_left_nothing(*box), &err) < 0)
+        log_warning("%s", err.message);
+    sandbox_free(move_ptr(box));
+}

@@ -1,0 +1,108 @@
+#include "supervisor/sandbox/workspace.h"
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "shared/host/quota.h"
+
+/* XFS refuses a write whole, in pieces of up to 4 MiB, where other filesystems write what fits. */
+#define FULL_BELOW_BYTES (64 * KIB)
+#define XFS_USUAL_WRITE_BYTES MIB
+#define XFS_LARGEST_WRITE_BYTES (4 * MIB)
+
+const char *area_limit_name(Area area) {
+    if (area == AREA_SCRATCH)
+        return "workspaceMaxBytes";
+    return area == AREA_OUTPUT ? "workspaceOutputMaxBytes" : "workspaceLogsMaxBytes";
+}
+
+int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err) {
+    QuotaUsage usage;
+    int r = quota_read(fd, &usage);
+    if (r < 0)
+        return fail(err, r, "read the project quota of slot %u", slot);
+
+    /* statfs() shows a project's limits only while the filesystem enforces them. */
+    if (usage.max_bytes != area_max_bytes(caps, area) || usage.max_inodes != area_max_inodes(area))
+        return refuse(err, -EDQUOT,
+                      "no project quota of %s is in force on slot %u's %s; run `sandboxctl setup`",
+                      format_bytes(area_max_bytes(caps, area)).text, slot, area_name(area));
+    return 0;
+}
+
+int workspace_open_folder(const Workspace *w, const char *folder) {
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        const char *name = path_below(folder, area_name(area));
+        if (!name)
+            continue;
+
+        /* The sandbox can change this folder's mode, but not replace it: it sees only what is below. */
+        int fd = open_beneath(w->area_fds[area], name, O_RDONLY | O_DIRECTORY, 0);
+        if (fd == -EACCES && fchmodat(w->area_fds[area], name, S_IRWXU, 0) == 0)
+            fd = open_beneath(w->area_fds[area], name, O_RDONLY | O_DIRECTORY, 0);
+        return fd;
+    }
+    return -ENOENT;
+}
+
+int workspace_read_back(const Workspace *w, Json *limits, Error *err) {
+    uint64_t bytes[AREA_COUNT], total = 0;
+
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        QuotaUsage usage;
+        int r = quota_read(w->area_fds[area], &usage);
+        if (r < 0)
+            return fail(err, r, "read back the cap on %s", area_name(area));
+        total += bytes[area] = usage.max_bytes;
+    }
+    json_set_u64(limits, area_limit_name(AREA_SCRATCH), total);
+    json_set_u64(limits, area_limit_name(AREA_OUTPUT), bytes[AREA_OUTPUT]);
+    json_set_u64(limits, area_limit_name(AREA_LOGS), bytes[AREA_LOGS]);
+    return 0;
+}
+
+Area workspace_full_area(const Workspace *w, bool program_failed) {
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        QuotaUsage usage;
+        if (quota_read(w->area_fds[area], &usage) < 0)
+            continue;
+
+        uint64_t write_bytes = program_failed ? XFS_LARGEST_WRITE_BYTES : XFS_USUAL_WRITE_BYTES;
+        uint64_t margin = FULL_BELOW_BYTES + (usage.is_xfs ? min_u64(write_bytes, usage.max_bytes / 4) : 0);
+        if (usage.free_inodes == 0 || usage.free_bytes < margin)
+            return area;
+    }
+    return AREA_COUNT;
+}
+
+/* A Landlock rule keeps its folder's inode for some RCU periods after the sandbox is gone, deleted or not.
+ * Taken out of the project first, such a folder does not keep the quota from its baseline. Failure only means
+ * that wait. */
+static void untag_folders(int area_fd) {
+    autodone(strv) Strv names = { 0 };
+
+    (void) dir_list(area_fd, &names);
+    STRV_FOREACH (name, &names) {
+        autoclose int fd = open_beneath(area_fd, name, O_RDONLY | O_DIRECTORY, 0);
+        if (fd >= 0)
+            (void) quota_untag(fd);
+    }
+}
+
+int workspace_clear(const Workspace *w, Error *err) {
+    int result = 0;
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        if (w->slot_fd >= 0)
+            untag_folders(w->area_fds[area]);
+        int r = w->area_fds[area] < 0 ? 0 : tree_clear(w->area_fds[area]);
+        if (r < 0)
+            result = fail(err, r, "empty the workspace's %s area", area_name(area));
+    }
+    return result;
+}
+
+void workspace_done(Workspace *w) {
+    for (Area area = 0; area < AREA_COUNT; area++)
+        close_fd(&w->area_fds[area]);
+    close_fd(&w->slot_fd);
+}

@@ -1,1 +1,0 @@
-add_inside_program(true true.c)
