@@ -10,25 +10,25 @@
 #define STAT_FIELD_STATE 3
 #define STAT_FIELD_START_TIME 22
 
-static Session *session_add(Server *server, size_t cell, const SessionState *state) {
-    Session *session = new0(Session);
-    *session = (Session){ .server = server, .cell = cell, .saved = *state };
-    server->session_cell_used[cell] = true;
-    TAILQ_INSERT_TAIL(&server->sessions, session, link);
-    return session;
+static Dossier *dossier_add(Server *server, size_t cell, const DossierState *state) {
+    Dossier *dossier = new0(Dossier);
+    *dossier = (Dossier){ .server = server, .cell = cell, .saved = *state };
+    server->dossier_cell_used[cell] = true;
+    TAILQ_INSERT_TAIL(&server->dossiers, dossier, link);
+    return dossier;
 }
 
-static void session_free(Session *session) {
-    Server *server = session->server;
+static void dossier_free(Dossier *dossier) {
+    Server *server = dossier->server;
 
-    server->session_cell_used[session->cell] = false;
-    TAILQ_REMOVE(&server->sessions, session, link);
-    sd_event_source_disable_unref(session->exit_watch);
-    sd_bus_message_unref(session->lease_call);
-    free(session);
+    server->dossier_cell_used[dossier->cell] = false;
+    TAILQ_REMOVE(&server->dossiers, dossier, link);
+    sd_event_source_disable_unref(dossier->exit_watch);
+    sd_bus_message_unref(dossier->lease_call);
+    free(dossier);
 }
 
-static bool state_is_usable(SessionState *state) {
+static bool state_is_usable(DossierState *state) {
     CELL_END_TEXT(state->cgroup);
     CELL_END_TEXT(state->token);
     CELL_END_TEXT(state->id);
@@ -42,34 +42,34 @@ static bool state_is_usable(SessionState *state) {
            state->slot < SLOTS_MAX && sd_id128_from_string(state->token, NULL) >= 0;
 }
 
-int sessions_load(Server *server, Error *err) {
-    int r = cells_open(server->state_fd, "sessions", sizeof(SessionState), &server->session_file, err);
+int dossiers_load(Server *server, Error *err) {
+    int r = cells_open(server->state_fd, "sessions", sizeof(DossierState), &server->dossier_file, err);
     if (r < 0)
         return r;
 
-    for (size_t cell = 0; cell < min_u64(server->session_file.written, SESSIONS_MAX); cell++) {
-        SessionState state;
-        cells_read(&server->session_file, cell, &state);
+    for (size_t cell = 0; cell < min_u64(server->dossier_file.written, DOSSIERS_MAX); cell++) {
+        DossierState state;
+        cells_read(&server->dossier_file, cell, &state);
         if (state_is_usable(&state))
-            session_add(server, cell, &state);
+            dossier_add(server, cell, &state);
     }
     return 0;
 }
 
-void sessions_done(Server *server) {
-    for (Session *session = TAILQ_FIRST(&server->sessions), *next; session; session = next) {
-        next = TAILQ_NEXT(session, link);
-        session_free(session);
+void dossiers_done(Server *server) {
+    for (Dossier *dossier = TAILQ_FIRST(&server->dossiers), *next; dossier; dossier = next) {
+        next = TAILQ_NEXT(dossier, link);
+        dossier_free(dossier);
     }
-    cells_done(&server->session_file);
+    cells_done(&server->dossier_file);
 }
 
-Session *session_new(Server *server, const char *token, pid_t pid, const char *cgroup) {
-    const bool *unused = memchr(server->session_cell_used, false, sizeof server->session_cell_used);
+Dossier *dossier_new(Server *server, const char *token, pid_t pid, const char *cgroup) {
+    const bool *unused = memchr(server->dossier_cell_used, false, sizeof server->dossier_cell_used);
     if (!unused)
         return NULL;
 
-    SessionState state = {
+    DossierState state = {
         .phase = PHASE_STANDBY,
         .slot = NO_SLOT,
         .pid = pid,
@@ -78,40 +78,40 @@ Session *session_new(Server *server, const char *token, pid_t pid, const char *c
     };
     CELL_SET_TEXT(state.token, token);
     CELL_SET_TEXT(state.cgroup, cgroup);
-    return session_add(server, (size_t) (unused - server->session_cell_used), &state);
+    return dossier_add(server, (size_t) (unused - server->dossier_cell_used), &state);
 }
 
-void session_remove(Session *session) {
+void dossier_remove(Dossier *dossier) {
     /* A cell that was written before can be written again, and any other is unused already. */
-    (void) session_save(session, &(SessionState){ .phase = PHASE_UNUSED });
-    session_free(session);
+    (void) dossier_save(dossier, &(DossierState){ .phase = PHASE_UNUSED });
+    dossier_free(dossier);
 }
 
-int session_save(Session *session, const SessionState *state) {
-    int r = cells_write(&session->server->session_file, session->cell, state);
+int dossier_save(Dossier *dossier, const DossierState *state) {
+    int r = cells_write(&dossier->server->dossier_file, dossier->cell, state);
     if (r >= 0)
-        session->saved = *state;
+        dossier->saved = *state;
     return r;
 }
 
-Session *session_by_token(const Server *server, const char *token) {
-    Session *session;
-    TAILQ_FOREACH (session, &server->sessions, link)
-        if (streq(session->saved.token, token))
-            return session;
+Dossier *dossier_by_token(const Server *server, const char *token) {
+    Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link)
+        if (streq(dossier->saved.token, token))
+            return dossier;
     return NULL;
 }
 
-Session *session_in_flight(const Server *server, const char *id) {
-    Session *session;
-    TAILQ_FOREACH (session, &server->sessions, link)
-        if (session_is_in_flight(session) && streq(session->saved.id, id))
-            return session;
+Dossier *dossier_in_flight(const Server *server, const char *id) {
+    Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link)
+        if (dossier_is_in_flight(dossier) && streq(dossier->saved.id, id))
+            return dossier;
     return NULL;
 }
 
-Identity session_identity(const Session *session) {
-    const SessionState *state = &session->saved;
+Identity dossier_identity(const Dossier *dossier) {
+    const DossierState *state = &dossier->saved;
     return (Identity){
         .id = cell_text_or_null(state->id),
         .org_id = cell_text_or_null(state->org_id),
@@ -134,9 +134,9 @@ static uint64_t process_start_usec(pid_t pid) {
     return field ? strtoull(field, NULL, 10) * USEC_PER_SEC / (uint64_t) sysconf(_SC_CLK_TCK) : 0;
 }
 
-int session_open_process(const Session *session) {
-    const SessionState *state = &session->saved;
-    if (state->pid <= 0 || !sd_id128_equal(state->boot_id, session->server->boot_id))
+int dossier_open_process(const Dossier *dossier) {
+    const DossierState *state = &dossier->saved;
+    if (state->pid <= 0 || !sd_id128_equal(state->boot_id, dossier->server->boot_id))
         return -ESRCH;
 
     autoclose int pidfd = process_open(state->pid);
@@ -145,8 +145,8 @@ int session_open_process(const Session *session) {
     return process_start_usec(state->pid) > state->seen_boottime_usec ? -ESRCH : move_fd(&pidfd);
 }
 
-void session_signal(const Session *session, const char *member) {
+void dossier_signal(const Dossier *dossier, const char *member) {
     /* It fails only on a connection that is ending, which we are about to learn. */
-    if (session->peer)
-        (void) sd_bus_emit_signal(session->peer->bus, REGISTRY_PATH, SUPERVISOR_INTERFACE, member, NULL);
+    if (dossier->peer)
+        (void) sd_bus_emit_signal(dossier->peer->bus, REGISTRY_PATH, SUPERVISOR_INTERFACE, member, NULL);
 }

@@ -1,4 +1,4 @@
-/* A session is what the registry knows of one supervisor. It is named by a token that the supervisor chose,
+/* A dossier is what the registry knows of one supervisor. It is named by a token that the supervisor chose,
  * and outlives both its connection and the registry's process. */
 #pragma once
 
@@ -18,7 +18,7 @@ typedef enum Phase {
 } Phase;
 
 /* Stored. */
-typedef struct SessionState {
+typedef struct DossierState {
     Phase phase;
     bool cancelled;
     int32_t slot;
@@ -35,7 +35,7 @@ typedef struct SessionState {
     char correlation_id[ID_MAX_BYTES + 1];
     char op[32], network[16];
     Hash signature_hash;
-} SessionState;
+} DossierState;
 
 typedef enum LeaseKind {
     LEASE_SLOT,
@@ -43,11 +43,11 @@ typedef enum LeaseKind {
     LEASE_KINDS,
 } LeaseKind;
 
-struct Session {
+struct Dossier {
     Server *server;
     size_t cell;
-    SessionState saved; /* changes only through session_save() */
-    TAILQ_ENTRY(Session) link;
+    DossierState saved; /* changes only through dossier_save() */
+    TAILQ_ENTRY(Dossier) link;
 
     Peer *peer;                  /* NULL from a restart until the supervisor is back */
     sd_event_source *exit_watch; /* for that time */
@@ -56,30 +56,30 @@ struct Session {
     sd_bus_message *lease_call; /* while it is in server->waiting */
     LeaseKind wanted;
     uint64_t wait_deadline_usec;
-    TAILQ_ENTRY(Session) waiting_link;
+    TAILQ_ENTRY(Dossier) waiting_link;
 };
 
-int sessions_load(Server *server, Error *err);
+int dossiers_load(Server *server, Error *err);
 /* Leaves the saved state for the next registry. */
-void sessions_done(Server *server);
+void dossiers_done(Server *server);
 
 /* NULL if there are too many. It is first saved when it changes. */
-Session *session_new(Server *server, const char *token, pid_t pid, const char *cgroup);
+Dossier *dossier_new(Server *server, const char *token, pid_t pid, const char *cgroup);
 /* Forgets it for good. */
-void session_remove(Session *session);
+void dossier_remove(Dossier *dossier);
 /* Changes nothing if the new state cannot be saved. */
-int session_save(Session *session, const SessionState *state);
+int dossier_save(Dossier *dossier, const DossierState *state);
 
-Session *session_by_token(const Server *server, const char *token);
-Session *session_in_flight(const Server *server, const char *id);
+Dossier *dossier_by_token(const Server *server, const char *token);
+Dossier *dossier_in_flight(const Server *server, const char *id);
 
-static inline bool session_is_in_flight(const Session *session) {
-    return session->saved.phase == PHASE_RUNNING || session->saved.phase == PHASE_SETTLED;
+static inline bool dossier_is_in_flight(const Dossier *dossier) {
+    return dossier->saved.phase == PHASE_RUNNING || dossier->saved.phase == PHASE_SETTLED;
 }
 
-/* Points into the session. */
-Identity session_identity(const Session *session);
+/* Points into the dossier. */
+Identity dossier_identity(const Dossier *dossier);
 /* A pidfd of the supervisor, or -ESRCH if it has ended. */
-int session_open_process(const Session *session);
+int dossier_open_process(const Dossier *dossier);
 /* Tells the supervisor, if it is connected. Otherwise it is told when it is back. */
-void session_signal(const Session *session, const char *member);
+void dossier_signal(const Dossier *dossier, const char *member);

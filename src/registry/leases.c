@@ -15,8 +15,8 @@
 #define REVOKE_WAIT_USEC (10 * USEC_PER_SEC)
 #define WAITING_TICK_USEC (250 * USEC_PER_MSEC)
 
-bool session_holds(const Session *session, LeaseKind kind) {
-    return kind == LEASE_SLOT ? session->saved.slot != NO_SLOT : session->saved.subnet != NO_SUBNET;
+bool dossier_holds(const Dossier *dossier, LeaseKind kind) {
+    return kind == LEASE_SLOT ? dossier->saved.slot != NO_SLOT : dossier->saved.subnet != NO_SUBNET;
 }
 
 /* A standalone registry's workspaces are mounts that vanish with their supervisor. */
@@ -51,85 +51,85 @@ static void wake_reclaim(Server *server) {
         log_warning("cannot wake the reclaim unit, so orphaned slots wait for its timer: %m");
 }
 
-static int take_slot(Session *session) {
-    Server *server = session->server;
-    SessionState state = session->saved;
+static int take_slot(Dossier *dossier) {
+    Server *server = dossier->server;
+    DossierState state = dossier->saved;
 
     for (unsigned slot = 0; slot < server->settings->slots; slot++) {
         if (!slot_is_free(server, slot))
             continue;
         state.slot = (int32_t) slot;
-        int r = session_save(session, &state);
+        int r = dossier_save(dossier, &state);
         if (r >= 0)
-            server->slots[slot].holder = session;
+            server->slots[slot].holder = dossier;
         return r;
     }
     return -EBUSY;
 }
 
-static int take_subnet(Session *session) {
-    Server *server = session->server;
-    SessionState state = session->saved;
+static int take_subnet(Dossier *dossier) {
+    Server *server = dossier->server;
+    DossierState state = dossier->saved;
     SubnetSet taken = { 0 };
 
-    const Session *other;
-    TAILQ_FOREACH (other, &server->sessions, link)
+    const Dossier *other;
+    TAILQ_FOREACH (other, &server->dossiers, link)
         subnet_set_add(&taken, (Prefix){ other->saved.subnet, SUBNET_PREFIX_BITS });
     int r = routes_collect(&taken);
 
     /* A link outlives a lost supervisor by as long as the kernel takes over its namespace. */
     while (r >= 0 && (r = pool_next(&server->pool, &taken, &state.subnet)) >= 0) {
         if (if_nametoindex(subnet_link_name(state.subnet).text) == 0)
-            return errno == ENODEV ? session_save(session, &state) : -errno;
+            return errno == ENODEV ? dossier_save(dossier, &state) : -errno;
         subnet_set_add(&taken, (Prefix){ state.subnet, SUBNET_PREFIX_BITS });
     }
     return r;
 }
 
-static int take(Session *session, LeaseKind kind) {
-    if (session_holds(session, kind))
+static int take(Dossier *dossier, LeaseKind kind) {
+    if (dossier_holds(dossier, kind))
         return 0;
-    return kind == LEASE_SLOT ? take_slot(session) : take_subnet(session);
+    return kind == LEASE_SLOT ? take_slot(dossier) : take_subnet(dossier);
 }
 
 /* A reply fails only if the supervisor has gone, which its disconnect will tell us. */
-static void answer(const Session *session, LeaseKind kind, sd_bus_message *call, int code) {
+static void answer(const Dossier *dossier, LeaseKind kind, sd_bus_message *call, int code) {
     if (code == -EBUSY && kind == LEASE_SLOT)
         (void) sd_bus_reply_method_errorf(call, REGISTRY_ERROR_BUSY, "all %" PRIu64 " slots are in use",
-                                          session->server->settings->slots);
+                                          dossier->server->settings->slots);
     else if (code == -EBUSY)
         (void) sd_bus_reply_method_errorf(call, REGISTRY_ERROR_BUSY, "no /30 of the proxy pool is free");
     else if (code < 0)
         (void) sd_bus_reply_method_errnof(call, code, "grant a lease: %m");
     else
         (void) sd_bus_reply_method_return(
-            call, "u", kind == LEASE_SLOT ? (uint32_t) session->saved.slot : session->saved.subnet);
+            call, "u", kind == LEASE_SLOT ? (uint32_t) dossier->saved.slot : dossier->saved.subnet);
 }
 
-static void end_wait(Session *session, int code) {
-    autoptr(message) sd_bus_message *call = move_ptr(&session->lease_call);
+static void end_wait(Dossier *dossier, int code) {
+    autoptr(message) sd_bus_message *call = move_ptr(&dossier->lease_call);
 
-    TAILQ_REMOVE(&session->server->waiting, session, waiting_link);
-    answer(session, session->wanted, call, code);
+    TAILQ_REMOVE(&dossier->server->waiting, dossier, waiting_link);
+    answer(dossier, dossier->wanted, call, code);
 }
 
-void lease_stop_waiting(Session *session) {
-    if (session->lease_call)
-        end_wait(session, -EBUSY);
+void lease_stop_waiting(Dossier *dossier) {
+    if (dossier->lease_call)
+        end_wait(dossier, -EBUSY);
 }
 
-static bool is_standby_with(const Session *session, LeaseKind kind) {
-    return session->saved.phase == PHASE_STANDBY && session_holds(session, kind);
+static bool is_standby_with(const Dossier *dossier, LeaseKind kind) {
+    return dossier->saved.phase == PHASE_STANDBY && dossier_holds(dossier, kind);
 }
 
 static size_t count_revoked(const Server *server, LeaseKind kind, uint64_t within_usec) {
     uint64_t now = now_usec();
     size_t count = 0;
 
-    const Session *session;
-    TAILQ_FOREACH (session, &server->sessions, link)
-        count += is_standby_with(session, kind) && session->revoked_usec > 0 &&
-                 now - session->revoked_usec < within_usec;
+    const Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link)
+        count += is_standby_with(dossier, kind) && dossier->revoked_usec > 0 &&
+                 now - dossier->revoked_usec < within_usec;
     return count;
 }
 
@@ -154,12 +154,12 @@ static void retry_orphans(Server *server) {
 }
 
 static bool revoke_a_standby(Server *server, LeaseKind kind) {
-    Session *session;
-    TAILQ_FOREACH (session, &server->sessions, link) {
-        if (!is_standby_with(session, kind) || session->revoked_usec > 0)
+    Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link) {
+        if (!is_standby_with(dossier, kind) || dossier->revoked_usec > 0)
             continue;
-        session->revoked_usec = now_usec();
-        session_signal(session, "Revoked");
+        dossier->revoked_usec = now_usec();
+        dossier_signal(dossier, "Revoked");
         server_count(server, &server->totals.standbys_revoked);
         return true;
     }
@@ -178,16 +178,16 @@ static bool make_room(Server *server, LeaseKind kind, size_t ahead) {
 static void serve_waiting(Server *server) {
     size_t ahead[LEASE_KINDS] = { 0 };
 
-    for (Session *session = TAILQ_FIRST(&server->waiting), *next; session; session = next) {
-        LeaseKind kind = session->wanted;
-        next = TAILQ_NEXT(session, waiting_link);
+    for (Dossier *dossier = TAILQ_FIRST(&server->waiting), *next; dossier; dossier = next) {
+        LeaseKind kind = dossier->wanted;
+        next = TAILQ_NEXT(dossier, waiting_link);
 
-        int r = ahead[kind] > 0 ? -EBUSY : take(session, kind);
-        if (r == -EBUSY && !session->saved.cancelled && now_usec() < session->wait_deadline_usec &&
+        int r = ahead[kind] > 0 ? -EBUSY : take(dossier, kind);
+        if (r == -EBUSY && !dossier->saved.cancelled && now_usec() < dossier->wait_deadline_usec &&
             make_room(server, kind, ahead[kind]))
             ahead[kind]++;
         else
-            end_wait(session, r);
+            end_wait(dossier, r);
     }
     if (!TAILQ_EMPTY(&server->waiting))
         timer_arm(server->waiting_timer, WAITING_TICK_USEC);
@@ -198,37 +198,37 @@ static int on_waiting_tick(UNUSED sd_event_source *source, UNUSED uint64_t usec,
     return 0;
 }
 
-void lease_request(Session *session, LeaseKind kind, sd_bus_message *call) {
-    lease_stop_waiting(session);
-    if (session->saved.phase == PHASE_STANDBY || session_holds(session, kind)) {
-        answer(session, kind, call, take(session, kind));
+void lease_request(Dossier *dossier, LeaseKind kind, sd_bus_message *call) {
+    lease_stop_waiting(dossier);
+    if (dossier->saved.phase == PHASE_STANDBY || dossier_holds(dossier, kind)) {
+        answer(dossier, kind, call, take(dossier, kind));
         return;
     }
 
-    session->lease_call = sd_bus_message_ref(call);
-    session->wanted = kind;
-    session->wait_deadline_usec = now_usec() + LEASE_WAIT_USEC;
-    TAILQ_INSERT_TAIL(&session->server->waiting, session, waiting_link);
-    serve_waiting(session->server);
+    dossier->lease_call = sd_bus_message_ref(call);
+    dossier->wanted = kind;
+    dossier->wait_deadline_usec = now_usec() + LEASE_WAIT_USEC;
+    TAILQ_INSERT_TAIL(&dossier->server->waiting, dossier, waiting_link);
+    serve_waiting(dossier->server);
 }
 
-int leases_release(Session *session, SessionState state, bool clean) {
-    Server *server = session->server;
-    int32_t slot = session->saved.slot;
+int leases_release(Dossier *dossier, DossierState state, bool clean) {
+    Server *server = dossier->server;
+    int32_t slot = dossier->saved.slot;
     bool orphans = slot != NO_SLOT && !clean && !server->standalone;
 
-    lease_stop_waiting(session);
+    lease_stop_waiting(dossier);
     state.slot = NO_SLOT;
     state.subnet = NO_SUBNET;
 
     /* The slot first: if we are killed between the two writes, it is still held. */
     int r = orphans ? slot_save(server, (unsigned) slot, false, state.cgroup) : 0;
     if (r >= 0)
-        r = session_save(session, &state);
+        r = dossier_save(dossier, &state);
     if (r < 0)
         return r;
 
-    session->revoked_usec = 0;
+    dossier->revoked_usec = 0;
     if (slot != NO_SLOT)
         server->slots[slot].holder = NULL;
     if (orphans) {
@@ -258,10 +258,10 @@ int leases_load(Server *server, Error *err) {
     if (r < 0)
         return fail(err, r, "create a timer");
 
-    Session *session;
-    TAILQ_FOREACH (session, &server->sessions, link)
-        if (session_holds(session, LEASE_SLOT))
-            server->slots[session->saved.slot].holder = session;
+    Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link)
+        if (dossier_holds(dossier, LEASE_SLOT))
+            server->slots[dossier->saved.slot].holder = dossier;
 
     bool any_orphan = false;
     for (unsigned slot = 0; slot < SLOTS_MAX; slot++) {

@@ -16,13 +16,13 @@ static bool cancel_is_fresh(const RecentEntry *cancel) {
     return cancel && clock_usec(CLOCK_REALTIME) < cancel->realtime_usec + CANCEL_MEMORY_USEC;
 }
 
-int operation_register(Session *session, const Identity *identity) {
-    Server *server = session->server;
-    SessionState state = session->saved;
+int operation_register(Dossier *dossier, const Identity *identity) {
+    Server *server = dossier->server;
+    DossierState state = dossier->saved;
 
     if (state.phase != PHASE_STANDBY)
         return streq(state.id, identity->id) ? 0 : -EALREADY;
-    if (session_in_flight(server, identity->id))
+    if (dossier_in_flight(server, identity->id))
         return -EEXIST;
     if (cancel_is_fresh(recent_find(&server->cancels, identity->id)))
         return -ECANCELED;
@@ -35,7 +35,7 @@ int operation_register(Session *session, const Identity *identity) {
     CELL_SET_TEXT(state.correlation_id, identity->correlation_id);
     CELL_SET_TEXT(state.op, identity->op);
     CELL_SET_TEXT(state.network, identity->network);
-    int r = session_save(session, &state);
+    int r = dossier_save(dossier, &state);
     if (r < 0)
         return r;
 
@@ -44,19 +44,19 @@ int operation_register(Session *session, const Identity *identity) {
     return 0;
 }
 
-int operation_settle(Session *session) {
-    SessionState state = session->saved;
+int operation_settle(Dossier *dossier) {
+    DossierState state = dossier->saved;
 
     if (state.cancelled)
         return -ECANCELED;
     state.phase = PHASE_SETTLED;
-    return session_save(session, &state);
+    return dossier_save(dossier, &state);
 }
 
 /* Whether the supervisor gave up on us and wrote the record itself. */
-static bool take_unsigned_note(const Session *session) {
-    autofree char *path = xasprintf(UNSIGNED_DIR "/%s", session->saved.token);
-    return unlinkat(session->server->runtime_fd, path, 0) == 0;
+static bool take_unsigned_note(const Dossier *dossier) {
+    autofree char *path = xasprintf(UNSIGNED_DIR "/%s", dossier->saved.token);
+    return unlinkat(dossier->server->runtime_fd, path, 0) == 0;
 }
 
 static void count_outcome(Server *server, Status status) {
@@ -72,129 +72,129 @@ static void count_outcome(Server *server, Status status) {
 }
 
 /* The id under which Cancel and Inspect find a record. A refused request must not speak for another's id. */
-static const char *findable_id(const Session *session, const char *id, const char *reason) {
-    if (session_is_in_flight(session))
-        return session->saved.id;
+static const char *findable_id(const Dossier *dossier, const char *id, const char *reason) {
+    if (dossier_is_in_flight(dossier))
+        return dossier->saved.id;
     if (!id || !id_is_valid(id) || reason_from_name(reason) == REASON_DUPLICATE_OPERATION)
         return NULL;
-    return session_in_flight(session->server, id) ? NULL : id;
+    return dossier_in_flight(dossier->server, id) ? NULL : id;
 }
 
-static void publish(const Session *session, const Json *record, const Json *receipt) {
-    Server *server = session->server;
+static void publish(const Dossier *dossier, const Json *record, const Json *receipt) {
+    Server *server = dossier->server;
     const char *id = json_string(json_get(record, "id")), *reason = json_string(json_get(record, "reason"));
     Status status = result_status(record);
 
-    int r = history_add(&server->history, findable_id(session, id, reason), session->saved.token, receipt);
+    int r = history_add(&server->history, findable_id(dossier, id, reason), dossier->saved.token, receipt);
     if (r < 0)
         log_warning("cannot keep a record for inspection: %s", strerror(-r));
     if (status != STATUS_COUNT)
         count_outcome(server, status);
-    if (session_is_in_flight(session))
-        system_bus_signal(server, "OperationFinished", session->saved.id,
+    if (dossier_is_in_flight(dossier))
+        system_bus_signal(server, "OperationFinished", dossier->saved.id,
                           status == STATUS_COUNT ? "" : status_name(status), reason ? reason : "", NULL);
 
-    /* Last, and just before the session is saved. A kill between the two repeats the entry, under the same
+    /* Last, and just before the dossier is saved. A kill between the two repeats the entry, under the same
      * record id; the other order would lose it. */
-    record_to_journal(session->saved.token, record, receipt);
+    record_to_journal(dossier->saved.token, record, receipt);
 }
 
-int operation_finish(Session *session, const Json *record, bool clean, Json **ret_receipt) {
-    autoptr(json) Json *receipt = receipt_sign(&session->server->key, record);
-    SessionState state = session->saved;
+int operation_finish(Dossier *dossier, const Json *record, bool clean, Json **ret_receipt) {
+    autoptr(json) Json *receipt = receipt_sign(&dossier->server->key, record);
+    DossierState state = dossier->saved;
 
     /* Ed25519 is deterministic, so the same record gives the same signature. */
     state.signature_hash = json_hash(json_get(receipt, "signature"));
     if (state.phase != PHASE_FINISHED) {
-        if (!take_unsigned_note(session))
-            publish(session, record, receipt);
+        if (!take_unsigned_note(dossier))
+            publish(dossier, record, receipt);
         state.phase = PHASE_FINISHED;
-        int r = leases_release(session, state, clean);
+        int r = leases_release(dossier, state, clean);
         if (r < 0)
             return r;
-    } else if (!streq(state.signature_hash.text, session->saved.signature_hash.text))
+    } else if (!streq(state.signature_hash.text, dossier->saved.signature_hash.text))
         return -EALREADY;
 
     *ret_receipt = move_ptr(&receipt);
     return 0;
 }
 
-static Json *record_of_loss(const Session *session) {
-    Identity identity = session_identity(session);
+static Json *record_of_loss(const Dossier *dossier) {
+    Identity identity = dossier_identity(dossier);
     autoptr(json) Json *result =
         result_new(&identity, REASON_SUPERVISOR_LOST, "The supervisor ended before the operation did.");
     return record_from_result(result);
 }
 
-void operation_abandon(Session *session) {
-    Server *server = session->server;
+void operation_abandon(Dossier *dossier) {
+    Server *server = dossier->server;
 
-    if (!take_unsigned_note(session) && session_is_in_flight(session)) {
-        autoptr(json) Json *record = record_of_loss(session);
+    if (!take_unsigned_note(dossier) && dossier_is_in_flight(dossier)) {
+        autoptr(json) Json *record = record_of_loss(dossier);
         autoptr(json) Json *receipt = receipt_sign(&server->key, record);
         server_count(server, &server->totals.supervisors_lost);
-        publish(session, record, receipt);
+        publish(dossier, record, receipt);
     }
 
-    SessionState state = session->saved;
+    DossierState state = dossier->saved;
     state.phase = PHASE_FINISHED;
-    int r = leases_release(session, state, false);
-    if (r < 0 && session_holds(session, LEASE_SLOT)) {
+    int r = leases_release(dossier, state, false);
+    if (r < 0 && dossier_holds(dossier, LEASE_SLOT)) {
         /* The saved state still has the slot as held, so a new start gets to try again. */
         log_error("cannot save the state: %s", strerror(-r));
         (void) sd_event_exit(server->event, EXIT_FAILURE);
         return;
     }
-    session_remove(session);
+    dossier_remove(dossier);
 }
 
 static int on_supervisor_exit(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
                               void *userdata) {
-    Session *session = userdata;
-    Server *server = session->server;
+    Dossier *dossier = userdata;
+    Server *server = dossier->server;
 
-    operation_abandon(session);
+    operation_abandon(dossier);
     peers_exit_if_idle(server);
     return 0;
 }
 
 /* No deadline will do here: a supervisor that is slow to come back is still using its slot. */
-static int watch_supervisor(Session *session) {
-    autoclose int pidfd = session_open_process(session);
+static int watch_supervisor(Dossier *dossier) {
+    autoclose int pidfd = dossier_open_process(dossier);
     if (pidfd < 0)
         return pidfd;
 
-    int r = sd_event_add_io(session->server->event, &session->exit_watch, pidfd, EPOLLIN, on_supervisor_exit,
-                            session);
+    int r = sd_event_add_io(dossier->server->event, &dossier->exit_watch, pidfd, EPOLLIN, on_supervisor_exit,
+                            dossier);
     if (r < 0)
         return r;
     move_fd(&pidfd);
-    return sd_event_source_set_io_fd_own(session->exit_watch, true);
+    return sd_event_source_set_io_fd_own(dossier->exit_watch, true);
 }
 
 void operations_recover(Server *server) {
-    for (Session *session = TAILQ_FIRST(&server->sessions), *next; session; session = next) {
-        next = TAILQ_NEXT(session, link);
-        int r = watch_supervisor(session);
+    for (Dossier *dossier = TAILQ_FIRST(&server->dossiers), *next; dossier; dossier = next) {
+        next = TAILQ_NEXT(dossier, link);
+        int r = watch_supervisor(dossier);
         if (r == -ESRCH)
-            operation_abandon(session);
+            operation_abandon(dossier);
         else if (r < 0)
-            log_warning("cannot watch supervisor %d: %s", session->saved.pid, strerror(-r));
+            log_warning("cannot watch supervisor %d: %s", dossier->saved.pid, strerror(-r));
     }
 }
 
-static int cancel_in_flight(Session *session) {
-    SessionState state = session->saved;
+static int cancel_in_flight(Dossier *dossier) {
+    DossierState state = dossier->saved;
     if (state.cancelled)
         return 0;
 
     state.cancelled = true;
-    int r = session_save(session, &state);
+    int r = dossier_save(dossier, &state);
     if (r < 0)
         return r;
-    session_signal(session, "Cancelled");
-    lease_stop_waiting(session);
-    server_count(session->server, &session->server->totals.cancels_accepted);
+    dossier_signal(dossier, "Cancelled");
+    lease_stop_waiting(dossier);
+    server_count(dossier->server, &dossier->server->totals.cancels_accepted);
     return 0;
 }
 
@@ -219,13 +219,13 @@ static int cancel_ahead(Server *server, const char *id) {
 }
 
 int operation_cancel(Server *server, const char *id, const char **ret_state) {
-    Session *session = session_in_flight(server, id);
+    Dossier *dossier = dossier_in_flight(server, id);
 
-    if (session && session->saved.phase == PHASE_RUNNING) {
+    if (dossier && dossier->saved.phase == PHASE_RUNNING) {
         *ret_state = "cancelling";
-        return cancel_in_flight(session);
+        return cancel_in_flight(dossier);
     }
-    if (session || recent_find(&server->history.finished, id)) {
+    if (dossier || recent_find(&server->history.finished, id)) {
         *ret_state = "finished";
         return 0;
     }
@@ -233,17 +233,17 @@ int operation_cancel(Server *server, const char *id, const char **ret_state) {
     return cancel_ahead(server, id);
 }
 
-const char *operation_state(const Session *session) {
-    return session->saved.cancelled                ? "cancelling"
-           : session->saved.phase == PHASE_SETTLED ? "finishing"
+const char *operation_state(const Dossier *dossier) {
+    return dossier->saved.cancelled                ? "cancelling"
+           : dossier->saved.phase == PHASE_SETTLED ? "finishing"
                                                    : "running";
 }
 
-static void describe_in_flight(const Session *session, Json *answer) {
-    const SessionState *state = &session->saved;
-    Identity identity = session_identity(session);
+static void describe_in_flight(const Dossier *dossier, Json *answer) {
+    const DossierState *state = &dossier->saved;
+    Identity identity = dossier_identity(dossier);
 
-    json_set_string(answer, "state", operation_state(session));
+    json_set_string(answer, "state", operation_state(dossier));
     json_set_string(answer, "orgId", identity.org_id);
     json_set_string(answer, "runId", identity.run_id);
     json_set_string(answer, "correlationId", identity.correlation_id);
@@ -265,13 +265,13 @@ static void describe_finished(const Server *server, const RecentEntry *entry, Js
 }
 
 Json *operation_inspect(const Server *server, const char *id) {
-    const Session *session = session_in_flight(server, id);
+    const Dossier *dossier = dossier_in_flight(server, id);
     const RecentEntry *finished = recent_find(&server->history.finished, id);
     Json *answer = json_new_object();
 
     json_set_string(answer, "id", id);
-    if (session)
-        describe_in_flight(session, answer);
+    if (dossier)
+        describe_in_flight(dossier, answer);
     else if (finished)
         describe_finished(server, finished, answer);
     else {

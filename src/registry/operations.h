@@ -8,17 +8,17 @@
 #define CANCEL_MEMORY_USEC (600 * USEC_PER_SEC)
 
 /* -EEXIST, -ECANCELED, or a failure to save. */
-int operation_register(Session *session, const Identity *identity);
+int operation_register(Dossier *dossier, const Identity *identity);
 /* -ECANCELED, or a failure to save. */
-int operation_settle(Session *session);
-/* -EALREADY if the session has ended with another record. */
-int operation_finish(Session *session, const Json *record, bool clean, Json **ret_receipt);
+int operation_settle(Dossier *dossier);
+/* -EALREADY if the dossier has ended with another record. */
+int operation_finish(Dossier *dossier, const Json *record, bool clean, Json **ret_receipt);
 
-/* The supervisor has gone. Removes the session. */
-void operation_abandon(Session *session);
-/* At the start: abandons the saved sessions whose supervisors have gone, and watches the others. */
+/* The supervisor has gone. Removes the dossier. */
+void operation_abandon(Dossier *dossier);
+/* At the start: abandons the saved dossiers whose supervisors have gone, and watches the others. */
 void operations_recover(Server *server);
 
 int operation_cancel(Server *server, const char *id, const char **ret_state);
-const char *operation_state(const Session *session);
+const char *operation_state(const Dossier *dossier);
 Json *operation_inspect(const Server *server, const char *id);

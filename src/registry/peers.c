@@ -12,8 +12,8 @@
 #define SUPERVISOR_UNIT_PREFIX "/humanwork-sandbox-supervisor@"
 
 static void peer_free(Peer *peer) {
-    if (peer->session)
-        peer->session->peer = NULL;
+    if (peer->dossier)
+        peer->dossier->peer = NULL;
     LIST_REMOVE(peer, link);
     peer->server->peer_count--;
     sd_event_source_disable_unref(peer->first_byte);
@@ -24,11 +24,11 @@ static void peer_free(Peer *peer) {
 /* A supervisor keeps its connection for as long as it lives. */
 static void peer_left(Peer *peer) {
     Server *server = peer->server;
-    Session *session = peer->session;
+    Dossier *dossier = peer->dossier;
 
     peer_free(peer);
-    if (session)
-        operation_abandon(session);
+    if (dossier)
+        operation_abandon(dossier);
     /* There is room again, if accepting had to pause. */
     (void) sd_event_source_set_enabled(server->listener, SD_EVENT_ON);
     peers_exit_if_idle(server);
@@ -139,7 +139,7 @@ static int on_connection(UNUSED sd_event_source *source, UNUSED int fd, UNUSED u
 }
 
 static bool is_needed(const Server *server) {
-    return !server->standalone || server->peer_count > 0 || !TAILQ_EMPTY(&server->sessions);
+    return !server->standalone || server->peer_count > 0 || !TAILQ_EMPTY(&server->dossiers);
 }
 
 void peers_exit_if_idle(Server *server) {

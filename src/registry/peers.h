@@ -10,12 +10,12 @@ struct Peer {
     struct ucred credentials;
     sd_event_source *first_byte; /* owns the socket until there is a bus */
     sd_bus *bus;
-    Session *session;
+    Dossier *dossier;
     LIST_ENTRY(Peer) link;
 };
 
 int peers_listen(Server *server, int listen_fd, Error *err);
-/* Leaves their sessions as they are. */
+/* Leaves their dossiers as they are. */
 void peers_done(Server *server);
 
 /* Whether it has the rights of the service user, who owns the slots. */

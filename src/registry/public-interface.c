@@ -48,12 +48,12 @@ static int reply_with_rows(sd_bus_message *call, const Server *server, const cha
 static int append_operations(sd_bus_message *reply, const Server *server) {
     int r = 0;
 
-    const Session *session;
-    TAILQ_FOREACH (session, &server->sessions, link) {
-        const SessionState *s = &session->saved;
-        if (r >= 0 && session_is_in_flight(session))
+    const Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link) {
+        const DossierState *s = &dossier->saved;
+        if (r >= 0 && dossier_is_in_flight(dossier))
             r = sd_bus_message_append(reply, "(" OPERATION_ROW ")", s->id, s->org_id, s->run_id, s->op,
-                                      s->network, operation_state(session), s->started_realtime_usec,
+                                      s->network, operation_state(dossier), s->started_realtime_usec,
                                       (uint32_t) s->pid, s->slot);
     }
     return r;
@@ -63,7 +63,7 @@ static int method_list_operations(sd_bus_message *call, void *server, UNUSED sd_
     return reply_with_rows(call, server, "(" OPERATION_ROW ")", append_operations);
 }
 
-static int append_lease(sd_bus_message *reply, const char *kind, const char *name, const Session *holder) {
+static int append_lease(sd_bus_message *reply, const char *kind, const char *name, const Dossier *holder) {
     const char *state = !holder ? "reclaiming" : holder->saved.phase == PHASE_STANDBY ? "standby" : "held";
     return sd_bus_message_append(reply, "(" LEASE_ROW ")", kind, name, state, holder ? holder->saved.id : "");
 }
@@ -77,10 +77,10 @@ static int append_leases(sd_bus_message *reply, const Server *server) {
         if (server->slots[slot].holder || slot_is_orphaned(server, slot))
             r = append_lease(reply, "slot", name, server->slots[slot].holder);
     }
-    const Session *session;
-    TAILQ_FOREACH (session, &server->sessions, link)
-        if (r >= 0 && session_holds(session, LEASE_SUBNET))
-            r = append_lease(reply, "subnet", subnet_format(session->saved.subnet).text, session);
+    const Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link)
+        if (r >= 0 && dossier_holds(dossier, LEASE_SUBNET))
+            r = append_lease(reply, "subnet", subnet_format(dossier->saved.subnet).text, dossier);
     return r;
 }
 
@@ -95,20 +95,20 @@ static uint64_t count_slots(const Server *server, bool (*test)(const Server *ser
     return count;
 }
 
-static uint64_t count_sessions(const Server *server, bool (*test)(const Session *session)) {
+static uint64_t count_dossiers(const Server *server, bool (*test)(const Dossier *dossier)) {
     uint64_t count = 0;
-    const Session *session;
-    TAILQ_FOREACH (session, &server->sessions, link)
-        count += test(session);
+    const Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link)
+        count += test(dossier);
     return count;
 }
 
-static bool is_standby(const Session *session) {
-    return session->saved.phase == PHASE_STANDBY && session_holds(session, LEASE_SLOT);
+static bool is_standby(const Dossier *dossier) {
+    return dossier->saved.phase == PHASE_STANDBY && dossier_holds(dossier, LEASE_SLOT);
 }
 
-static bool holds_subnet(const Session *session) {
-    return session_holds(session, LEASE_SUBNET);
+static bool holds_subnet(const Dossier *dossier) {
+    return dossier_holds(dossier, LEASE_SUBNET);
 }
 
 #define DEFINE_GAUGE(name, value)                                                              \
@@ -119,9 +119,9 @@ static bool holds_subnet(const Session *session) {
         return sd_bus_message_append(reply, "t", value);                                       \
     }
 
-DEFINE_GAUGE(get_in_flight, count_sessions(server, session_is_in_flight))
-DEFINE_GAUGE(get_standbys, count_sessions(server, is_standby))
-DEFINE_GAUGE(get_subnets, count_sessions(server, holds_subnet))
+DEFINE_GAUGE(get_in_flight, count_dossiers(server, dossier_is_in_flight))
+DEFINE_GAUGE(get_standbys, count_dossiers(server, is_standby))
+DEFINE_GAUGE(get_subnets, count_dossiers(server, holds_subnet))
 DEFINE_GAUGE(get_slots_total, server->settings->slots)
 DEFINE_GAUGE(get_slots_free, count_slots(server, slot_is_free))
 DEFINE_GAUGE(get_slots_reclaiming, count_slots(server, slot_is_orphaned))

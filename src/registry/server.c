@@ -85,10 +85,10 @@ int server_new(const Settings *settings, bool standalone, sd_event *event, Serve
     server->standalone = standalone;
     server->event = event;
     server->runtime_fd = server->state_fd = -1;
-    server->session_file = server->slot_file = server->totals_file = CELLS_CLOSED;
+    server->dossier_file = server->slot_file = server->totals_file = CELLS_CLOSED;
     server->cancels = RECENT_CLOSED;
     server->history = HISTORY_CLOSED;
-    TAILQ_INIT(&server->sessions);
+    TAILQ_INIT(&server->dossiers);
     TAILQ_INIT(&server->waiting);
 
     int r = sd_id128_get_boot(&server->boot_id);
@@ -101,7 +101,7 @@ int server_new(const Settings *settings, bool standalone, sd_event *event, Serve
     if (r >= 0)
         r = load_past(server, err);
     if (r >= 0)
-        r = sessions_load(server, err);
+        r = dossiers_load(server, err);
     if (r >= 0)
         r = leases_load(server, err);
     if (r < 0)
@@ -113,7 +113,7 @@ int server_new(const Settings *settings, bool standalone, sd_event *event, Serve
 
 void server_free(Server *server) {
     peers_done(server);
-    sessions_done(server);
+    dossiers_done(server);
     sd_bus_close_unref(server->system_bus);
     sd_event_source_disable_unref(server->system_bus_timer);
     sd_event_source_disable_unref(server->waiting_timer);

@@ -1,4 +1,4 @@
-/* The registry's state. Each part has a file that works on it: sessions, leases, operations, peers. */
+/* The registry's state. Each part has a file that works on it: dossiers, leases, operations, peers. */
 #pragma once
 
 #include <sys/queue.h>
@@ -11,11 +11,11 @@
 #include "shared/registry-client/connect.h"
 
 /* Twice the connections that the supervisor socket allows. */
-#define SESSIONS_MAX 2048
+#define DOSSIERS_MAX 2048
 #define PEERS_MAX 4096
 #define CGROUP_MAX_BYTES 255
 
-typedef struct Session Session;
+typedef struct Dossier Dossier;
 typedef struct Peer Peer;
 
 /* Stored. All zeros is a slot that nobody has yet seen to be empty. */
@@ -26,7 +26,7 @@ typedef struct SlotState {
 
 typedef struct Slot {
     SlotState saved;
-    Session *holder;
+    Dossier *holder;
     uint64_t orphaned_usec;
 } Slot;
 
@@ -46,15 +46,15 @@ typedef struct Server {
     sd_id128_t boot_id;
     SigningKey key;
 
-    Cells session_file;
-    bool session_cell_used[SESSIONS_MAX];
-    TAILQ_HEAD(, Session) sessions;
+    Cells dossier_file;
+    bool dossier_cell_used[DOSSIERS_MAX];
+    TAILQ_HEAD(, Dossier) dossiers;
 
     Cells slot_file;
     Slot slots[SLOTS_MAX];
     uint64_t reclaim_woken_usec;
     Pool pool;
-    TAILQ_HEAD(, Session) waiting; /* for a lease, in order of arrival */
+    TAILQ_HEAD(, Dossier) waiting; /* for a lease, in order of arrival */
     sd_event_source *waiting_timer;
 
     Recent cancels;

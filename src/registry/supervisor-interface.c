@@ -5,7 +5,7 @@
 #include "shared/evidence/record.h"
 
 typedef enum IfUnknown {
-    START_SESSION,
+    START_DOSSIER,
     REFUSE,
 } IfUnknown;
 
@@ -22,32 +22,32 @@ static int attach(Peer *peer, const char *token, IfUnknown if_unknown, sd_bus_er
     if (strlen(token) != SD_ID128_STRING_MAX - 1 || sd_id128_from_string(token, NULL) < 0)
         return invalid(error, "a token is 32 hex digits");
 
-    Session *session = session_by_token(peer->server, token);
-    if (session && (session->peer || session->saved.pid != peer->credentials.pid))
-        return sd_bus_error_set(error, SD_BUS_ERROR_ACCESS_DENIED, "the session is another supervisor's");
-    if (!session && if_unknown == REFUSE)
+    Dossier *dossier = dossier_by_token(peer->server, token);
+    if (dossier && (dossier->peer || dossier->saved.pid != peer->credentials.pid))
+        return sd_bus_error_set(error, SD_BUS_ERROR_ACCESS_DENIED, "the dossier is another supervisor's");
+    if (!dossier && if_unknown == REFUSE)
         return sd_bus_error_set(error, REGISTRY_ERROR_FORGOTTEN, "it has lost its state");
-    if (!session)
-        session = session_new(peer->server, token, peer->credentials.pid, cgroup);
-    if (!session)
-        return sd_bus_error_setf(error, REGISTRY_ERROR_BUSY, "%d supervisors are running", SESSIONS_MAX);
+    if (!dossier)
+        dossier = dossier_new(peer->server, token, peer->credentials.pid, cgroup);
+    if (!dossier)
+        return sd_bus_error_setf(error, REGISTRY_ERROR_BUSY, "%d supervisors are running", DOSSIERS_MAX);
 
-    session->exit_watch = sd_event_source_disable_unref(session->exit_watch);
-    session->peer = peer;
-    peer->session = session;
+    dossier->exit_watch = sd_event_source_disable_unref(dossier->exit_watch);
+    dossier->peer = peer;
+    peer->dossier = dossier;
     return 0;
 }
 
-/* Reads the token with which every call begins. After success, peer->session is set. */
+/* Reads the token with which every call begins. After success, peer->dossier is set. */
 static int enter(sd_bus_message *call, Peer *peer, IfUnknown if_unknown, sd_bus_error *error) {
     const char *token;
     int r = sd_bus_message_read(call, "s", &token);
     if (r < 0)
         return r;
 
-    if (!peer->session)
+    if (!peer->dossier)
         return attach(peer, token, if_unknown, error);
-    return streq(peer->session->saved.token, token) ? 0 : invalid(error, "a connection carries one session");
+    return streq(peer->dossier->saved.token, token) ? 0 : invalid(error, "a connection carries one dossier");
 }
 
 static int method_resume(sd_bus_message *call, void *userdata, sd_bus_error *error) {
@@ -56,10 +56,10 @@ static int method_resume(sd_bus_message *call, void *userdata, sd_bus_error *err
     if (r < 0)
         return r;
 
-    if (peer->session->saved.cancelled)
-        session_signal(peer->session, "Cancelled");
-    if (peer->session->revoked_usec > 0)
-        session_signal(peer->session, "Revoked");
+    if (peer->dossier->saved.cancelled)
+        dossier_signal(peer->dossier, "Cancelled");
+    if (peer->dossier->revoked_usec > 0)
+        dossier_signal(peer->dossier, "Revoked");
     return sd_bus_reply_method_return(call, NULL);
 }
 
@@ -78,7 +78,7 @@ static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *e
     Peer *peer = userdata;
     Identity identity;
 
-    int r = enter(call, peer, START_SESSION, error);
+    int r = enter(call, peer, START_DOSSIER, error);
     if (r >= 0)
         r = sd_bus_message_read(call, "ssssss", &identity.id, &identity.org_id, &identity.run_id,
                                 &identity.correlation_id, &identity.op, &identity.network);
@@ -87,7 +87,7 @@ static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *e
     if (!identity_is_valid(&identity))
         return invalid(error, "the operation's identity is malformed");
 
-    r = operation_register(peer->session, &identity);
+    r = operation_register(peer->dossier, &identity);
     if (r == -EEXIST)
         return sd_bus_error_setf(error, REGISTRY_ERROR_DUPLICATE, "an operation with the id %s is in flight",
                                  identity.id);
@@ -98,12 +98,12 @@ static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *e
 }
 
 static int lease(sd_bus_message *call, Peer *peer, LeaseKind kind, sd_bus_error *error) {
-    int r = enter(call, peer, START_SESSION, error);
+    int r = enter(call, peer, START_DOSSIER, error);
     if (r < 0)
         return r;
-    if (peer->session->saved.phase == PHASE_FINISHED)
+    if (peer->dossier->saved.phase == PHASE_FINISHED)
         return invalid(error, "the operation has finished");
-    lease_request(peer->session, kind, call);
+    lease_request(peer->dossier, kind, call);
     return 1;
 }
 
@@ -119,11 +119,11 @@ static int method_release(sd_bus_message *call, void *userdata, sd_bus_error *er
     Peer *peer = userdata;
     int clean = false;
 
-    int r = enter(call, peer, START_SESSION, error);
+    int r = enter(call, peer, START_DOSSIER, error);
     if (r >= 0)
         r = sd_bus_message_read(call, "b", &clean);
     if (r >= 0)
-        r = leases_release(peer->session, peer->session->saved, clean);
+        r = leases_release(peer->dossier, peer->dossier->saved, clean);
     return r < 0 ? r : sd_bus_reply_method_return(call, NULL);
 }
 
@@ -132,16 +132,16 @@ static int method_settle(sd_bus_message *call, void *userdata, sd_bus_error *err
     int r = enter(call, peer, REFUSE, error);
     if (r < 0)
         return r;
-    if (!session_is_in_flight(peer->session))
+    if (!dossier_is_in_flight(peer->dossier))
         return invalid(error, "no operation is registered");
 
-    r = operation_settle(peer->session);
+    r = operation_settle(peer->dossier);
     if (r == -ECANCELED)
         return sd_bus_error_set(error, REGISTRY_ERROR_CANCELLED, "the operation was cancelled");
     return r < 0 ? r : sd_bus_reply_method_return(call, NULL);
 }
 
-static int read_record(const char *text, const Session *session, Json **ret, sd_bus_error *error) {
+static int read_record(const char *text, const Dossier *dossier, Json **ret, sd_bus_error *error) {
     autoptr(json) Json *record = NULL;
 
     /* With room to spare, so that a newer supervisor can finish during an upgrade. */
@@ -149,9 +149,9 @@ static int read_record(const char *text, const Session *session, Json **ret, sd_
         json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, &record, NULL) < 0 ||
         !json_is(record, JSON_OBJECT))
         return invalid(error, "the record is malformed or too long");
-    if (session_is_in_flight(session) && !streq(json_string(json_get(record, "id")), session->saved.id))
+    if (dossier_is_in_flight(dossier) && !streq(json_string(json_get(record, "id")), dossier->saved.id))
         return invalid(error, "the record is of another operation");
-    if (session->saved.cancelled && streq(json_string(json_get(record, "status")), status_name(STATUS_OK)))
+    if (dossier->saved.cancelled && streq(json_string(json_get(record, "status")), status_name(STATUS_OK)))
         return invalid(error, "a cancelled operation cannot end as ok");
     *ret = move_ptr(&record);
     return 0;
@@ -164,15 +164,15 @@ static int method_finish(sd_bus_message *call, void *userdata, sd_bus_error *err
     const char *text = NULL;
     int clean = false;
 
-    int r = enter(call, peer, START_SESSION, error);
+    int r = enter(call, peer, START_DOSSIER, error);
     if (r >= 0)
         r = sd_bus_message_read(call, "sb", &text, &clean);
     if (r >= 0)
-        r = read_record(text, peer->session, &record, error);
+        r = read_record(text, peer->dossier, &record, error);
     if (r >= 0)
-        r = operation_finish(peer->session, record, clean, &receipt);
+        r = operation_finish(peer->dossier, record, clean, &receipt);
     if (r < 0)
-        return r == -EALREADY ? invalid(error, "the session has ended with another record") : r;
+        return r == -EALREADY ? invalid(error, "the dossier has ended with another record") : r;
 
     autofree char *receipt_text = json_to_string(receipt, JSON_COMPACT);
     return sd_bus_reply_method_return(call, "s", receipt_text);

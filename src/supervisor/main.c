@@ -20,22 +20,22 @@
 #define EXIT_DELAY_USEC (10 * USEC_PER_MSEC)
 #define STANDBY_CHECK_USEC (2 * USEC_PER_SEC)
 
-typedef struct Session {
+typedef struct Conversation {
     Operation op;
     unsigned controls_seen; /* a bit for each ControlKind */
     Json *guess;            /* the prepare control, which makes this a standby */
     Shape guessed_shape;
     uint64_t standby_deadline_usec;
-} Session;
+} Conversation;
 
-static void session_done(Session *session) {
-    operation_done(&session->op);
-    json_free(session->guess);
+static void conversation_done(Conversation *conversation) {
+    operation_done(&conversation->op);
+    json_free(conversation->guess);
 }
 
 /* A standby that cannot be prepared is still a supervisor, and its request will learn the reason. */
-static void become_standby(Session *session, const Control *control) {
-    Operation *op = &session->op;
+static void become_standby(Conversation *conversation, const Control *control) {
+    Operation *op = &conversation->op;
     Verdict verdict;
 
     if (sandbox_design(op->s, &control->shape, &op->box, &verdict) < 0 ||
@@ -43,8 +43,8 @@ static void become_standby(Session *session, const Control *control) {
         log_debug("no standby: %s", verdict.err.message);
         sandbox_discard(&op->box, op->s);
     }
-    session->guessed_shape = control->shape;
-    session->standby_deadline_usec = now_usec() + STANDBY_MAX_SEC * USEC_PER_SEC;
+    conversation->guessed_shape = control->shape;
+    conversation->standby_deadline_usec = now_usec() + STANDBY_MAX_SEC * USEC_PER_SEC;
 
     autoptr(json) Json *event = event_new("prepared");
     json_set_bool(event, "ready", op->box);
@@ -52,20 +52,20 @@ static void become_standby(Session *session, const Control *control) {
         connection_send(&op->s->connection, event);
 }
 
-static bool standby_is_wanted(const Session *session) {
-    const Operation *op = &session->op;
-    return !op->s->revoked && now_usec() < session->standby_deadline_usec &&
-           (!op->box || sandbox_serves(op->box, op->s, &session->guessed_shape));
+static bool standby_is_wanted(const Conversation *conversation) {
+    const Operation *op = &conversation->op;
+    return !op->s->revoked && now_usec() < conversation->standby_deadline_usec &&
+           (!op->box || sandbox_serves(op->box, op->s, &conversation->guessed_shape));
 }
 
 /* Returns whether a request has begun. */
-static bool stand_by(Session *session) {
-    Supervisor *s = session->op.s;
+static bool stand_by(Conversation *conversation) {
+    Supervisor *s = conversation->op.s;
     Verdict ignored;
     int r = request_has_begun(s);
 
     while (r == 0 && !s->revoked && (r = request_await(s, now_usec() + STANDBY_CHECK_USEC, &ignored)) == 0)
-        r = standby_is_wanted(session) ? 0 : -ESTALE;
+        r = standby_is_wanted(conversation) ? 0 : -ESTALE;
     if (r > 0 && request_has_begun(s))
         return true;
 
@@ -75,11 +75,11 @@ static bool stand_by(Session *session) {
 }
 
 /* Returns 1 if there is something to answer, which may be a verdict. */
-static int await_request(Session *session) {
-    Operation *op = &session->op;
+static int await_request(Conversation *conversation) {
+    Operation *op = &conversation->op;
 
-    if (session->guess)
-        return stand_by(session);
+    if (conversation->guess)
+        return stand_by(conversation);
 
     int r = request_await(op->s, now_usec() + IDLE_SEC * USEC_PER_SEC, &op->verdict);
     if (r == 0)
@@ -92,26 +92,26 @@ static int await_request(Session *session) {
 }
 
 /* Returns 0 if a dispatch is still to come. */
-static int take_control(Session *session, Json **document, Json **ret_answer) {
-    Operation *op = &session->op;
+static int take_control(Conversation *conversation, Json **document, Json **ret_answer) {
+    Operation *op = &conversation->op;
     Supervisor *s = op->s;
     Control control;
 
     if (control_read(*document, &control, &op->verdict) < 0)
         return -EINVAL;
-    if (session->controls_seen & 1U << control.kind)
+    if (conversation->controls_seen & 1U << control.kind)
         return reject(&op->verdict, REASON_INVALID_REQUEST, "the control \"%s\" came twice",
                       json_string(json_get(*document, "control")));
-    session->controls_seen |= 1U << control.kind;
+    conversation->controls_seen |= 1U << control.kind;
 
     switch (control.kind) {
     case CONTROL_PREPARE:
-        session->guess = move_ptr(document);
-        become_standby(session, &control);
+        conversation->guess = move_ptr(document);
+        become_standby(conversation, &control);
         return 0;
     case CONTROL_EVENTS:
         s->send_output = true;
-        s->send_steps = control.steps;
+        s->send_milestones = control.steps;
         return 0;
     case CONTROL_CONTENT:
         if (s->connection.passed.count != 1)
@@ -129,13 +129,13 @@ static int take_control(Session *session, Json **document, Json **ret_answer) {
 }
 
 /* Returns the reply, or NULL if none is owed. */
-static Json *serve(Session *session) {
-    Operation *op = &session->op;
+static Json *serve(Conversation *conversation) {
+    Operation *op = &conversation->op;
     Supervisor *s = op->s;
     Json *answer = NULL;
 
     for (int r = 0; r == 0;) {
-        if (!await_request(session)) {
+        if (!await_request(conversation)) {
             sandbox_discard(&op->box, s);
             return NULL;
         }
@@ -146,14 +146,14 @@ static Json *serve(Session *session) {
         if (op->verdict.reason != REASON_NONE || request_read(s, &document, &hash, &op->verdict) < 0)
             break;
         if (is_control(document)) {
-            r = take_control(session, &document, &answer);
+            r = take_control(conversation, &document, &answer);
             continue;
         }
 
         s->request_usec = began_usec;
         if (dispatch_read(move_ptr(&document), &hash, op->content_fd >= 0, &op->dispatch, &op->verdict) >= 0)
             (void) request_end(s, &op->verdict);
-        supervisor_step(s, "parse");
+        supervisor_milestone(s, "parse");
         break;
     }
     return answer ? answer : operation_run(op);
@@ -165,17 +165,17 @@ static int serve_connection(int fd, Error *err) {
     if (r < 0)
         return r;
 
-    autodone(session) Session session = { operation_new(&s) };
-    autoptr(json) Json *reply = serve(&session);
+    autodone(conversation) Conversation conversation = { operation_new(&s) };
+    autoptr(json) Json *reply = serve(&conversation);
     if (reply)
         connection_send(&s.connection, reply);
     connection_close(&s.connection);
-    if (session.op.started_usec > 0)
+    if (conversation.op.started_usec > 0)
         storage_tidy(&s.settings, &s.policy->manifest.store);
 
     /* Our exit gives systemd more to do than the whole operation was. On a busy CPU, let the result get to
      * its caller first. The slot is free already. */
-    if (reply && session.guess)
+    if (reply && conversation.guess)
         usleep(EXIT_DELAY_USEC);
     return 0;
 }

@@ -9,7 +9,7 @@
  *                          only once its evidence holds.
  *   registry.sock          cancel, inspect and counters
  *
- * routes.c leads to the serve-*.c files, which run operations as jobs (job.h). */
+ * routes.c leads to the serve-*.c files, which run operations as submissions (submission.h). */
 #include <getopt.h>
 #include <malloc.h>
 #include <signal.h>
@@ -70,7 +70,7 @@ static void on_host_learned(void *context) {
         set_capacity(w);
     if (w->config.production)
         timer_set(&w->gate_timer, GATE_POLL_USEC);
-    jobs_advance(w);
+    submissions_advance(w);
 }
 
 static void poll_gate(void *context) {
@@ -91,9 +91,9 @@ static void stop_now(void *context) {
 static void end_drain(void *context) {
     Worker *w = context;
 
-    if (w->jobs_by_id)
+    if (w->submissions_by_id)
         log_warning("cancelling the operations that have not finished");
-    jobs_end_all(w);
+    submissions_end_all(w);
     w->drain_timer.expired = stop_now;
     timer_set(&w->drain_timer, LAST_WORDS_USEC);
 }
@@ -109,7 +109,7 @@ static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalf
     }
     w->draining = true;
     (void) sd_notify(false, "STOPPING=1\nSTATUS=Finishing the operations under way");
-    if (w->jobs_by_id)
+    if (w->submissions_by_id)
         log_notice("stopping once %zu operation(s) have finished; signal again to cancel them",
                    w->operations.running + w->operations.waiting);
     standbys_stop(&w->standbys);

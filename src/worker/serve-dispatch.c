@@ -9,7 +9,7 @@
 
 typedef struct Dispatching {
     Request *request;
-    Job *job;
+    Submission *submission;
     bool wants_stream;
     Buf backlog;
     size_t sent; /* of the backlog */
@@ -34,7 +34,7 @@ static void on_event(void *context, const Json *event, const char *line, size_t 
         return;
     stream_line(d, line, length);
     if (d->backlog.length >= BACKLOG_MAX_BYTES)
-        link_pause(&d->job->link, true);
+        link_pause(&d->submission->link, true);
 }
 
 static void stream_refusal(Dispatching *d, const Outcome *outcome) {
@@ -66,12 +66,12 @@ static void on_outcome(void *context, const Outcome *outcome) {
 
 static void on_body(void *context, const char *data, size_t length) {
     const Dispatching *d = context;
-    job_add_text(d->job, data, length);
+    submission_add_text(d->submission, data, length);
 }
 
 static void on_complete(void *context) {
     const Dispatching *d = context;
-    job_submit(d->job);
+    submission_submit(d->submission);
 }
 
 static ssize_t on_read(void *context, char *data, size_t room) {
@@ -79,14 +79,14 @@ static ssize_t on_read(void *context, char *data, size_t room) {
 
     size_t length = min_u64(room, d->backlog.length - d->sent);
     if (length == 0)
-        return d->job->ended ? 0 : -EAGAIN;
+        return d->submission->ended ? 0 : -EAGAIN;
     memcpy(data, d->backlog.data + d->sent, length);
     d->sent += length;
 
     if (d->sent == d->backlog.length) {
         buf_clear(&d->backlog);
         d->sent = 0;
-        link_pause(&d->job->link, false);
+        link_pause(&d->submission->link, false);
     }
     return (ssize_t) length;
 }
@@ -94,23 +94,23 @@ static ssize_t on_read(void *context, char *data, size_t room) {
 static void on_end(void *context) {
     Dispatching *d = context;
 
-    job_free(d->job);
+    submission_free(d->submission);
     buf_done(&d->backlog);
     free(d);
 }
 
 void serve_dispatch(const Routed *routed) {
-    static const JobHooks hooks = { on_event, on_outcome };
+    static const SubmissionHooks hooks = { on_event, on_outcome };
     static const Handler handler = { on_body, on_complete, on_read, on_end, .ends_with_client = true };
     Request *request = routed->request;
     const char *accept = request_header(request, MHD_HTTP_HEADER_ACCEPT);
 
     Dispatching *d = new0(Dispatching);
-    *d = (Dispatching){ request, job_new(routed->worker, &hooks, d),
+    *d = (Dispatching){ request, submission_new(routed->worker, &hooks, d),
                         accept && strcasestr(accept, NDJSON_TYPE) };
-    d->job->controls = d->wants_stream ? "{\"control\":\"events\"}" : NULL;
+    d->submission->controls = d->wants_stream ? "{\"control\":\"events\"}" : NULL;
     request_attach(request, &handler, d);
 
     if (request_length(request) != LENGTH_UNKNOWN && request_length(request) > REQUEST_MAX_BYTES)
-        job_deny_too_large(d->job);
+        submission_deny_too_large(d->submission);
 }

@@ -53,12 +53,12 @@ static Json *state_new(const char *id, const char *state) {
 /* An operation that is queued, or on its way to a supervisor, is unknown to the registry. That remembers the
  * cancel, though, so the operation will not start. */
 static void on_cancelled(Asking *a, const Json *answer) {
-    Job *job = job_find(a->worker, a->id);
+    Submission *submission = submission_find(a->worker, a->id);
     bool remembered = has_state(answer, "unknown");
-    bool ours = job && (job_is_waiting(job) || job->cancelled || remembered);
+    bool ours = submission && (submission_is_waiting(submission) || submission->cancelled || remembered);
 
-    if (job && job_is_waiting(job))
-        job_cancel_waiting(job, remembered);
+    if (submission && submission_is_waiting(submission))
+        submission_cancel_waiting(submission, remembered);
 
     autoptr(json) Json *cancelling = state_new(a->id, "cancelling");
     if (ours || answer)
@@ -71,8 +71,8 @@ void serve_cancel(const Routed *routed) {
     ask(routed, QUESTION_CANCEL, on_cancelled);
 }
 
-static void answer_queued(Request *request, const Job *job) {
-    const Identity *identity = &job->dispatch.identity;
+static void answer_queued(Request *request, const Submission *submission) {
+    const Identity *identity = &submission->dispatch.identity;
     autoptr(json) Json *state = state_new(identity->id, "queued");
 
     json_set_string(state, "orgId", identity->org_id);
@@ -84,10 +84,10 @@ static void answer_queued(Request *request, const Job *job) {
 }
 
 static void on_inspected(Asking *a, const Json *answer) {
-    const Job *job = job_find(a->worker, a->id);
+    const Submission *submission = submission_find(a->worker, a->id);
 
-    if (job && (job_is_waiting(job) || has_state(answer, "unknown")))
-        answer_queued(a->request, job);
+    if (submission && (submission_is_waiting(submission) || has_state(answer, "unknown")))
+        answer_queued(a->request, submission);
     else if (!answer)
         answer_refusal(a->request, REFUSAL_REGISTRY_UNAVAILABLE, NULL);
     else if (has_state(answer, "unknown")) {

@@ -19,7 +19,7 @@
 
 typedef struct Transfer {
     Request *request;
-    Job *job;
+    Submission *submission;
     char *controls;
     Pipe pipe;
     Watch watch;
@@ -74,7 +74,7 @@ static void answer_outcome(void *context, const Outcome *outcome) {
 static void on_end(void *context) {
     Transfer *t = context;
 
-    job_free(t->job);
+    submission_free(t->submission);
     watch_done(&t->watch);
     pipe_done(&t->pipe);
     buf_done(&t->buffer);
@@ -103,12 +103,12 @@ static void write_dispatch(const Routed *routed, OperationKind kind, Buf *out) {
     json_format(dispatch, JSON_COMPACT, out);
 }
 
-static Transfer *transfer_new(const Routed *routed, const JobHooks *hooks, const Handler *handler,
+static Transfer *transfer_new(const Routed *routed, const SubmissionHooks *hooks, const Handler *handler,
                               void (*on_pipe)(void *context)) {
     Transfer *t = new0(Transfer);
     *t = (Transfer){
         .request = routed->request,
-        .job = job_new(routed->worker, hooks, t),
+        .submission = submission_new(routed->worker, hooks, t),
         .pipe = PIPE_CLOSED,
         .watch = { on_pipe, t },
         .announced = NOT_GIVEN,
@@ -121,17 +121,18 @@ static void transfer_submit(Transfer *t, const Routed *routed, OperationKind kin
     bool is_upload = kind == OP_ARTIFACT_WRITE;
 
     if (pipe_open(&t->pipe) < 0 || fd_set_nonblocking(is_upload ? t->pipe.write : t->pipe.read) < 0) {
-        job_refuse(t->job, REFUSAL_QUEUE_FULL, "the worker is out of descriptors; try again shortly");
+        submission_refuse(t->submission, REFUSAL_QUEUE_FULL,
+                          "the worker is out of descriptors; try again shortly");
         return;
     }
 
     autoptr(json) Json *control = control_new(CONTROL_CONTENT);
     if (upload_bytes != LENGTH_UNKNOWN)
         json_set_u64(control, "bytes", upload_bytes);
-    t->job->controls = t->controls = json_to_string(control, JSON_COMPACT);
-    t->job->content_fd = is_upload ? &t->pipe.read : &t->pipe.write;
-    write_dispatch(routed, kind, &t->job->text);
-    job_submit(t->job);
+    t->submission->controls = t->controls = json_to_string(control, JSON_COMPACT);
+    t->submission->content_fd = is_upload ? &t->pipe.read : &t->pipe.write;
+    write_dispatch(routed, kind, &t->submission->text);
+    submission_submit(t->submission);
 }
 
 /* Uploads. */
@@ -170,7 +171,7 @@ static void on_upload_complete(void *context) {
 }
 
 void serve_upload(const Routed *routed) {
-    static const JobHooks hooks = { .on_outcome = answer_outcome };
+    static const SubmissionHooks hooks = { .on_outcome = answer_outcome };
     static const Handler handler = { on_upload_body, on_upload_complete, NULL, on_end,
                                      .ends_with_client = true };
     Transfer *t = transfer_new(routed, &hooks, &handler, fill_pipe);
@@ -180,7 +181,7 @@ void serve_upload(const Routed *routed) {
     if (length != LENGTH_UNKNOWN && length > max) {
         autofree char *message = xasprintf("the file has %" PRIu64 " bytes, and an artifact may have %s",
                                            length, format_bytes(max).text);
-        job_deny(t->job, REASON_REQUEST_TOO_LARGE, message);
+        submission_deny(t->submission, REASON_REQUEST_TOO_LARGE, message);
     } else
         transfer_submit(t, routed, OP_ARTIFACT_WRITE, length);
 }
@@ -210,11 +211,12 @@ static void begin_answer(Transfer *t) {
         return;
     }
 
-    autofree char *disposition = disposition_of(t->job->dispatch.path ? t->job->dispatch.path : "");
+    autofree char *disposition =
+        disposition_of(t->submission->dispatch.path ? t->submission->dispatch.path : "");
     request_answer_stream(t->request, "application/octet-stream", t->announced);
     request_add_header(t->request, "Content-Disposition", disposition);
     request_add_header(t->request, "Content-Security-Policy", "sandbox; default-src 'none'");
-    request_add_header(t->request, OPERATION_HEADER, t->job->dispatch.identity.id);
+    request_add_header(t->request, OPERATION_HEADER, t->submission->dispatch.identity.id);
 }
 
 static void read_pipe(Transfer *t) {
@@ -229,7 +231,7 @@ static void read_pipe(Transfer *t) {
 }
 
 static bool wants_more(const Transfer *t) {
-    return !t->job->ended && t->received < t->announced && t->buffer.length < BUFFER_BYTES;
+    return !t->submission->ended && t->received < t->announced && t->buffer.length < BUFFER_BYTES;
 }
 
 static void on_pipe_readable(void *context) {
@@ -271,7 +273,7 @@ static void on_download_outcome(void *context, const Outcome *outcome) {
 static ssize_t on_download_read(void *context, char *data, size_t room) {
     Transfer *t = context;
 
-    if (t->job->ended && !t->verified)
+    if (t->submission->ended && !t->verified)
         return -EBADMSG;
     if (t->sent == t->announced)
         return 0;
@@ -286,11 +288,11 @@ static ssize_t on_download_read(void *context, char *data, size_t room) {
 
     /* After the result, all that there will ever be is in the pipe. */
     watch_set(&t->watch, t->pipe.read, wants_more(t) ? EPOLLIN : 0);
-    return t->job->ended ? -ENODATA : -EAGAIN;
+    return t->submission->ended ? -ENODATA : -EAGAIN;
 }
 
 void serve_download(const Routed *routed) {
-    static const JobHooks hooks = { on_download_event, on_download_outcome };
+    static const SubmissionHooks hooks = { on_download_event, on_download_outcome };
     static const Handler handler = { .on_read = on_download_read,
                                      .on_end = on_end,
                                      .ends_with_client = true };

@@ -14,202 +14,209 @@
 #define COOLING_USEC (250 * USEC_PER_MSEC)
 
 static int compare_ids(const void *a, const void *b) {
-    return strcmp(((const Job *) a)->dispatch.identity.id, ((const Job *) b)->dispatch.identity.id);
+    return strcmp(((const Submission *) a)->dispatch.identity.id,
+                  ((const Submission *) b)->dispatch.identity.id);
 }
 
-Job *job_find(Worker *w, const char *id) {
-    Job **found = tfind(&(Job){ .dispatch.identity.id = id }, &w->jobs_by_id, compare_ids);
+Submission *submission_find(Worker *w, const char *id) {
+    Submission **found =
+        tfind(&(Submission){ .dispatch.identity.id = id }, &w->submissions_by_id, compare_ids);
     return found ? *found : NULL;
 }
 
-Job *job_new(Worker *w, const JobHooks *hooks, void *context) {
-    Job *job = new0(Job);
-    *job = (Job){ w, hooks, context };
-    return job;
+Submission *submission_new(Worker *w, const SubmissionHooks *hooks, void *context) {
+    Submission *submission = new0(Submission);
+    *submission = (Submission){ w, hooks, context };
+    return submission;
 }
 
-static void job_stop(Job *job) {
-    Worker *w = job->worker;
+static void submission_stop(Submission *submission) {
+    Worker *w = submission->worker;
 
-    job->ended = true;
-    link_done(&job->link);
-    if (job->listed)
-        tdelete(job, &w->jobs_by_id, compare_ids);
-    job->listed = false;
-    if (job_is_waiting(job))
-        queue_leave(&w->operations, &job->ticket);
-    w->dispatch_bytes -= job->charged_bytes;
-    job->charged_bytes = 0;
-    buf_done(&job->text);
+    submission->ended = true;
+    link_done(&submission->link);
+    if (submission->listed)
+        tdelete(submission, &w->submissions_by_id, compare_ids);
+    submission->listed = false;
+    if (submission_is_waiting(submission))
+        queue_leave(&w->operations, &submission->ticket);
+    w->dispatch_bytes -= submission->charged_bytes;
+    submission->charged_bytes = 0;
+    buf_done(&submission->text);
 }
 
-static void job_release(void *context) {
-    Job *job = context;
-    Worker *w = job->worker;
+static void submission_release(void *context) {
+    Submission *submission = context;
+    Worker *w = submission->worker;
 
-    queue_leave(&w->operations, &job->ticket);
-    if (job->started_usec > 0)
-        standbys_replace(&w->standbys, job->has_run ? job->shape : NULL);
-    timer_done(&job->cooling);
-    dispatch_done(&job->dispatch);
-    free(job->shape);
-    free(job);
-    jobs_advance(w);
+    queue_leave(&w->operations, &submission->ticket);
+    if (submission->started_usec > 0)
+        standbys_replace(&w->standbys, submission->has_run ? submission->shape : NULL);
+    timer_done(&submission->cooling);
+    dispatch_done(&submission->dispatch);
+    free(submission->shape);
+    free(submission);
+    submissions_advance(w);
 }
 
-void job_free(Job *job) {
-    Worker *w = job->worker;
-    bool was_running = link_is_active(&job->link);
+void submission_free(Submission *submission) {
+    Worker *w = submission->worker;
+    bool was_running = link_is_active(&submission->link);
 
-    if (job->listed)
+    if (submission->listed)
         w->metrics.results[REASON_CLIENT_DISCONNECTED]++;
-    job_stop(job);
+    submission_stop(submission);
     if (was_running && !w->draining) {
-        job->cooling = (Timer){ job_release, job };
-        timer_set(&job->cooling, COOLING_USEC);
+        submission->cooling = (Timer){ submission_release, submission };
+        timer_set(&submission->cooling, COOLING_USEC);
     } else
-        job_release(job);
+        submission_release(submission);
 }
 
-static void job_end(Job *job, const Outcome *outcome) {
-    job_stop(job);
+static void submission_end(Submission *submission, const Outcome *outcome) {
+    submission_stop(submission);
     if (outcome->result)
-        job->worker->metrics.results[outcome->reason]++;
-    job->hooks->on_outcome(job->context, outcome);
+        submission->worker->metrics.results[outcome->reason]++;
+    submission->hooks->on_outcome(submission->context, outcome);
 }
 
-void job_refuse(Job *job, Refusal refusal, const char *message) {
-    job_end(job, &(Outcome){ .refusal = refusal, .message = message ? message : refusal_message(refusal) });
+void submission_refuse(Submission *submission, Refusal refusal, const char *message) {
+    submission_end(submission,
+                   &(Outcome){ .refusal = refusal, .message = message ? message : refusal_message(refusal) });
 }
 
-void job_deny(Job *job, Reason reason, const char *message) {
-    autoptr(json) Json *result = result_new(&job->dispatch.identity, reason, message);
+void submission_deny(Submission *submission, Reason reason, const char *message) {
+    autoptr(json) Json *result = result_new(&submission->dispatch.identity, reason, message);
     autodone(buf) Buf line = { 0 };
 
-    json_set(result, "requestHash", json_new_hash(&job->dispatch.hash));
+    json_set(result, "requestHash", json_new_hash(&submission->dispatch.hash));
     line_append(&line, result);
-    job_end(job, &(Outcome){ result, reason, &line });
+    submission_end(submission, &(Outcome){ result, reason, &line });
 }
 
-static void deny_cancelled(Job *job) {
-    job_deny(job, REASON_CANCELLED_BEFORE_START, "the operation was cancelled while it waited in the queue");
+static void deny_cancelled(Submission *submission) {
+    submission_deny(submission, REASON_CANCELLED_BEFORE_START,
+                    "the operation was cancelled while it waited in the queue");
 }
 
-static void reject_evidence(Job *job, const char *findings) {
-    log_error("the result of %s failed the evidence check: %s", job->dispatch.identity.id, findings);
-    job->worker->metrics.evidence_rejections++;
+static void reject_evidence(Submission *submission, const char *findings) {
+    log_error("the result of %s failed the evidence check: %s", submission->dispatch.identity.id, findings);
+    submission->worker->metrics.evidence_rejections++;
 
     autofree char *message = xasprintf("the supervisor's result failed the evidence check: %s", findings);
-    job_refuse(job, REFUSAL_EVIDENCE_REJECTED, message);
+    submission_refuse(submission, REFUSAL_EVIDENCE_REJECTED, message);
 }
 
 static void on_reply(void *context, const Json *result, Buf *line) {
-    Job *job = context;
-    Worker *w = job->worker;
+    Submission *submission = context;
+    Worker *w = submission->worker;
 
     /* A result can close the gate, but only the health document opens it. */
     if (streq(json_string(json_find(result, "cutover.status")), "NO_GO"))
         w->gate_is_go = false;
 
     Reason reason = reason_from_name(json_string(json_get(result, "reason")));
-    autofree char *findings = judge_result(&w->judge, result, &job->dispatch, job->started_usec);
+    autofree char *findings =
+        judge_result(&w->judge, result, &submission->dispatch, submission->started_usec);
     if (findings || reason == REASON_COUNT) {
-        reject_evidence(job, findings ? findings : "reason is not one that the worker knows");
+        reject_evidence(submission, findings ? findings : "reason is not one that the worker knows");
         return;
     }
 
-    job->has_run = reason == REASON_NONE;
-    if (reason_status(reason) != STATUS_DENIED && job->shape)
-        histogram_add(&w->metrics.durations[job->dispatch.shape.kind], now_usec() - job->started_usec);
-    if (job->cancelled && reason_status(reason) == STATUS_DENIED)
-        deny_cancelled(job);
+    submission->has_run = reason == REASON_NONE;
+    if (reason_status(reason) != STATUS_DENIED && submission->shape)
+        histogram_add(&w->metrics.durations[submission->dispatch.shape.kind],
+                      now_usec() - submission->started_usec);
+    if (submission->cancelled && reason_status(reason) == STATUS_DENIED)
+        deny_cancelled(submission);
     else
-        job_end(job, &(Outcome){ result, reason, line });
+        submission_end(submission, &(Outcome){ result, reason, line });
 }
 
 static void on_failure(void *context, LinkFailure failure, const char *message) {
-    Job *job = context;
+    Submission *submission = context;
 
     if (failure == LINK_GARBLED)
-        reject_evidence(job, message);
-    else if (job->cancelled)
-        deny_cancelled(job);
+        reject_evidence(submission, message);
+    else if (submission->cancelled)
+        deny_cancelled(submission);
     else if (failure == LINK_LOST)
-        job_deny(job, REASON_SUPERVISOR_LOST, message);
+        submission_deny(submission, REASON_SUPERVISOR_LOST, message);
     else
-        job_refuse(job, REFUSAL_SUPERVISOR_UNAVAILABLE, message);
+        submission_refuse(submission, REFUSAL_SUPERVISOR_UNAVAILABLE, message);
 }
 
 static void on_event(void *context, const Json *event, const char *line, size_t length) {
-    const Job *job = context;
-    if (job->hooks->on_event)
-        job->hooks->on_event(job->context, event, line, length);
+    const Submission *submission = context;
+    if (submission->hooks->on_event)
+        submission->hooks->on_event(submission->context, event, line, length);
 }
 
 /* The supervisor gets the client's own bytes, so requestHash is theirs too. */
-static void job_send(Job *job, int standby_fd) {
-    const char *first = memchr(job->text.data, '{', job->text.length);
-    const char *last = memrchr(job->text.data, '}', job->text.length);
+static void submission_send(Submission *submission, int standby_fd) {
+    const char *first = memchr(submission->text.data, '{', submission->text.length);
+    const char *last = memrchr(submission->text.data, '}', submission->text.length);
 
-    job->started_usec = now_usec();
-    job->link = (Link){
-        .socket = &job->worker->supervisor,
-        .controls = job->controls,
+    submission->started_usec = now_usec();
+    submission->link = (Link){
+        .socket = &submission->worker->supervisor,
+        .controls = submission->controls,
         .request = first,
         .request_length = (size_t) (last - first) + 1,
-        .content_fd = job->content_fd,
+        .content_fd = submission->content_fd,
         .on_event = on_event,
         .on_reply = on_reply,
         .on_failure = on_failure,
-        .context = job,
+        .context = submission,
     };
-    link_start(&job->link, standby_fd);
+    link_start(&submission->link, standby_fd);
 }
 
-void jobs_advance(Worker *w) {
+void submissions_advance(Worker *w) {
     for (Ticket *ticket; (ticket = queue_next(&w->operations));) {
-        Job *job = ticket->holder;
+        Submission *submission = ticket->holder;
         Start start = START_COLD;
 
         if (worker_stage_obstacle(w)) {
-            job_refuse(job, worker_stage_obstacle(w), NULL);
+            submission_refuse(submission, worker_stage_obstacle(w), NULL);
             continue;
         }
-        int standby_fd = job->shape ? standbys_take(&w->standbys, job->shape, &start) : -1;
+        int standby_fd = submission->shape ? standbys_take(&w->standbys, submission->shape, &start) : -1;
         w->metrics.starts[start]++;
-        histogram_add(&w->metrics.queue_wait, now_usec() - job->submitted_usec);
-        job_send(job, standby_fd);
+        histogram_add(&w->metrics.queue_wait, now_usec() - submission->submitted_usec);
+        submission_send(submission, standby_fd);
     }
 }
 
-void job_cancel_waiting(Job *job, bool registry_remembers) {
-    job->cancelled = true;
-    queue_leave(&job->worker->operations, &job->ticket);
+void submission_cancel_waiting(Submission *submission, bool registry_remembers) {
+    submission->cancelled = true;
+    queue_leave(&submission->worker->operations, &submission->ticket);
     if (registry_remembers)
-        job_send(job, -1);
+        submission_send(submission, -1);
     else
-        deny_cancelled(job);
+        deny_cancelled(submission);
 }
 
-void job_add_text(Job *job, const char *data, size_t length) {
-    Worker *w = job->worker;
-    size_t total = job->text.length + length;
+void submission_add_text(Submission *submission, const char *data, size_t length) {
+    Worker *w = submission->worker;
+    size_t total = submission->text.length + length;
 
     if (total > REQUEST_MAX_BYTES)
-        job_deny_too_large(job);
+        submission_deny_too_large(submission);
     else if (total > SMALL_DISPATCH_BYTES && w->dispatch_bytes + length > DISPATCHES_MAX_BYTES)
-        job_refuse(job, REFUSAL_QUEUE_FULL, "too many large dispatches are under way; try again shortly");
+        submission_refuse(submission, REFUSAL_QUEUE_FULL,
+                          "too many large dispatches are under way; try again shortly");
     else {
-        buf_append(&job->text, data, length);
-        job->charged_bytes += length;
+        buf_append(&submission->text, data, length);
+        submission->charged_bytes += length;
         w->dispatch_bytes += length;
     }
 }
 
-void job_deny_too_large(Job *job) {
+void submission_deny_too_large(Submission *submission) {
     autofree char *message = xasprintf("the request is larger than %s; upload large content with PUT",
                                        format_bytes(REQUEST_MAX_BYTES).text);
-    job_deny(job, REASON_REQUEST_TOO_LARGE, message);
+    submission_deny(submission, REASON_REQUEST_TOO_LARGE, message);
 }
 
 /* The evidence check needs none of them, and they can be as large as the text again. */
@@ -221,54 +228,57 @@ static void forget_arguments(Dispatch *d) {
     d->argv = d->steps = d->viewport = d->egress = NULL;
 }
 
-static void job_enqueue(Job *job) {
-    Worker *w = job->worker;
+static void submission_enqueue(Submission *submission) {
+    Worker *w = submission->worker;
     Ticket *displaced;
 
-    job->submitted_usec = now_usec();
-    job->ticket.holder = job;
-    int r = queue_enter(&w->operations, &job->ticket, job->dispatch.identity.org_id, &displaced);
+    submission->submitted_usec = now_usec();
+    submission->ticket.holder = submission;
+    int r =
+        queue_enter(&w->operations, &submission->ticket, submission->dispatch.identity.org_id, &displaced);
     if (r < 0) {
-        job_refuse(job, REFUSAL_QUEUE_FULL,
-                   r == -EDQUOT ? "this organisation has its share of the queue; try again shortly" : NULL);
+        submission_refuse(submission, REFUSAL_QUEUE_FULL,
+                          r == -EDQUOT ? "this organisation has its share of the queue; try again shortly"
+                                       : NULL);
         return;
     }
-    if (!tsearch(job, &w->jobs_by_id, compare_ids))
+    if (!tsearch(submission, &w->submissions_by_id, compare_ids))
         abort();
-    job->listed = true;
+    submission->listed = true;
     if (displaced)
-        job_refuse(displaced->holder, REFUSAL_QUEUE_FULL, NULL);
-    jobs_advance(w);
+        submission_refuse(displaced->holder, REFUSAL_QUEUE_FULL, NULL);
+    submissions_advance(w);
 }
 
-void job_submit(Job *job) {
-    Worker *w = job->worker;
+void submission_submit(Submission *submission) {
+    Worker *w = submission->worker;
     Verdict verdict = { 0 };
 
     /* What is well formed but not allowed goes on to a supervisor, so that the refusal is on record. */
-    int r =
-        dispatch_parse(buf_string(&job->text), job->text.length, job->content_fd, &job->dispatch, &verdict);
+    int r = dispatch_parse(buf_string(&submission->text), submission->text.length, submission->content_fd,
+                           &submission->dispatch, &verdict);
     if (r < 0 && (verdict.reason == REASON_INVALID_REQUEST || verdict.reason == REASON_REQUEST_TOO_LARGE))
-        job_deny(job, verdict.reason, verdict.err.message);
+        submission_deny(submission, verdict.reason, verdict.err.message);
     else if (worker_stage_obstacle(w))
-        job_refuse(job, worker_stage_obstacle(w), NULL);
-    else if (job_find(w, job->dispatch.identity.id))
-        job_deny(job, REASON_DUPLICATE_OPERATION,
-                 "an operation with this id is in flight; choose another id");
+        submission_refuse(submission, worker_stage_obstacle(w), NULL);
+    else if (submission_find(w, submission->dispatch.identity.id))
+        submission_deny(submission, REASON_DUPLICATE_OPERATION,
+                        "an operation with this id is in flight; choose another id");
     else {
-        job->shape = r < 0 ? NULL : standby_shape(&job->dispatch.shape);
-        forget_arguments(&job->dispatch);
-        job_enqueue(job);
+        submission->shape = r < 0 ? NULL : standby_shape(&submission->dispatch.shape);
+        forget_arguments(&submission->dispatch);
+        submission_enqueue(submission);
     }
 }
 
-void jobs_end_all(Worker *w) {
+void submissions_end_all(Worker *w) {
     w->operations.limits.running = 0;
-    while (w->jobs_by_id) {
-        Job *job = *(Job **) w->jobs_by_id; /* a node starts with its key */
-        job_refuse(job, REFUSAL_SHUTTING_DOWN,
-                   job_is_waiting(job) ? "the worker stopped before the operation began"
-                                       : "the worker stopped, and cancelled the operation");
+    while (w->submissions_by_id) {
+        Submission *submission = *(Submission **) w->submissions_by_id; /* a node starts with its key */
+        submission_refuse(submission, REFUSAL_SHUTTING_DOWN,
+                          submission_is_waiting(submission)
+                              ? "the worker stopped before the operation began"
+                              : "the worker stopped, and cancelled the operation");
     }
 }
 

@@ -1,11 +1,11 @@
 /* One operation, from its place in the queue to its checked result. How the client hears of it is up to the
- * route, which holds the Job until job_free(). A job keeps its place until its answer has been sent, so the
- * number of places also bounds the results in memory. */
+ * route, which holds the Submission until submission_free(). A submission keeps its place until its answer
+ * has been sent, so the number of places also bounds the results in memory. */
 #pragma once
 
 #include "worker/worker.h"
 
-typedef struct Job Job;
+typedef struct Submission Submission;
 
 /* Either a result, or a refusal by the worker. */
 typedef struct Outcome {
@@ -16,19 +16,19 @@ typedef struct Outcome {
     const char *message;
 } Outcome;
 
-typedef struct JobHooks {
+typedef struct SubmissionHooks {
     /* May be NULL. */
     void (*on_event)(void *context, const Json *event, const char *line, size_t length);
-    /* Called once, unless the job is freed first. */
+    /* Called once, unless the submission is freed first. */
     void (*on_outcome)(void *context, const Outcome *outcome);
-} JobHooks;
+} SubmissionHooks;
 
-struct Job {
+struct Submission {
     Worker *worker;
-    const JobHooks *hooks;
+    const SubmissionHooks *hooks;
     void *context;
 
-    /* The route sets these before job_submit(). */
+    /* The route sets these before submission_submit(). */
     Buf text;
     const char *controls;
     const int *content_fd;
@@ -43,32 +43,32 @@ struct Job {
     bool listed, cancelled, ended, has_run;
 };
 
-Job *job_new(Worker *worker, const JobHooks *hooks, void *context);
+Submission *submission_new(Worker *worker, const SubmissionHooks *hooks, void *context);
 /* Cancels it, if it has not ended. */
-void job_free(Job *job);
+void submission_free(Submission *submission);
 
-/* Adds to the dispatch's text. Past a limit the job ends instead. */
-void job_add_text(Job *job, const char *data, size_t length);
-void job_submit(Job *job);
+/* Adds to the dispatch's text. Past a limit the submission ends instead. */
+void submission_add_text(Submission *submission, const char *data, size_t length);
+void submission_submit(Submission *submission);
 
-/* These end the job, and cancel what is running. A denial is a result, made by the worker. */
-void job_deny(Job *job, Reason reason, const char *message);
-void job_deny_too_large(Job *job);
-void job_refuse(Job *job, Refusal refusal, const char *message);
+/* These end the submission, and cancel what is running. A denial is a result, made by the worker. */
+void submission_deny(Submission *submission, Reason reason, const char *message);
+void submission_deny_too_large(Submission *submission);
+void submission_refuse(Submission *submission, Refusal refusal, const char *message);
 
-/* The job with this id that has not ended, or NULL. */
-Job *job_find(Worker *worker, const char *id);
-/* For a job that is waiting. If the registry remembers the cancel, a supervisor gets the job at once: it will
- * refuse it, and the operation has its record and receipt like any other. */
-void job_cancel_waiting(Job *job, bool registry_remembers);
+/* The submission with this id that has not ended, or NULL. */
+Submission *submission_find(Worker *worker, const char *id);
+/* For a submission that is waiting. If the registry remembers the cancel, a supervisor gets the submission at
+ * once: it will refuse it, and the operation has its record and receipt like any other. */
+void submission_cancel_waiting(Submission *submission, bool registry_remembers);
 
-static inline bool job_is_waiting(const Job *job) {
-    return job->ticket.line && !job->ticket.running;
+static inline bool submission_is_waiting(const Submission *submission) {
+    return submission->ticket.line && !submission->ticket.running;
 }
 
 /* Starts as many as have a place. */
-void jobs_advance(Worker *worker);
-void jobs_end_all(Worker *worker);
+void submissions_advance(Worker *worker);
+void submissions_end_all(Worker *worker);
 
 /* The HTTP status for a result of POST /v1/sandbox/ops. */
 unsigned result_http_status(Reason reason);

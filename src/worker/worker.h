@@ -17,7 +17,7 @@ typedef struct Worker {
 
     Queue operations;
     Queue controls; /* requests that need a supervisor but no sandbox, and so should not wait for one */
-    void *jobs_by_id;
+    void *submissions_by_id;
     size_t dispatch_bytes;
 
     SupervisorSocket supervisor;

@@ -102,7 +102,7 @@ static void take_layer_out(Blueprint *b, const Settings *settings) {
     } else if (streq(layer, "cgroup"))
         plan->limits = (Limits){ 10000, 1024 * GIB, 100000, 1024 * GIB, 100000000 };
     else if (streq(layer, "quota"))
-        REPLACE(plan, STAGE_DIR "/" SLOT_LOGS, 1, STAGE_DIR "/" SLOT_HOME);
+        REPLACE(plan, ANTEROOM_DIR "/" SLOT_LOGS, 1, ANTEROOM_DIR "/" SLOT_HOME);
 }
 
 int wrap_blueprint_make(const Settings *settings, int cache_fd, const Hash *build_id, const Policy *policy,

@@ -37,10 +37,10 @@ __attribute__((visibility("default"))) int __lsan_is_turned_off(void) {
 #define TITLE_USEC (5 * USEC_PER_SEC)
 #define PICTURE_USEC (20 * USEC_PER_SEC)
 
-typedef struct Job {
+typedef struct Instructions {
     const Json *steps, *viewport;
     uint64_t timeout_ms;
-} Job;
+} Instructions;
 
 typedef struct Run {
     Page page;
@@ -51,11 +51,12 @@ typedef struct Run {
     uint64_t abandon_usec;   /* well after: the supervisor should have ended us */
 } Run;
 
-static int read_job(Json **ret_document, Job *ret, Error *err) {
+static int read_instructions(Json **ret_document, Instructions *ret, Error *err) {
     static const Field fields[] = {
-        { "steps", field_array, offsetof(Job, steps), FIELD_REQUIRED },
-        { "viewport", field_object, offsetof(Job, viewport) },
-        { "timeoutMs", field_u64, offsetof(Job, timeout_ms), FIELD_REQUIRED | FIELD_CLAMP, 1, UINT32_MAX },
+        { "steps", field_array, offsetof(Instructions, steps), FIELD_REQUIRED },
+        { "viewport", field_object, offsetof(Instructions, viewport) },
+        { "timeoutMs", field_u64, offsetof(Instructions, timeout_ms), FIELD_REQUIRED | FIELD_CLAMP, 1,
+          UINT32_MAX },
         { 0 },
     };
     autodone(buf) Buf text = { 0 };
@@ -159,7 +160,7 @@ static int exit_status(int r, int otherwise) {
     return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? HANDLER_NO_SPACE : otherwise;
 }
 
-static int run_job(Run *run, const Job *job, const char *program, Error *err) {
+static int run_instructions(Run *run, const Instructions *instructions, const char *program, Error *err) {
     autodone(chromium) Chromium chromium = CHROMIUM_STOPPED;
 
     int r = chromium_start(&chromium, program, run->logs_fd, &run->page.devtools, err);
@@ -173,9 +174,9 @@ static int run_job(Run *run, const Job *job, const char *program, Error *err) {
         return HANDLER_BROKEN;
     }
 
-    for (size_t i = 0; i < job->steps->count; i++) {
+    for (size_t i = 0; i < instructions->steps->count; i++) {
         Step step;
-        r = step_read(job->steps->items[i], &step, err);
+        r = step_read(instructions->steps->items[i], &step, err);
         if (r >= 0)
             r = run_step(run, &step, i + 1, err);
         if (r < 0)
@@ -186,10 +187,11 @@ static int run_job(Run *run, const Job *job, const char *program, Error *err) {
 
 static int run_adapter(const char *program, Error *err) {
     autoptr(json) Json *document = NULL;
-    Job job = { 0 };
+    Instructions instructions = { 0 };
     Viewport viewport;
 
-    if (read_job(&document, &job, err) < 0 || viewport_read(job.viewport, &viewport, err) < 0)
+    if (read_instructions(&document, &instructions, err) < 0 ||
+        viewport_read(instructions.viewport, &viewport, err) < 0)
         return HANDLER_BROKEN;
     autoclose int logs_fd = dir_open_at(AT_FDCWD, "../logs");
     if (logs_fd < 0) {
@@ -197,7 +199,7 @@ static int run_adapter(const char *program, Error *err) {
         return HANDLER_BROKEN;
     }
 
-    uint64_t timeout_usec = job.timeout_ms * USEC_PER_MSEC, end = now_usec() + timeout_usec;
+    uint64_t timeout_usec = instructions.timeout_ms * USEC_PER_MSEC, end = now_usec() + timeout_usec;
     uint64_t reserve_usec = min_u64(timeout_usec / 4, RESERVE_USEC);
     Run run = {
         .report = { .fd = FD_REPORT },
@@ -207,7 +209,7 @@ static int run_adapter(const char *program, Error *err) {
         .abandon_usec = end + PATIENCE_DEFAULT_USEC,
     };
     page_init(&run.page, viewport);
-    int status = run_job(&run, &job, program, err);
+    int status = run_instructions(&run, &instructions, program, err);
     page_done(&run.page);
     return status;
 }

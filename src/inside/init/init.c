@@ -35,7 +35,7 @@ static _Noreturn void give_up(int code, const char *what, const char *detail) {
     Message message = { .type = MESSAGE_FAILED };
     snprintf(message.text, sizeof message.text, "%s%s%s: %s", what, detail ? " " : "", detail ? detail : "",
              strerror(-code));
-    (void) send_with_fds(FD_GATE, &message, sizeof message, NULL, 0);
+    (void) send_with_fds(FD_LIFELINE, &message, sizeof message, NULL, 0);
     _exit(EXIT_FAILURE);
 }
 
@@ -47,7 +47,7 @@ static int must(int result, const char *what) {
 
 static void confine(Init *init, char *const *rules) {
     must(prctl(PR_SET_DUMPABLE, 0), "become non-dumpable");
-    must(fcntl(FD_GATE, F_SETFD, FD_CLOEXEC), "guard the gate");
+    must(fcntl(FD_LIFELINE, F_SETFD, FD_CLOEXEC), "guard the gate");
     must((int) syscall(SYS_close_range, FD_INIT_END, ~0U, 0), "close what bwrap left open");
 
     const char *path = NULL;
@@ -74,7 +74,7 @@ static _Noreturn void exec_shell(const Init *init, int socket_fd) {
         give_up(r, "apply Landlock's signal scope", NULL);
 
     /* This takes the gate's place, so the gate is gone from here on. */
-    if (dup2(socket_fd, FD_GATE) >= 0)
+    if (dup2(socket_fd, FD_LIFELINE) >= 0)
         execve(INSIDE_SHELL, (char *[]){ INSIDE_SHELL, NULL }, (char *[]){ NULL });
     r = errno;
     (void) send_with_fds(socket_fd, &r, sizeof r, NULL, 0);
@@ -102,14 +102,14 @@ static void start_shell(Init *init) {
         give_up(-error, "start capability-shell", NULL);
 }
 
-static void wait_at_gate(Init *init) {
+static void wait_for_go(Init *init) {
     Message message = { .type = MESSAGE_READY, .landlock_abi = init->landlock_abi };
     autoclose int proc_fd = must(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open /proc");
-    if (send_with_fds(FD_GATE, &message, sizeof message, &proc_fd, 1) < 0)
+    if (send_with_fds(FD_LIFELINE, &message, sizeof message, &proc_fd, 1) < 0)
         _exit(EXIT_FAILURE);
 
     autodone(passed_fds) PassedFds job = { .count = 0 };
-    if (receive_with_fds(FD_GATE, &message, sizeof message, 0, &job, NULL) != sizeof message ||
+    if (receive_with_fds(FD_LIFELINE, &message, sizeof message, 0, &job, NULL) != sizeof message ||
         message.type != MESSAGE_GO)
         _exit(EXIT_FAILURE);
 
@@ -134,13 +134,13 @@ static bool reap(const Init *init, int *ret_status) {
 static void report(const Init *init, MessageType type, int wait_status) {
     Message message = { .type = type, .wait_status = wait_status };
     refusals_describe(&init->refusals, &message);
-    (void) send(FD_GATE, &message, sizeof message,
+    (void) send(FD_LIFELINE, &message, sizeof message,
                 MSG_NOSIGNAL | (type == MESSAGE_REFUSED ? MSG_DONTWAIT : 0));
 }
 
 /* Returns the first process's wait status. */
 static int watch(Init *init) {
-    struct pollfd fds[] = { { FD_GATE, POLLIN },
+    struct pollfd fds[] = { { FD_LIFELINE, POLLIN },
                             { init->children_fd, POLLIN },
                             { init->refusals.listener_fd, POLLIN } };
     uint64_t next_report_usec = 0;
@@ -173,7 +173,7 @@ int main(int argc, char **argv) {
     }
     confine(&init, argv + 1);
     start_shell(&init);
-    wait_at_gate(&init);
+    wait_for_go(&init);
     int status = watch(&init);
 
     /* Before the report: once the supervisor has it, it lifts the I/O limit. */

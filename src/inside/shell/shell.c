@@ -59,9 +59,10 @@ int main(void) {
     PassedFds passed = { .count = 0 };
     int no_error = 0;
 
-    if (send_with_fds(FD_GATE, &no_error, sizeof no_error, NULL, 0) < 0)
+    if (send_with_fds(FD_LIFELINE, &no_error, sizeof no_error, NULL, 0) < 0)
         give_up(STDERR_FILENO, "reach sandbox-init");
-    if (receive_with_fds(FD_GATE, &go, sizeof go, 0, &passed, NULL) != sizeof go || passed.count < JOB_STDIN)
+    if (receive_with_fds(FD_LIFELINE, &go, sizeof go, 0, &passed, NULL) != sizeof go ||
+        passed.count < JOB_STDIN)
         return HANDLER_BROKEN;
 
     Job job;

@@ -50,7 +50,7 @@ static bool use_runtime_of(Draft *d, const char *program) {
     for (const Runtime *r = d->policy->runtimes; r < d->policy->runtimes + d->policy->runtime_count; r++)
         JSON_FOREACH (entry, r->entry_points) {
             EntryPoint e = entry_point_of(entry);
-            if (!e.is_launcher && !streq(r->name, d->name) && is_same_file(e.path, program)) {
+            if (!e.is_wrapper && !streq(r->name, d->name) && is_same_file(e.path, program)) {
                 use(d, r->name);
                 return true;
             }

@@ -26,8 +26,8 @@ static int open_hashed(Survey *s, const char *path, const char *name, Hash *ret_
 static int open_program(Survey *s, OwnProgram *program) {
     if (program->script) {
         program->hash = hash_bytes(program->script, strlen(program->script));
-        int fd = fd_from_data("launcher", program->script, strlen(program->script));
-        return fd < 0 ? fail(s->err, fd, "make the launcher %s", program->name) : fd;
+        int fd = fd_from_data("wrapper", program->script, strlen(program->script));
+        return fd < 0 ? fail(s->err, fd, "make the wrapper %s", program->name) : fd;
     }
     autofree char *path =
         *program->name == '/' ? xstrdup(program->name) : settings_program(s->settings, program->name);

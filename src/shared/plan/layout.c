@@ -15,7 +15,7 @@
  * Each copy holds a descriptor until the launch. */
 #define COPY_MAX_BYTES (256 * KIB)
 #define COPIES_MAX 256
-#define LAUNCHER_SHELL "/bin/sh"
+#define WRAPPER_SHELL "/bin/sh"
 
 typedef enum Use {
     USE_DATA,
@@ -207,10 +207,10 @@ static void append_shell_word(Buf *script, const char *word) {
 }
 
 /* The caller's arguments pass through the shell as "$@", so it never reads them as code. */
-static int add_launcher(Resolver *r, const Json *entry, const char *inside, const char *program) {
+static int add_wrapper(Resolver *r, const Json *entry, const char *inside, const char *program) {
     autodone(buf) Buf script = { 0 };
 
-    buf_append_string(&script, "#!" LAUNCHER_SHELL "\nexec");
+    buf_append_string(&script, "#!" WRAPPER_SHELL "\nexec");
     append_shell_word(&script, program);
     JSON_FOREACH (argument, entry_point_of(entry).arguments) {
         autofree char *text = NULL;
@@ -222,7 +222,7 @@ static int add_launcher(Resolver *r, const Json *entry, const char *inside, cons
 
     layout_add_program(&r->layout, inside, entry->key);
     r->layout.programs[r->layout.program_count - 1].script = buf_steal(&script);
-    return add_path(r, entry, LAUNCHER_SHELL, USE_HELPER);
+    return add_path(r, entry, WRAPPER_SHELL, USE_HELPER);
 }
 
 static int add_entry_point(Resolver *r, const Json *entry) {
@@ -243,8 +243,8 @@ static int add_entry_point(Resolver *r, const Json *entry) {
 
     const char *newest = paths.items[paths.count - 1];
     int added = add_path(r, entry, newest, USE_ENTRY_POINT);
-    if (added > 0 && e.is_launcher)
-        return add_launcher(r, entry, inside, newest);
+    if (added > 0 && e.is_wrapper)
+        return add_wrapper(r, entry, inside, newest);
     if (added > 0)
         add_link(&r->layout, inside, newest);
     return added;

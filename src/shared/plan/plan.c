@@ -51,7 +51,7 @@ static void add_namespaces(Planner *p) {
 static void add_folder(Planner *p, const char *in_slot, const char *inside, bool writable) {
     strv_add_unique(&p->plan.folders, in_slot);
     strv_add(&p->plan.argv, writable ? "--bind" : "--ro-bind");
-    strv_addf(&p->plan.argv, STAGE_DIR "/%s", in_slot);
+    strv_addf(&p->plan.argv, ANTEROOM_DIR "/%s", in_slot);
     strv_add(&p->plan.argv, inside);
 
     strv_add_all(&p->rights, writable ? RIGHT_WRITE : RIGHT_READ, inside);

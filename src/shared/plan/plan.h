@@ -7,7 +7,7 @@
 
 /* Before bwrap starts, the slot is mounted here in a mount namespace of the sandbox's own, "the stage". Every
  * host has /run, and no runtime may mount it. */
-#define STAGE_DIR "/run"
+#define ANTEROOM_DIR "/run"
 
 /* The folders that an operation has in its slot. */
 #define SLOT_OUTPUT "output/files"

@@ -30,8 +30,8 @@ struct Runtime {
 
 typedef struct EntryPoint {
     const char *path;
-    bool is_launcher;      /* a script and not a link, so that the program is started by its own path */
-    const Json *arguments; /* a launcher's templates, which go before the caller's arguments */
+    bool is_wrapper;       /* a script and not a link, so that the program is started by its own path */
+    const Json *arguments; /* a wrapper's templates, which go before the caller's arguments */
 } EntryPoint;
 
 /* entry is a member of the entry_points of a runtime that has been read. */

@@ -22,7 +22,7 @@ struct Registry {
     uint64_t retry_usec;
     sd_bus *bus; /* NULL while disconnected */
 
-    /* Names the session in every call, which is what makes a repeated call harmless. */
+    /* Names the dossier in every call, which is what makes a repeated call harmless. */
     char token[SD_ID128_STRING_MAX];
     bool registered, leasing;
     bool cancellable; /* the cancel handler is still due */
@@ -41,7 +41,7 @@ static void notify_revoke(Registry *r) {
         r->handlers.revoke(r->handlers.context);
 }
 
-static bool session_has_state(const Registry *r) {
+static bool dossier_has_state(const Registry *r) {
     return r->registered || r->leasing;
 }
 
@@ -82,7 +82,7 @@ static int on_resumed(sd_bus_message *reply, void *userdata, UNUSED sd_bus_error
 }
 
 /* In answer to Resume, the registry repeats the signals that are still of use. */
-static int session_connect(Registry *r, Error *err) {
+static int dossier_connect(Registry *r, Error *err) {
     autoptr(bus) sd_bus *bus = NULL;
     int q = registry_connect(r->socket_path, &bus, err);
     if (q < 0)
@@ -91,7 +91,7 @@ static int session_connect(Registry *r, Error *err) {
     q = sd_bus_add_filter(bus, NULL, on_message, r);
     if (q >= 0)
         q = sd_bus_attach_event(bus, r->event, SD_EVENT_PRIORITY_NORMAL);
-    if (q >= 0 && session_has_state(r))
+    if (q >= 0 && dossier_has_state(r))
         q = sd_bus_call_method_async(bus, NULL, NULL, REGISTRY_PATH, SUPERVISOR_INTERFACE, "Resume",
                                      on_resumed, r, "s", r->token);
     if (q < 0)
@@ -103,7 +103,7 @@ static int session_connect(Registry *r, Error *err) {
 static int on_retry(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *userdata) {
     Registry *r = userdata;
 
-    if (!r->bus && session_has_state(r) && session_connect(r, NULL) < 0)
+    if (!r->bus && dossier_has_state(r) && dossier_connect(r, NULL) < 0)
         reconnect_later(r);
     return 0;
 }
@@ -123,10 +123,10 @@ int registry_open(const Settings *settings, sd_event *event, RegistryHandlers ha
         q = sd_event_add_time(event, &r->retry_timer, CLOCK_MONOTONIC, UINT64_MAX, USEC_PER_MSEC, on_retry,
                               r);
     if (q < 0)
-        return fail(err, q, "start a session with the registry");
+        return fail(err, q, "start a dossier with the registry");
     sd_id128_to_string(token, r->token);
 
-    if (session_connect(r, err) < 0)
+    if (dossier_connect(r, err) < 0)
         return -ENOTCONN;
     *ret = move_ptr(&r);
     return 0;
@@ -196,7 +196,7 @@ static int call(Registry *r, const char *method, sd_bus_message **ret_reply, Err
         r->given_up = now_usec() >= deadline || absent_usec >= ABSENCE_USEC;
         if (r->given_up)
             return -ENOTCONN;
-        if (!r->bus && session_connect(r, err) < 0) {
+        if (!r->bus && dossier_connect(r, err) < 0) {
             absent_usec += RETRY_USEC;
             reconnect_later(r);
             continue;

@@ -1,8 +1,8 @@
-/* A supervisor's session with the registry. Calls block, and go on across a restart of the registry. Handlers
+/* A supervisor's dossier with the registry. Calls block, and go on across a restart of the registry. Handlers
  * run from the event loop, never during a call. An error that is not named below means that the registry is
  * unavailable.
  *
- * A session that ends with neither registry_finish() nor registry_release() is a lost supervisor: its slot
+ * A dossier that ends with neither registry_finish() nor registry_release() is a lost supervisor: its slot
  * waits for the reclaim unit, and the registry writes the record of its operation. */
 #pragma once
 
@@ -41,6 +41,6 @@ int registry_release(Registry *r, bool clean, Error *err);
 /* -ECANCELED if a cancel was accepted. Otherwise a later one is too late. */
 int registry_settle(Registry *r, Error *err);
 
-/* Releases, journals and signs; once in a session, registered or not. If it fails, the caller writes the
+/* Releases, journals and signs; once in a dossier, registered or not. If it fails, the caller writes the
  * record with record_to_journal_unsigned(), and the registry will write none. */
 int registry_finish(Registry *r, const Json *record, bool clean, Json **ret_receipt, Error *err);

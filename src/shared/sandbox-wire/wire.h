@@ -20,7 +20,7 @@
 
 /* The descriptors that sandbox-init starts with, after the standard three. */
 enum {
-    FD_GATE = 3,
+    FD_LIFELINE = 3,
     FD_REFUSALS = 4, /* a RefusalTable */
     FD_INIT_END,
 };
@@ -41,12 +41,12 @@ typedef struct RefusalTable {
 } RefusalTable;
 
 typedef enum MessageType {
-    MESSAGE_STAGED = 1, /* from the launcher, before bwrap, with any directories that it made */
-    MESSAGE_FAILED,     /* setup went wrong; text says how */
-    MESSAGE_READY,      /* confined, and waiting at the gate; carries the sandbox's /proc */
-    MESSAGE_GO,         /* to sandbox-init; carries the job's descriptors */
-    MESSAGE_REFUSED,    /* the counts so far */
-    MESSAGE_EXITED,     /* the first process ended; has the final counts */
+    MESSAGE_MOUNTED = 1, /* from the launcher, before bwrap, with any directories that it made */
+    MESSAGE_FAILED,      /* setup went wrong; text says how */
+    MESSAGE_READY,       /* confined, and waiting at the gate; carries the sandbox's /proc */
+    MESSAGE_GO,          /* to sandbox-init; carries the job's descriptors */
+    MESSAGE_REFUSED,     /* the counts so far */
+    MESSAGE_EXITED,      /* the first process ended; has the final counts */
 } MessageType;
 
 #define REFUSALS_MAX 32

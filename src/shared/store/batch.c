@@ -30,7 +30,7 @@ static int list_entry(const TreeEntry *found, void *context) {
     Entry *entry = entries_add(l->entries, path, &found->st);
 
     entry->skipped = why_skipped(path, l->prefix, found->st.st_mode);
-    entry->staged_as = l->entries->count;
+    entry->transit_name = l->entries->count;
     if (entry->skipped)
         return TREE_SKIP;
 
@@ -61,11 +61,11 @@ static bool is_saved_file(const Entry *entry) {
     return !entry->skipped && !entry->is_dir;
 }
 
-static int stage_file(Entry *entry, int dir_fd, const char *prefix, int staging_fd) {
-    autofree char *name = xasprintf("%zu", entry->staged_as);
+static int copy_file(Entry *entry, int dir_fd, const char *prefix, int transit_fd) {
+    autofree char *name = xasprintf("%zu", entry->transit_name);
     autoclose int from_fd =
         open_beneath(dir_fd, *prefix ? path_below(entry->path, prefix) : entry->path, O_RDONLY, 0);
-    autoclose int to_fd = from_fd < 0 ? from_fd : entry_copy(entry, from_fd, staging_fd, name);
+    autoclose int to_fd = from_fd < 0 ? from_fd : entry_copy(entry, from_fd, transit_fd, name);
     if (to_fd < 0)
         return to_fd;
 
@@ -74,13 +74,13 @@ static int stage_file(Entry *entry, int dir_fd, const char *prefix, int staging_
     return hash_fd(from_fd, &entry->hash);
 }
 
-static int sync_staged(const Entry *entry, int staging_fd) {
-    autofree char *name = xasprintf("%zu", entry->staged_as);
-    autoclose int fd = open_beneath(staging_fd, name, O_RDONLY, 0);
+static int sync_copy(const Entry *entry, int transit_fd) {
+    autofree char *name = xasprintf("%zu", entry->transit_name);
+    autoclose int fd = open_beneath(transit_fd, name, O_RDONLY, 0);
     return fd < 0 ? fd : fsync(fd) < 0 ? -errno : 0;
 }
 
-int batch_stage(Batch *batch, int store_fd, int dir_fd, const char *prefix, Error *err) {
+int batch_copy(Batch *batch, int store_fd, int dir_fd, const char *prefix, Error *err) {
     Entries *entries = &batch->entries;
     QuotaUsage room;
 
@@ -89,14 +89,14 @@ int batch_stage(Batch *batch, int store_fd, int dir_fd, const char *prefix, Erro
     if (r >= 0 && entries_bytes(entries) > room.free_bytes)
         r = -ENOSPC;
     if (r >= 0)
-        r = staging_create(store_fd, &batch->staging);
+        r = transit_create(store_fd, &batch->transit);
 
     for (size_t i = 0; i < entries->count && r >= 0; i++)
         if (is_saved_file(&entries->items[i]))
-            r = stage_file(&entries->items[i], dir_fd, prefix, batch->staging.fd);
+            r = copy_file(&entries->items[i], dir_fd, prefix, batch->transit.fd);
     for (size_t i = 0; i < entries->count && r >= 0; i++)
         if (is_saved_file(&entries->items[i]))
-            r = sync_staged(&entries->items[i], batch->staging.fd);
+            r = sync_copy(&entries->items[i], batch->transit.fd);
 
     if (r == -ENOSPC || r == -EDQUOT)
         return refuse(err, -ENOSPC,
@@ -107,5 +107,5 @@ int batch_stage(Batch *batch, int store_fd, int dir_fd, const char *prefix, Erro
 
 void batch_done(Batch *batch) {
     entries_done(&batch->entries);
-    staging_done(&batch->staging);
+    transit_done(&batch->transit);
 }

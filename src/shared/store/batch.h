@@ -1,4 +1,4 @@
-/* Putting files into a run, in two steps: collect them from a dead sandbox's folder into staging, and later
+/* Putting files into a run, in two steps: collect them from a dead sandbox's folder into transit, and later
  * publish them under the run's lock. */
 #pragma once
 
@@ -7,15 +7,15 @@
 
 typedef struct Batch {
     Entries entries; /* sorted, with paths in the run; includes those that were skipped */
-    Staging staging;
+    Transit transit;
 } Batch;
 
-#define BATCH_EMPTY ((Batch){ .staging = STAGING_CLOSED })
+#define BATCH_EMPTY ((Batch){ .transit = TRANSIT_CLOSED })
 
 /* Lists what is below dir_fd, to be saved below prefix, which is "" or a folder. Follows no link. */
 int batch_list(Batch *batch, int dir_fd, const char *prefix, Error *err);
-/* Copies the listed files into staging, hashes them and puts them on disk. -ENOSPC if the store is full. */
-int batch_stage(Batch *batch, int store_fd, int dir_fd, const char *prefix, Error *err);
+/* Copies the listed files into transit, hashes them and puts them on disk. -ENOSPC if the store is full. */
+int batch_copy(Batch *batch, int store_fd, int dir_fd, const char *prefix, Error *err);
 void batch_done(Batch *batch);
 
 typedef struct Publication {

@@ -13,7 +13,7 @@ typedef struct Entry {
 
     uint64_t inode, changed_nsec; /* in the store: tells whether it has been replaced since */
     Hash hash;                    /* from a sandbox */
-    size_t staged_as;             /* from a sandbox: its name in staging */
+    size_t transit_name;          /* from a sandbox: its name in transit */
     const char *skipped;          /* from a sandbox: why it is not saved */
 } Entry;
 

@@ -128,8 +128,8 @@ static int place(const Change *c, const Entry *entry) {
     if (entry->is_dir)
         return mkdirat(c->run.files_fd, entry->path, 0755) < 0 && errno != EEXIST ? -errno : 0;
 
-    autofree char *name = xasprintf("%zu", entry->staged_as);
-    return renameat(c->batch->staging.fd, name, c->run.files_fd, entry->path) < 0 ? -errno : 0;
+    autofree char *name = xasprintf("%zu", entry->transit_name);
+    return renameat(c->batch->transit.fd, name, c->run.files_fd, entry->path) < 0 ? -errno : 0;
 }
 
 /* Each folder that gained or lost one of these entries. */

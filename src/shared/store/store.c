@@ -12,7 +12,7 @@
 #include "shared/protocol/names.h"
 
 #define FORMAT_FILE ".format"
-#define STAGING_DIR ".staging"
+#define TRANSIT_DIR ".staging"
 
 static int lock(int fd, int operation) {
     return TEMP_FAILURE_RETRY(flock(fd, operation)) < 0 ? -errno : 0;
@@ -101,8 +101,8 @@ void store_touch_run(const Settings *settings, const char *org_id, const char *r
     (void) utimensat(AT_FDCWD, path, NULL, 0);
 }
 
-int staging_create(int store_fd, Staging *ret) {
-    autodone(staging) Staging s = { dir_make_at(store_fd, STAGING_DIR, 0700), -1, id_generate("") };
+int transit_create(int store_fd, Transit *ret) {
+    autodone(transit) Transit s = { dir_make_at(store_fd, TRANSIT_DIR, 0700), -1, id_generate("") };
 
     /* The parent's lock keeps a sweep from seeing the new folder before we hold it. */
     int r = s.parent_fd < 0 ? s.parent_fd : lock(s.parent_fd, LOCK_SH);
@@ -114,11 +114,11 @@ int staging_create(int store_fd, Staging *ret) {
         r = lock(s.parent_fd, LOCK_UN);
     if (r < 0)
         return r;
-    *ret = (Staging){ move_fd(&s.parent_fd), move_fd(&s.fd), move_ptr(&s.name) };
+    *ret = (Transit){ move_fd(&s.parent_fd), move_fd(&s.fd), move_ptr(&s.name) };
     return 0;
 }
 
-void staging_done(Staging *s) {
+void transit_done(Transit *s) {
     if (s->parent_fd >= 0 && s->name) /* What will not go now is left to store_expire(). */
         (void) tree_remove_at(s->parent_fd, s->name);
     close_fd(&s->fd);
@@ -129,10 +129,10 @@ void staging_done(Staging *s) {
 /* With its lock held. One rename makes the whole run vanish; deleting its files can then take its time. */
 static int run_discard(int store_fd, const char *org_id, const char *run_id, int run_fd) {
     autofree char *path = xasprintf("%s/%s", org_id, run_id);
-    autodone(staging) Staging staging = STAGING_CLOSED;
+    autodone(transit) Transit transit = TRANSIT_CLOSED;
 
-    int r = staging_create(store_fd, &staging);
-    if (r >= 0 && renameat(store_fd, path, staging.fd, "run") < 0)
+    int r = transit_create(store_fd, &transit);
+    if (r >= 0 && renameat(store_fd, path, transit.fd, "run") < 0)
         r = -errno;
     if (r == -ENOSPC || r == -EDQUOT) { /* A full store must still be able to shrink. */
         r = tree_clear(run_fd);
@@ -160,9 +160,9 @@ static int list_at(int dir_fd, const char *name, Strv *names) {
     return fd == -ENOENT ? 0 : fd < 0 ? fd : dir_list(fd, names);
 }
 
-static int sweep_staging(int store_fd) {
+static int sweep_transit(int store_fd) {
     autodone(strv) Strv names = { 0 };
-    autoclose int parent_fd = dir_open_at(store_fd, STAGING_DIR);
+    autoclose int parent_fd = dir_open_at(store_fd, TRANSIT_DIR);
     if (parent_fd < 0)
         return parent_fd == -ENOENT ? 0 : parent_fd;
 
@@ -204,7 +204,7 @@ int store_expire(const Settings *settings, const StoreRules *rules, Error *err) 
         return store_fd;
 
     /* One run that will not go does not keep the others. */
-    int expired = 0, failure = sweep_staging(store_fd), r = dir_list(store_fd, &orgs);
+    int expired = 0, failure = sweep_transit(store_fd), r = dir_list(store_fd, &orgs);
     failure = r < 0 ? r : failure;
     STRV_FOREACH (org_id, &orgs) {
         autodone(strv) Strv runs = { 0 };

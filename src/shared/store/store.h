@@ -39,18 +39,18 @@ void store_touch_run(const Settings *settings, const char *org_id, const char *r
 /* Returns 1 if there was such a run. */
 int store_delete_run(int store_fd, const char *org_id, const char *run_id, Error *err);
 
-/* Deletes the runs that have outlived the rules, and what dead supervisors left in staging. Returns how many
+/* Deletes the runs that have outlived the rules, and what dead supervisors left in transit. Returns how many
  * runs went. It waits for no lock: a run that is in use has not expired. */
 int store_expire(const Settings *settings, const StoreRules *rules, Error *err);
 
-/* A folder in staging, which store_expire() leaves alone while it is open. */
-typedef struct Staging {
+/* A folder in transit, which store_expire() leaves alone while it is open. */
+typedef struct Transit {
     int parent_fd, fd;
     char *name;
-} Staging;
+} Transit;
 
-#define STAGING_CLOSED ((Staging){ -1, -1, NULL })
+#define TRANSIT_CLOSED ((Transit){ -1, -1, NULL })
 
-int staging_create(int store_fd, Staging *ret);
+int transit_create(int store_fd, Transit *ret);
 /* Deletes it and what it holds. */
-void staging_done(Staging *staging);
+void transit_done(Transit *transit);

@@ -1,4 +1,4 @@
-/* The development backend's storage: a sized tmpfs for each area. They exist only on the stage and through
+/* The development backend's storage: a sized tmpfs for each area. They exist only in the anteroom and through
  * our descriptors, so nothing of them outlives the supervisor. */
 #include <inttypes.h>
 #include <sched.h>
@@ -22,11 +22,11 @@ int storage_acquire(UNUSED const Settings *settings, UNUSED unsigned slot, UNUSE
 }
 
 int storage_mount(UNUSED const Workspace *workspace, const WorkspaceCaps *caps, PassedFds *made, Error *err) {
-    if (unshare(CLONE_NEWNS) < 0 || mount("stage", STAGE_DIR, "tmpfs", 0, "mode=0700,size=4k") < 0)
-        return fail(err, -errno, "mount the stage");
+    if (unshare(CLONE_NEWNS) < 0 || mount("anteroom", ANTEROOM_DIR, "tmpfs", 0, "mode=0700,size=4k") < 0)
+        return fail(err, -errno, "mount the anteroom");
 
     for (Area area = 0; area < AREA_COUNT; area++) {
-        autofree char *path = xasprintf(STAGE_DIR "/%s", area_name(area));
+        autofree char *path = xasprintf(ANTEROOM_DIR "/%s", area_name(area));
         autofree char *options = xasprintf("mode=0700,size=%" PRIu64 ",nr_inodes=%" PRIu64,
                                            area_max_bytes(caps, area), area_max_inodes(area));
 

@@ -44,7 +44,8 @@ int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps
 
 int storage_mount(const Workspace *w, UNUSED const WorkspaceCaps *caps, UNUSED PassedFds *made, Error *err) {
     /* The working directory follows us into the new namespace, where a descriptor would stay in the old. */
-    if (fchdir(w->slot_fd) < 0 || unshare(CLONE_NEWNS) < 0 || mount(".", STAGE_DIR, NULL, MS_BIND, NULL) < 0)
+    if (fchdir(w->slot_fd) < 0 || unshare(CLONE_NEWNS) < 0 ||
+        mount(".", ANTEROOM_DIR, NULL, MS_BIND, NULL) < 0)
         return fail(err, -errno, "mount the slot");
     return 0;
 }

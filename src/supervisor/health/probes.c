@@ -55,8 +55,8 @@ static int try_namespaces(UNUSED const void *context, Error *err) {
     if (unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET | CLONE_NEWCGROUP) <
         0)
         return fail(err, -errno, "create the other namespaces");
-    return mount("probe", STAGE_DIR, "tmpfs", 0, NULL) < 0 ? fail(err, -errno, "mount in a user namespace")
-                                                           : 0;
+    return mount("probe", ANTEROOM_DIR, "tmpfs", 0, NULL) < 0 ? fail(err, -errno, "mount in a user namespace")
+                                                              : 0;
 }
 
 int probe_namespaces(Error *err) {

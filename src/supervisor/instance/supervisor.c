@@ -182,8 +182,8 @@ Json *event_new(const char *name) {
     return event;
 }
 
-void supervisor_step(Supervisor *s, const char *name) {
-    if (!s->send_steps || s->request_usec == 0)
+void supervisor_milestone(Supervisor *s, const char *name) {
+    if (!s->send_milestones || s->request_usec == 0)
         return;
 
     autoptr(json) Json *event = event_new("step");

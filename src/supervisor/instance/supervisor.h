@@ -22,7 +22,7 @@ typedef struct Supervisor {
     Reason interruption;
     bool revoked; /* a real request needs this standby's lease */
 
-    bool send_output, send_steps;
+    bool send_output, send_milestones;
     uint64_t request_usec; /* when the dispatch began to arrive */
 } Supervisor;
 
@@ -45,7 +45,7 @@ int reject_interrupted(Verdict *verdict, Reason interruption);
 /* {"event": name} */
 Json *event_new(const char *name);
 /* Tells a client that asked for it that a step has ended. */
-void supervisor_step(Supervisor *s, const char *name);
+void supervisor_milestone(Supervisor *s, const char *name);
 
 /* Has the registry journal and sign a record, and returns the receipt. If it returns NULL, the caller
  * journals the record, unsigned. */

@@ -24,8 +24,8 @@ static int fail_saving(Operation *op, int code, const Error *err) {
     return operation_fail(op, REASON_CLEANUP_FAILED, "%s", err->message);
 }
 
-static bool is_staged(const Batch *batch) {
-    return batch->staging.fd >= 0;
+static bool is_in_transit(const Batch *batch) {
+    return batch->transit.fd >= 0;
 }
 
 /* Logs are saved whatever the status, so those that fit are kept. */
@@ -40,7 +40,7 @@ static void skip_beyond(Entries *entries, uint64_t room) {
     }
 }
 
-static int stage_area(Operation *op, Batch *batch, Area area, const char *prefix, Error *err) {
+static int copy_area_out(Operation *op, Batch *batch, Area area, const char *prefix, Error *err) {
     const Plan *plan = &op->box->blueprint->plan;
     const char *folder = area == AREA_OUTPUT ? SLOT_OUTPUT : SLOT_LOGS;
 
@@ -59,12 +59,12 @@ static int stage_area(Operation *op, Batch *batch, Area area, const char *prefix
         skip_beyond(&batch->entries, area_max_bytes(&plan->workspace, area));
     }
     r = collect_open_store(op, err);
-    return r < 0 ? r : batch_stage(batch, op->store_fd, fd, prefix, err);
+    return r < 0 ? r : batch_copy(batch, op->store_fd, fd, prefix, err);
 }
 
 static void collect_area(Operation *op, Batch *batch, Area area, const char *prefix) {
     Error err;
-    int r = stage_area(op, batch, area, prefix, &err);
+    int r = copy_area_out(op, batch, area, prefix, &err);
     if (r < 0) {
         batch_done(batch);
         fail_saving(op, r, &err);
@@ -154,15 +154,15 @@ static Json *write_payload(const Entry *entry) {
 
 void collect_publish(Operation *op) {
     /* Logs first: if they do not fit, the status is not ok, and no output may have been published by then. */
-    if (is_staged(&op->logs)) {
+    if (is_in_transit(&op->logs)) {
         autodone(strv) Strv earlier_logs = { 0 };
         strv_take(&earlier_logs, logs_prefix(op));
         op->logs_saved = publish(op, &op->logs, &earlier_logs, NULL);
     }
-    if (is_staged(&op->outputs) && op->verdict.reason == REASON_NONE)
+    if (is_in_transit(&op->outputs) && op->verdict.reason == REASON_NONE)
         op->outputs_saved = publish(op, &op->outputs, &op->dispatch.checkout, &op->checked_out);
-    staging_done(&op->logs.staging);
-    staging_done(&op->outputs.staging);
+    transit_done(&op->logs.transit);
+    transit_done(&op->outputs.transit);
 
     if (op->dispatch.shape.kind != OP_ARTIFACT_WRITE || op->verdict.reason != REASON_NONE)
         return;

@@ -10,13 +10,13 @@
 #include "shared/store/select.h"
 #include "supervisor/operations/operation.h"
 
-typedef struct Job {
+typedef struct JobParts {
     const char *directory;
     Strv arguments, environment;
     int fds[JOB_FDS];
-} Job;
+} JobParts;
 
-static void job_done(Job *job) {
+static void job_done(JobParts *job) {
     strv_done(&job->arguments);
     strv_done(&job->environment);
     for (size_t i = 0; i < JOB_FDS; i++)
@@ -86,7 +86,7 @@ static int make_checkout_folders(Operation *op) {
     return 0;
 }
 
-static int stage_artifacts(Operation *op) {
+static int copy_artifacts_in(Operation *op) {
     const Dispatch *d = &op->dispatch;
     autodone(run) Run run = RUN_CLOSED;
     autodone(entries) Entries inputs = { 0 };
@@ -137,7 +137,7 @@ static int open_channel(Operation *op, bool inwards, int *ret_ours, int *ret_the
     return 0;
 }
 
-static int feed(Operation *op, Job *job, const char *data, size_t length) {
+static int feed(Operation *op, JobParts *job, const char *data, size_t length) {
     op->input = data;
     op->input_length = length;
     return data ? open_channel(op, true, &op->stdin_fd, &job->fds[JOB_STDIN]) : 0;
@@ -159,10 +159,10 @@ static int hand_over_content(Operation *op, int access, int *ret_fd) {
     return 0;
 }
 
-static int compose_exec(Operation *op, Job *job) {
+static int compose_exec(Operation *op, JobParts *job) {
     const Dispatch *d = &op->dispatch;
 
-    if (stage_artifacts(op) < 0 || check_cwd(op) < 0)
+    if (copy_artifacts_in(op) < 0 || check_cwd(op) < 0)
         return -EINVAL;
     job->directory = d->cwd;
     JSON_FOREACH (argument, d->argv)
@@ -170,7 +170,7 @@ static int compose_exec(Operation *op, Job *job) {
     return feed(op, job, d->data, d->data_length);
 }
 
-static int compose_browser(Operation *op, Job *job) {
+static int compose_browser(Operation *op, JobParts *job) {
     const Dispatch *d = &op->dispatch;
     autoptr(json) Json *input = json_new_object();
 
@@ -180,11 +180,11 @@ static int compose_browser(Operation *op, Job *job) {
     json_format(input, JSON_COMPACT, &op->browser_input);
 
     strv_add(&job->arguments, d->shape.allowed_executables->items[0]->text);
-    return stage_artifacts(op) < 0 ? -EINVAL
-                                   : feed(op, job, op->browser_input.data, op->browser_input.length);
+    return copy_artifacts_in(op) < 0 ? -EINVAL
+                                     : feed(op, job, op->browser_input.data, op->browser_input.length);
 }
 
-static int compose_write(Operation *op, Job *job) {
+static int compose_write(Operation *op, JobParts *job) {
     const Dispatch *d = &op->dispatch;
     uint64_t bytes = op->content_fd >= 0 ? op->content_bytes : d->data_length;
 
@@ -196,7 +196,7 @@ static int compose_write(Operation *op, Job *job) {
 }
 
 /* The handler gets the one file, open for reading. A later write replaces the file and does not change it. */
-static int compose_read(Operation *op, Job *job) {
+static int compose_read(Operation *op, JobParts *job) {
     const Dispatch *d = &op->dispatch;
     autodone(run) Run run = RUN_CLOSED;
     bool is_piped = op->content_fd >= 0;
@@ -224,7 +224,7 @@ static int compose_read(Operation *op, Job *job) {
     return 0;
 }
 
-static int write_text(const Operation *op, const Job *job) {
+static int write_text(const Operation *op, const JobParts *job) {
     const Strv *const lists[] = { &job->arguments, &job->environment };
     autodone(buf) Buf text = { 0 };
 
@@ -240,9 +240,9 @@ static int write_text(const Operation *op, const Job *job) {
 }
 
 int job_start(Operation *op) {
-    static int (*const composers[OP_COUNT])(Operation *, Job *) = { compose_read, compose_write, compose_exec,
-                                                                    compose_browser };
-    autodone(job) Job job = { .directory = INSIDE_OUTPUT, .fds = { -1, -1, -1 } };
+    static int (*const composers[OP_COUNT])(Operation *, JobParts *) = { compose_read, compose_write,
+                                                                         compose_exec, compose_browser };
+    autodone(job) JobParts job = { .directory = INSIDE_OUTPUT, .fds = { -1, -1, -1 } };
     Sandbox *box = op->box;
 
     strv_extend(&job.environment, (const char *const *) box->blueprint->plan.environment.items);
@@ -253,7 +253,7 @@ int job_start(Operation *op) {
     job.fds[JOB_TEXT] = write_text(op, &job);
     if (job.fds[JOB_TEXT] < 0)
         return fail_setup(op, job.fds[JOB_TEXT], "write the job");
-    supervisor_step(op->s, "stage");
+    supervisor_milestone(op->s, "stage");
 
     if (supervisor_catch_up(op->s, &op->verdict) < 0)
         return -ECANCELED;
@@ -262,8 +262,8 @@ int job_start(Operation *op) {
                    .tasks_max = limiter_tasks_max(box->limiter),
                    .open_files_max = box->blueprint->plan.open_files_max };
     uint64_t now = now_usec();
-    ssize_t n =
-        send_with_fds(box->gate_fd, &go, sizeof go, job.fds, job.fds[JOB_STDIN] < 0 ? JOB_STDIN : JOB_FDS);
+    ssize_t n = send_with_fds(box->lifeline_fd, &go, sizeof go, job.fds,
+                              job.fds[JOB_STDIN] < 0 ? JOB_STDIN : JOB_FDS);
     if (n < 0)
         return fail_setup(op, (int) n, "open the gate");
     op->started_usec = now;

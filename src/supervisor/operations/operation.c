@@ -73,10 +73,10 @@ static int enter_registry(Operation *op) {
 static int start(Operation *op) {
     if (admit(op) < 0)
         return -EINVAL;
-    supervisor_step(op->s, "plan");
+    supervisor_milestone(op->s, "plan");
     if (enter_registry(op) < 0)
         return -EINVAL;
-    supervisor_step(op->s, "register");
+    supervisor_milestone(op->s, "register");
     if (!op->box->is_ready && sandbox_prepare(op->box, op->s, &op->verdict) < 0)
         return -EINVAL;
     return job_start(op);
@@ -110,15 +110,15 @@ static void finish(Operation *op) {
 
     note_cleanup(op, sandbox_reap(op->box, &err), &err);
     watch_conclude(op);
-    supervisor_step(op->s, "reap");
+    supervisor_milestone(op->s, "reap");
     settle(op);
-    supervisor_step(op->s, "settle");
+    supervisor_milestone(op->s, "settle");
     collect_files(op);
-    supervisor_step(op->s, "collect");
+    supervisor_milestone(op->s, "collect");
     note_cleanup(op, sandbox_tear_down(op->box, &err), &err);
-    supervisor_step(op->s, "teardown");
+    supervisor_milestone(op->s, "teardown");
     collect_publish(op);
-    supervisor_step(op->s, "publish");
+    supervisor_milestone(op->s, "publish");
 }
 
 static Json *record(Operation *op) {
@@ -143,9 +143,9 @@ Json *operation_run(Operation *op) {
     if (op->verdict.reason != REASON_NONE)
         sandbox_discard(&op->box, op->s);
     else if (start(op) >= 0) {
-        supervisor_step(op->s, "go");
+        supervisor_milestone(op->s, "go");
         watch_run(op);
-        supervisor_step(op->s, "run");
+        supervisor_milestone(op->s, "run");
     }
     if (op->box)
         finish(op);
@@ -153,16 +153,16 @@ Json *operation_run(Operation *op) {
         (void) supervisor_need_policy(op->s, &(Shape){ 0 }, &(Verdict){ 0 });
 
     Json *result = record(op);
-    supervisor_step(op->s, "record");
+    supervisor_milestone(op->s, "record");
     return result;
 }
 
-void operation_rehearse(Operation *op, void (*at_gate)(const Sandbox *box, void *context), void *context) {
+void operation_rehearse(Operation *op, void (*before_go)(const Sandbox *box, void *context), void *context) {
     Error err;
 
     if (admit(op) >= 0 && sandbox_prepare(op->box, op->s, &op->verdict) >= 0) {
-        if (at_gate)
-            at_gate(op->box, context);
+        if (before_go)
+            before_go(op->box, context);
         if (job_start(op) >= 0)
             watch_run(op);
     }

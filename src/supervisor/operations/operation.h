@@ -42,8 +42,8 @@ Operation operation_new(Supervisor *s);
  * standby's sandbox, if that is what the dispatch needs. */
 Json *operation_run(Operation *op);
 /* For the readiness probe: runs the dispatch on a standby's lease, unregistered, and saves and records
- * nothing. at_gate, which may be NULL, can look at the sandbox before it starts. */
-void operation_rehearse(Operation *op, void (*at_gate)(const Sandbox *box, void *context), void *context);
+ * nothing. before_go, which may be NULL, can look at the sandbox before it starts. */
+void operation_rehearse(Operation *op, void (*before_go)(const Sandbox *box, void *context), void *context);
 void operation_done(Operation *op);
 
 /* Keeps the first reason. Returns -ECANCELED. */

@@ -21,7 +21,7 @@ enum {
     SOURCE_STDERR = STREAM_ERR,
     SOURCE_REPORT,
     SOURCE_STDIN,
-    SOURCE_GATE,
+    SOURCE_LIFELINE,
     SOURCE_CLIENT,
     SOURCE_COUNT,
 };
@@ -116,7 +116,7 @@ static int on_event(sd_event_source *source, UNUSED int fd, UNUSED uint32_t even
         write_input(w);
     else if (index == SOURCE_CLIENT)
         connection_flush(&w->op->s->connection);
-    else if (index == SOURCE_GATE)
+    else if (index == SOURCE_LIFELINE)
         w->is_over = sandbox_receive(w->op->box) == 0 || w->op->box->has_exited;
     else if ((index == SOURCE_REPORT ? read_report(w->op) : read_stream(w->op, (Stream) index)) == 0)
         end_source(w, index);
@@ -126,8 +126,8 @@ static int on_event(sd_event_source *source, UNUSED int fd, UNUSED uint32_t even
 static int add_sources(Watch *w) {
     const Operation *op = w->op;
     const int fds[SOURCE_COUNT] = {
-        op->box->stdout_fd, op->box->stderr_fd, op->report_fd,
-        op->stdin_fd,       op->box->gate_fd,   op->s->connection.fd,
+        op->box->stdout_fd, op->box->stderr_fd,   op->report_fd,
+        op->stdin_fd,       op->box->lifeline_fd, op->s->connection.fd,
     };
 
     for (size_t i = 0; i < SOURCE_COUNT; i++) {

@@ -35,8 +35,8 @@ static int furnish_workspace(const Plan *plan, Error *err) {
         .attr_set =
             MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (plan->workspace_executable ? 0 : MOUNT_ATTR_NOEXEC),
     };
-    if (syscall(SYS_mount_setattr, AT_FDCWD, STAGE_DIR, AT_RECURSIVE, &flags, sizeof flags) < 0 ||
-        chdir(STAGE_DIR) < 0)
+    if (syscall(SYS_mount_setattr, AT_FDCWD, ANTEROOM_DIR, AT_RECURSIVE, &flags, sizeof flags) < 0 ||
+        chdir(ANTEROOM_DIR) < 0)
         return fail(err, -errno, "restrict the workspace's mounts");
     STRV_FOREACH (folder, &plan->folders)
         if (mkdir(folder, 0700) < 0)
@@ -54,7 +54,7 @@ static int furnish_workspace(const Plan *plan, Error *err) {
 static void add_top(Strv *tops, const char *path) {
     path += strspn(path, "/");
     autofree char *top = xasprintf("/%.*s", (int) strcspn(path, "/"), path);
-    if (!streq(top, "/") && !streq(top, "/.") && !streq(top, "/..") && !streq(top, STAGE_DIR))
+    if (!streq(top, "/") && !streq(top, "/.") && !streq(top, "/..") && !streq(top, ANTEROOM_DIR))
         strv_add_unique(tops, top);
 }
 
@@ -87,26 +87,26 @@ static int narrow_root(const Blueprint *b, Error *err) {
     for (size_t i = 0; i < b->facts.layout.mount_count; i++)
         add_top(&tops, b->facts.layout.mounts[i].path);
 
-    autoclose int slot_fd =
-        (int) syscall(SYS_open_tree, AT_FDCWD, STAGE_DIR, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-    if (slot_fd < 0 || mount("stage", STAGE_DIR, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
-        chdir(STAGE_DIR) < 0 || mkdir("." STAGE_DIR, 0755) < 0 ||
-        syscall(SYS_move_mount, slot_fd, "", AT_FDCWD, "." STAGE_DIR, MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return fail(err, -errno, "make the stage's root");
+    autoclose int slot_fd = (int) syscall(SYS_open_tree, AT_FDCWD, ANTEROOM_DIR,
+                                          OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    if (slot_fd < 0 || mount("anteroom", ANTEROOM_DIR, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+        chdir(ANTEROOM_DIR) < 0 || mkdir("." ANTEROOM_DIR, 0755) < 0 ||
+        syscall(SYS_move_mount, slot_fd, "", AT_FDCWD, "." ANTEROOM_DIR, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return fail(err, -errno, "make the anteroom's root");
 
     for (size_t i = 0; i < tops.count; i++) {
         int r = carry_over(tops.items[i], &tops);
         if (r < 0)
-            return fail(err, r, "bring %s onto the stage", tops.items[i]);
+            return fail(err, r, "bring %s into the anteroom", tops.items[i]);
     }
     /* bwrap builds the sandbox's root on /tmp. The old root ends up on top of ours, and is taken off. */
     if ((mkdir("tmp", 0755) < 0 && errno != EEXIST) || syscall(SYS_pivot_root, ".", ".") < 0 ||
         umount2(".", MNT_DETACH) < 0)
-        return fail(err, -errno, "enter the stage's root");
+        return fail(err, -errno, "enter the anteroom's root");
     return 0;
 }
 
-int stage_enter(const Blueprint *b, const Workspace *workspace, PassedFds *made, Error *err) {
+int anteroom_enter(const Blueprint *b, const Workspace *workspace, PassedFds *made, Error *err) {
     int r = enter_user_namespace(err);
     if (r >= 0)
         r = storage_mount(workspace, &b->plan.workspace, made, err);
@@ -114,5 +114,5 @@ int stage_enter(const Blueprint *b, const Workspace *workspace, PassedFds *made,
         r = furnish_workspace(&b->plan, err);
     if (r >= 0 && b->bwrap_is_packaged)
         r = narrow_root(b, err);
-    return r >= 0 && chdir("/") < 0 ? fail(err, -errno, "enter the stage's root") : r;
+    return r >= 0 && chdir("/") < 0 ? fail(err, -errno, "enter the anteroom's root") : r;
 }

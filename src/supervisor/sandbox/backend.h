@@ -42,7 +42,7 @@ extern const char storage_mechanism[];
 int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps *caps, Workspace *ret,
                     Error *err);
 /* In the launcher, which has a user namespace but still the supervisor's mounts. Leaves it with mounts of its
- * own and the areas below STAGE_DIR. Any area that it makes, it adds to made, in the order of Area. */
+ * own and the areas below ANTEROOM_DIR. Any area that it makes, it adds to made, in the order of Area. */
 int storage_mount(const Workspace *workspace, const WorkspaceCaps *caps, PassedFds *made, Error *err);
 /* Once the areas are empty: waits until their space is free again. */
 int storage_release(const Workspace *workspace, Error *err);

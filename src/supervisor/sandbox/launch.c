@@ -84,7 +84,7 @@ static int open_plan_file(const Blueprint *b, const PlanFile *file) {
 }
 
 /* Returns bwrap's own descriptor, moved out of the way. Nothing else of ours stays open across the exec. */
-static int arrange_descriptors(const Launch *l, int *gate_fd) {
+static int arrange_descriptors(const Launch *l, int *lifeline_fd) {
     const Blueprint *b = l->blueprint;
     size_t count = FD_FIRST_FILE + b->plan.file_count;
     autofree int *fds = xcalloc(count, sizeof *fds);
@@ -92,7 +92,7 @@ static int arrange_descriptors(const Launch *l, int *gate_fd) {
     fds[STDIN_FILENO] = open("/dev/null", O_RDONLY | O_CLOEXEC);
     fds[STDOUT_FILENO] = l->stdout_fd;
     fds[STDERR_FILENO] = l->stderr_fd;
-    fds[FD_GATE] = *gate_fd;
+    fds[FD_LIFELINE] = *lifeline_fd;
     fds[FD_REFUSALS] = fd_from_data("refusals", b->filter.refusals.data, b->filter.refusals.length);
     fds[FD_SECCOMP] = fd_from_data("seccomp", b->filter.program.data, b->filter.program.length);
     for (size_t i = 0; i < b->plan.file_count; i++)
@@ -102,15 +102,15 @@ static int arrange_descriptors(const Launch *l, int *gate_fd) {
             return -errno;
 
     int bwrap_fd = fcntl(b->bwrap_fd, F_DUPFD_CLOEXEC, (int) count),
-        lifted_gate_fd = fcntl(*gate_fd, F_DUPFD_CLOEXEC, (int) count);
-    if (bwrap_fd < 0 || lifted_gate_fd < 0)
+        lifted_lifeline_fd = fcntl(*lifeline_fd, F_DUPFD_CLOEXEC, (int) count);
+    if (bwrap_fd < 0 || lifted_lifeline_fd < 0)
         return -errno;
-    *gate_fd = lifted_gate_fd;
+    *lifeline_fd = lifted_lifeline_fd;
     int r = fd_arrange(fds, count);
     return r < 0 ? r : bwrap_fd;
 }
 
-static int become_bwrap(const Launch *l, bool in_cgroup, int *gate_fd, Error *err) {
+static int become_bwrap(const Launch *l, bool in_cgroup, int *lifeline_fd, Error *err) {
     PassedFds made = { .count = 0 };
 
     int r = l->cgroup_fd < 0 || in_cgroup ? 0 : file_write_value_at(l->cgroup_fd, "cgroup.procs", "0");
@@ -119,16 +119,16 @@ static int become_bwrap(const Launch *l, bool in_cgroup, int *gate_fd, Error *er
     /* A group of its own, so that one signal reaches bwrap's child too, until that reports from the gate. */
     if (setsid() < 0)
         return fail(err, -errno, "start a session");
-    r = stage_enter(l->blueprint, l->workspace, &made, err);
+    r = anteroom_enter(l->blueprint, l->workspace, &made, err);
     if (r >= 0)
         r = set_process_limits(l, err);
     if (r < 0)
         return r;
 
-    Message staged = { .type = MESSAGE_STAGED };
-    r = (int) send_with_fds(*gate_fd, &staged, sizeof staged, made.fds, made.count);
+    Message staged = { .type = MESSAGE_MOUNTED };
+    r = (int) send_with_fds(*lifeline_fd, &staged, sizeof staged, made.fds, made.count);
     if (r >= 0)
-        r = arrange_descriptors(l, gate_fd);
+        r = arrange_descriptors(l, lifeline_fd);
     return fail(err, r < 0 ? r : exec_bwrap(r, l->blueprint->plan.argv.items), "start bwrap");
 }
 
@@ -147,10 +147,10 @@ int launch_sandbox(const Launch *l, pid_t *ret_pid, Error *err) {
 
     if (pid == 0) {
         Message failed = { .type = MESSAGE_FAILED };
-        int gate_fd = l->gate_fd;
-        (void) become_bwrap(l, in_cgroup, &gate_fd, err);
+        int lifeline_fd = l->lifeline_fd;
+        (void) become_bwrap(l, in_cgroup, &lifeline_fd, err);
         memcpy(failed.text, err->message, sizeof failed.text - 1);
-        (void) send_with_fds(gate_fd, &failed, sizeof failed, NULL, 0);
+        (void) send_with_fds(lifeline_fd, &failed, sizeof failed, NULL, 0);
         _exit(EXIT_FAILURE);
     }
     *ret_pid = pid;

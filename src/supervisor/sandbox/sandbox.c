@@ -20,7 +20,8 @@ int sandbox_design(Supervisor *s, const Shape *shape, Sandbox **ret, Verdict *ve
     autoptr(sandbox) Sandbox *box = new0(Sandbox);
 
     box->workspace = WORKSPACE_CLOSED;
-    box->bwrap_pidfd = box->init_pidfd = box->gate_fd = box->stdout_fd = box->stderr_fd = box->proc_fd = -1;
+    box->bwrap_pidfd = box->init_pidfd = box->lifeline_fd = box->stdout_fd = box->stderr_fd = box->proc_fd =
+        -1;
     box->cleanup = (Cleanup){ true, false, true, true, true };
 
     if (supervisor_need_policy(s, shape, verdict) < 0 ||
@@ -50,7 +51,7 @@ static void note_ready(Sandbox *box, const Message *message, PassedFds *passed, 
     box->init_pidfd = process_open(sender);
 
     /* While sandbox-init holds the gate open, its pid cannot have passed to another process. */
-    if (fd_wait(box->gate_fd, POLLIN, 0) != -ETIMEDOUT)
+    if (fd_wait(box->lifeline_fd, POLLIN, 0) != -ETIMEDOUT)
         close_fd(&box->init_pidfd);
     box->is_ready = box->init_pidfd >= 0 && box->proc_fd >= 0;
 }
@@ -60,13 +61,13 @@ int sandbox_receive(Sandbox *box) {
     Message message;
     pid_t sender = 0;
 
-    ssize_t n = receive_with_fds(box->gate_fd, &message, sizeof message, MSG_DONTWAIT, &passed, &sender);
+    ssize_t n = receive_with_fds(box->lifeline_fd, &message, sizeof message, MSG_DONTWAIT, &passed, &sender);
     if (n < 0 && n != -EAGAIN && n != -ECONNRESET)
         (void) fail(&box->complaint, (int) n, "read from the gate");
     if (n != sizeof message)
         return n == -EAGAIN ? -EAGAIN : 0;
 
-    if (message.type == MESSAGE_STAGED)
+    if (message.type == MESSAGE_MOUNTED)
         adopt_areas(box, &passed);
     else if (message.type == MESSAGE_READY)
         note_ready(box, &message, &passed, sender);
@@ -97,7 +98,7 @@ static int start_bwrap(Sandbox *box, Error *err) {
     if (r < 0)
         return r;
 
-    box->gate_fd = move_fd(&gate.read);
+    box->lifeline_fd = move_fd(&gate.read);
     box->stdout_fd = move_fd(&out.read);
     box->stderr_fd = move_fd(&errors.read);
     box->bwrap_pidfd = process_open(box->bwrap_pid);
@@ -123,7 +124,7 @@ static int await_ready(Sandbox *box, Supervisor *s, Verdict *verdict) {
     uint64_t deadline_usec = now_usec() + LAUNCH_SEC * USEC_PER_SEC;
 
     while (!box->is_ready) {
-        if (supervisor_await(s, box->gate_fd, deadline_usec, verdict) < 0)
+        if (supervisor_await(s, box->lifeline_fd, deadline_usec, verdict) < 0)
             return -ECANCELED;
         if (sandbox_receive(box) == 0 || box->complaint.message[0])
             return reject_launch(box, verdict);
@@ -146,17 +147,17 @@ int sandbox_prepare(Sandbox *box, Supervisor *s, Verdict *verdict) {
                       "every slot on this host is in use; try again shortly");
     if (r < 0)
         return verdict_blame(verdict, REASON_REGISTRY_UNAVAILABLE, r);
-    supervisor_step(s, "lease");
+    supervisor_milestone(s, "lease");
 
     r = storage_acquire(&s->settings, box->slot, &plan->workspace, &box->workspace, &verdict->err);
     if (r < 0)
         return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
-    supervisor_step(s, "workspace");
+    supervisor_milestone(s, "workspace");
 
     r = limiter_create(&plan->limits, &box->workspace, &box->limiter, &verdict->err);
     if (r < 0)
         return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
-    supervisor_step(s, "cgroup");
+    supervisor_milestone(s, "cgroup");
 
     r = verdict_blame(verdict, REASON_SANDBOX_SETUP_FAILED, start_bwrap(box, &verdict->err));
     if (r >= 0)
@@ -166,16 +167,16 @@ int sandbox_prepare(Sandbox *box, Supervisor *s, Verdict *verdict) {
     if (!stamps_hold(&box->blueprint->mounted_programs))
         return reject(verdict, REASON_SANDBOX_SETUP_FAILED,
                       "a program was replaced while its sandbox started; run the operation again");
-    supervisor_step(s, "launch");
+    supervisor_milestone(s, "launch");
 
     r = networking_prepare(s, plan, box->init_pid, box->init_pidfd, &box->networking, verdict);
     if (r >= 0 && box->networking)
-        supervisor_step(s, "network");
+        supervisor_milestone(s, "network");
     return r;
 }
 
 bool sandbox_serves(const Sandbox *box, const Supervisor *s, const Shape *shape) {
-    return fd_wait(box->gate_fd, POLLIN, 0) == -ETIMEDOUT &&
+    return fd_wait(box->lifeline_fd, POLLIN, 0) == -ETIMEDOUT &&
            blueprint_serves(box->blueprint, s->policy, shape) &&
            backend_trust_bwrap(&s->settings, &box->blueprint->facts.bwrap_hash, NULL) >= 0;
 }
@@ -204,14 +205,14 @@ static void kill_sandbox(Sandbox *box, const Cgroup *cgroup) {
                     SIGKILL); /* It is our child and not yet reaped, so the id is still its own. */
         (void) kill(box->bwrap_pid, SIGKILL);
     }
-    (void) shutdown(box->gate_fd, SHUT_WR);
+    (void) shutdown(box->lifeline_fd, SHUT_WR);
 }
 
 /* The gate closes when sandbox-init begins to exit, and its pidfd is ready when its namespace is empty. */
 static int await_exit(Sandbox *box, const Cgroup *cgroup, uint64_t deadline_usec) {
     int r;
     while ((r = sandbox_receive(box)) != 0)
-        if (r < 0 && (r = fd_wait(box->gate_fd, POLLIN, deadline_usec)) < 0)
+        if (r < 0 && (r = fd_wait(box->lifeline_fd, POLLIN, deadline_usec)) < 0)
             return r;
 
     const int pidfds[] = { box->bwrap_pidfd, box->init_pidfd };
@@ -278,7 +279,7 @@ int sandbox_tear_down(Sandbox *box, Error *err) {
 
     /* Sockets that were sent through themselves outlive their processes, with any file that they carry. The
      * kernel collects them when some other socket is released, which on a quiet host is this one. */
-    close_fd(&box->gate_fd);
+    close_fd(&box->lifeline_fd);
     close_fd(&box->proc_fd);
     c->workspace_torn_down = workspace_clear(&box->workspace, err) >= 0;
     int r = cgroup ? cgroup_remove(cgroup) : 0;
@@ -299,7 +300,7 @@ void sandbox_free(Sandbox *box) {
     if (!box)
         return;
 
-    int *const fds[] = { &box->bwrap_pidfd, &box->init_pidfd, &box->gate_fd,
+    int *const fds[] = { &box->bwrap_pidfd, &box->init_pidfd, &box->lifeline_fd,
                          &box->stdout_fd,   &box->stderr_fd,  &box->proc_fd };
     for (size_t i = 0; i < ELEMENTS(fds); i++)
         close_fd(fds[i]);

@@ -22,7 +22,7 @@ typedef struct Sandbox {
 
     pid_t bwrap_pid, init_pid;
     int bwrap_pidfd, init_pidfd;
-    int gate_fd, stdout_fd, stderr_fd, proc_fd;
+    int lifeline_fd, stdout_fd, stderr_fd, proc_fd;
 
     /* From sandbox-init. */
     bool is_ready, has_exited;

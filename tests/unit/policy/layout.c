@@ -186,7 +186,7 @@ Test(layout, only_small_programs_are_copied) {
     cr_assert(layout.mounts[0].executable && !layout.mounts[1].executable);
 }
 
-Test(layout, a_launcher_quotes_its_words) {
+Test(layout, a_wrapper_quotes_its_words) {
     autodone(layout) Layout layout = { 0 };
     Error err = { "" };
 

@@ -23,7 +23,7 @@ static int publish(const Strv *replaces, const Entries *checked_out) {
     autoclose int fd = dir_make_at(test_dir_fd(), "out", 0700);
 
     cr_assert_eq(batch_list(&batch, fd, "", &err), 0);
-    cr_assert_eq(batch_stage(&batch, store_fd, fd, "", &err), 0);
+    cr_assert_eq(batch_copy(&batch, store_fd, fd, "", &err), 0);
     cr_assert_eq(tree_clear(fd), 0);
     return batch_publish(&batch, store_fd, &(Publication){ "org", "run", &rules, replaces, checked_out },
                          &err);
@@ -144,13 +144,13 @@ Test(store, a_missing_selection_is_named_even_inside_one_that_is_there) {
 
 Test(store, expiry_spares_what_is_fresh_or_held) {
     const struct timespec long_ago[] = { { 1, 0 }, { 1, 0 } };
-    autodone(staging) Staging held = STAGING_CLOSED;
+    autodone(transit) Transit held = TRANSIT_CLOSED;
     Run run = RUN_CLOSED;
 
     test_write("out/f", "1");
     cr_assert_eq(publish(NULL, NULL), 0);
     test_write("runs/.staging/orphan/1", "");
-    cr_assert_eq(staging_create(store_fd, &held), 0);
+    cr_assert_eq(transit_create(store_fd, &held), 0);
     cr_assert_eq(store_expire(&settings, &rules, &err), 0);
     cr_assert_eq(faccessat(held.parent_fd, "orphan", F_OK, 0), -1);
     cr_assert_eq(faccessat(held.parent_fd, held.name, F_OK, 0), 0);
