@@ -4,25 +4,33 @@
 #include "shared/policy/runtime.h"
 #include "shared/protocol/names.h"
 
-static uint64_t *limit_at(Limits *limits, const Field *field) {
-    return (uint64_t *) (void *) ((char *) limits + field->offset);
+#define NO_CAP UINT64_MAX /* Stands for a limit of 0 while limits are compared, so that it is the highest. \
+                           */
+
+static uint64_t limit_or(const Limits *limits, const Field *field, uint64_t fallback) {
+    uint64_t value = limit_get(limits, field);
+    return value > 0 ? value : fallback;
 }
 
-/* The operation's limits replace the defaults. A runtime's replace those, and of several the highest wins,
- * counting a runtime that names none as asking for the operation's. */
+static void limit_set(Limits *limits, const Field *field, uint64_t value) {
+    *(uint64_t *) (void *) ((char *) limits + field->offset) = value == NO_CAP ? 0 : value;
+}
+
+/* The operation's limits replace the manifest's, and a runtime's replace the operation's. Among several
+ * runtimes the highest value wins. A runtime that does not name a limit asks for the operation's, unless it
+ * has no entry points: then it is only a part of other runtimes, and asks for nothing. */
 static Limits combine_limits(const Manifest *m, const OperationRules *rules, const Grant *grant) {
-    Limits defaults = m->limits, operation = rules->limits, combined = { 0 };
+    Limits combined = { 0 };
 
     for (const Field *f = limit_fields; f->name; f++) {
-        uint64_t base = *limit_at(&operation, f) ? *limit_at(&operation, f) : *limit_at(&defaults, f);
+        uint64_t base = limit_or(&rules->limits, f, limit_or(&m->limits, f, NO_CAP));
         uint64_t highest = 0;
 
         for (size_t i = 0; i < grant->runtime_count; i++) {
-            Limits own = grant->runtimes[i]->limits;
-            bool is_only_a_part = !grant->runtimes[i]->entry_points;
-            highest = max_u64(highest, *limit_at(&own, f) || is_only_a_part ? *limit_at(&own, f) : base);
+            const Runtime *runtime = grant->runtimes[i];
+            highest = max_u64(highest, limit_or(&runtime->limits, f, runtime->entry_points ? base : 0));
         }
-        *limit_at(&combined, f) = highest ? highest : base;
+        limit_set(&combined, f, highest > 0 ? highest : base);
     }
     combined.memory_max_bytes -= combined.memory_max_bytes % (64 * KIB); /* the kernel counts whole pages */
     return combined;

@@ -15,6 +15,14 @@ const Field limit_fields[] = {
     { 0 },
 };
 
+/* Every manifest has had to name these limits. Adding to the list would make operators' manifests invalid. */
+static const char *const required_limits[] = { "pidsMax", "memoryMaxBytes", "cpuPercent", "ioBytesPerSecond",
+                                               "ioOperationsPerSecond" };
+
+/* A default must mean what hosts did before its limit existed. That is 0, for no cap, unless the new limit
+ * replaces a fixed value, which then goes here. */
+const Limits limit_defaults = { 0 };
+
 static const Field workspace_fields[] = {
     { "maxBytes", field_u64, offsetof(WorkspaceCaps, total_bytes), FIELD_REQUIRED, .min = 12 * MIB },
     { "outputMaxBytes", field_u64, offsetof(WorkspaceCaps, output_bytes), FIELD_REQUIRED, .min = 4 * MIB },
@@ -96,15 +104,15 @@ static const Field manifest_fields[] = {
 };
 
 int manifest_read(const Json *document, Manifest *ret, Error *err) {
-    Manifest m = { 0 };
+    Manifest m = { .limits = limit_defaults };
     int r = json_read_fields(document, manifest_fields, &m, err);
     if (r < 0)
         return r;
 
     const Json *limits = json_get(document, "limits"), *workspace = json_get(document, "workspace");
-    for (const Field *f = limit_fields; f->name; f++)
-        if (!json_is(json_get(limits, f->name), JSON_NUMBER))
-            return json_refuse(limits, err, "the field \"%s\" is missing", f->name);
+    for (size_t i = 0; i < ELEMENTS(required_limits); i++)
+        if (!json_is(json_get(limits, required_limits[i]), JSON_NUMBER))
+            return json_refuse(limits, err, "the field \"%s\" is missing", required_limits[i]);
 
     /* The kernel rounds to pages and blocks, and what is read back must equal what is written here. */
     JSON_FOREACH (cap, workspace)

@@ -7,6 +7,8 @@
 #include "shared/host/stamps.h"
 #include "shared/protocol/dispatch.h"
 
+/* What a sandbox may use. In an operation's rules and in a runtime, 0 means that the file does not name the
+ * limit. In the manifest's own limits and in a grant, 0 means that there is no such cap. */
 typedef struct Limits {
     uint64_t pids_max;
     uint64_t memory_max_bytes;
@@ -16,17 +18,32 @@ typedef struct Limits {
 
 #define CPU_PERIOD_USEC 100000
 
-/* Each may be left out. */
+/* One row for each member of Limits. No row is FIELD_REQUIRED, so that a manifest that was written before a
+ * limit existed still loads. manifest.c lists the five that a manifest's top-level "limits" must name. */
 extern const Field limit_fields[];
+/* The value of each optional limit when the manifest leaves it out. */
+extern const Limits limit_defaults;
+
+static inline uint64_t limit_get(const Limits *limits, const Field *field) {
+    return *(const uint64_t *) (const void *) ((const char *) limits + field->offset);
+}
 
 typedef struct WorkspaceCaps {
     uint64_t total_bytes, output_bytes, logs_bytes;
 } WorkspaceCaps;
 
 static inline uint64_t area_max_bytes(const WorkspaceCaps *caps, Area area) {
-    if (area == AREA_SCRATCH)
+    switch (area) { /* There is no default, so that the compiler asks for the cap of a new area. */
+    case AREA_OUTPUT:
+        return caps->output_bytes;
+    case AREA_LOGS:
+        return caps->logs_bytes;
+    case AREA_SCRATCH:
         return caps->total_bytes - caps->output_bytes - caps->logs_bytes;
-    return area == AREA_OUTPUT ? caps->output_bytes : caps->logs_bytes;
+    case AREA_COUNT:
+        break;
+    }
+    abort();
 }
 
 typedef struct StoreRules {

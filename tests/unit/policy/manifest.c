@@ -42,6 +42,50 @@ Test(manifest, the_shipped_limits_are_the_required_ones) {
     cr_assert_eq(range_clamp(m->stdio_max_bytes, GIB), 4 * MIB);
 }
 
+/* The least that the first release accepted. Operators hold copies like it, so never add to this text. */
+static const char released_manifest[] =
+    "{'version': 1,"
+    " 'limits': {'pidsMax': 64, 'memoryMaxBytes': 536870912, 'cpuPercent': 50,"
+    "            'ioBytesPerSecond': 10485760, 'ioOperationsPerSecond': 1000},"
+    " 'workspace': {'maxBytes': 1073741824, 'outputMaxBytes': 268435456, 'logsMaxBytes': 67108864},"
+    " 'store': {'runMaxBytes': 1073741824, 'runMaxFiles': 1000, 'runLifetimeSeconds': 86400},"
+    " 'timeoutMs': {'default': 30000, 'max': 600000},"
+    " 'stdioMaxBytes': {'default': 262144, 'max': 4194304},"
+    " 'operations': {'exec_argv': {'networks': ['off'], 'seccomp': ['base-allowlist.json']}}}";
+
+Test(manifest, the_smallest_released_manifest_loads_and_takes_the_defaults) {
+    autoptr(json) Json *document = test_json(released_manifest);
+    Manifest m;
+
+    cr_assert_eq(manifest_read(document, &m, &err), 0, "%s", err.message);
+    for (const Field *f = limit_fields; f->name; f++)
+        cr_assert_eq(
+            limit_get(&m.limits, f),
+            json_u64_or(json_get(json_get(document, "limits"), f->name), limit_get(&limit_defaults, f)), "%s",
+            f->name);
+}
+
+Test(manifest, only_the_five_released_limits_are_required) {
+    autodone(strv) Strv required = { 0 };
+
+    for (const Field *f = limit_fields; f->name; f++) {
+        autoptr(json) Json *document = test_json(released_manifest);
+        Json *limits = json_set_object(document, "limits");
+        Manifest m;
+
+        for (const Field *other = limit_fields; other->name; other++)
+            if (other != f)
+                json_set_u64(limits, other->name, other->min);
+        if (manifest_read(document, &m, &err) == 0)
+            continue;
+        autofree char *expected = xasprintf("limits: the field \"%s\" is missing", f->name);
+        cr_assert_str_eq(err.message, expected);
+        strv_add(&required, f->name);
+    }
+    autofree char *names = strv_join(&required, " ");
+    cr_assert_str_eq(names, "pidsMax memoryMaxBytes cpuPercent ioBytesPerSecond ioOperationsPerSecond");
+}
+
 Test(manifest, a_mistake_has_its_file_line_and_cause) {
     const char *const cases[][3] = {
         { "\"pidsMax\"", "\"pids_max\"",
@@ -107,4 +151,21 @@ Test(admit, several_runtimes_take_the_highest_of_each_limit) {
     cr_assert(alone.limits.pids_max == 100 && alone.limits.memory_max_bytes == 64 * MIB &&
               alone.limits.cpu_percent == 50);
     cr_assert(together.limits.pids_max == 100 && together.limits.memory_max_bytes == 512 * MIB);
+}
+
+Test(admit, no_cap_is_higher_than_any_cap) {
+    autoptr(policy) Policy *policy = NULL;
+    autodone(grant) Grant alone = { 0 }, together = { 0 };
+
+    test_write("runtimes/odd.json",
+               "{\"entryPoints\": {\"odd\": \"/usr/bin/odd\"}, \"limits\": {\"pidsMax\": 100}}");
+    cr_assert_eq(load_with("{", "{", &policy), 0, "%s", err.message);
+    policy->manifest.limits.pids_max = 0; /* as if it were an optional limit that the manifest left out */
+    cr_assert_eq(admit(policy, OP_EXEC_ARGV, NETWORK_OFF, "['/sandbox/bin/odd']", &alone), REASON_NONE);
+    cr_assert_eq(
+        admit(policy, OP_EXEC_ARGV, NETWORK_OFF, "['/sandbox/bin/odd', '/sandbox/bin/true']", &together),
+        REASON_NONE);
+
+    cr_assert_eq(alone.limits.pids_max, 100);
+    cr_assert_eq(together.limits.pids_max, 0);
 }
