@@ -4,7 +4,7 @@
  *   runs/                             the artifact store, one project, so that it cannot starve the slots
  *   cache/                            hashes and compiled filters; safe to delete
  *
- * The service user owns all of it, with mode 0700. Project ids are inherited. */
+ * The service user owns all of it, with mode 0700. A new file inherits the project id of its folder. */
 #pragma once
 
 #include "base/macro.h"
@@ -16,7 +16,8 @@
 #define STORE_DIR "runs"
 #define CACHE_DIR "cache"
 
-/* Projects do not nest, so each cap on the workspace is a project of its own. */
+/* Quota projects do not nest, so each cap on the workspace is a project of its own. An area's number is part
+ * of its project ids, which installed hosts keep on disk: add a new area at the end. */
 typedef enum Area {
     AREA_OUTPUT,
     AREA_LOGS,
@@ -24,17 +25,42 @@ typedef enum Area {
     AREA_COUNT,
 } Area;
 
-static inline const char *area_name(Area area) {
-    return area == AREA_OUTPUT ? "output" : area == AREA_LOGS ? "logs" : "scratch";
+typedef struct AreaTraits {
+    const char *name;    /* of the area's folder in a slot */
+    uint64_t max_inodes; /* kept low, because every file has to be deleted before the result is sent */
+} AreaTraits;
+
+static inline const AreaTraits *area_traits(Area area) {
+    static const AreaTraits table[] = {
+        [AREA_OUTPUT] = { "output", 32768 },
+        [AREA_LOGS] = { "logs", 4096 },
+        [AREA_SCRATCH] = { "scratch", 32768 },
+    };
+    _Static_assert(ELEMENTS(table) == AREA_COUNT, "every area needs a row");
+
+    if (area >= AREA_COUNT)
+        abort();
+    return &table[area];
 }
 
-/* Modest, because every file has to be deleted before the reply. */
+static inline const char *area_name(Area area) {
+    return area_traits(area)->name;
+}
+
 static inline uint64_t area_max_inodes(Area area) {
-    return area == AREA_OUTPUT ? 32768 : area == AREA_LOGS ? 4096 : 32768;
+    return area_traits(area)->max_inodes;
 }
 
 #define STORE_PROJECT UINT32_C(1213661184) /* "HW\0\0", far from the ids that people pick */
 
+/* Project ids must never change. After the store's id come those of the first three areas, slot by slot. Each
+ * further area has a block of its own, with one id for each slot. */
+#define INTERLEAVED_AREAS 3
+#define PROJECT_BLOCK_SIZE 4096
+_Static_assert(SLOTS_MAX < PROJECT_BLOCK_SIZE, "the project ids of two areas would overlap");
+
 static inline uint32_t slot_project(unsigned slot, Area area) {
-    return STORE_PROJECT + 1 + slot * AREA_COUNT + area;
+    if (area < INTERLEAVED_AREAS)
+        return STORE_PROJECT + 1 + slot * INTERLEAVED_AREAS + area;
+    return STORE_PROJECT + area * PROJECT_BLOCK_SIZE + slot;
 }
