@@ -23,15 +23,15 @@ typedef enum Use {
     USE_ENTRY_POINT,
 } Use;
 
-typedef struct Resolver {
+typedef struct LayoutBuilder {
     Layout layout;
     Strv small_programs;
     Settings state; /* only the supervisor's own folders, free of links */
     const Limits *limits;
     Error *err;
-} Resolver;
+} LayoutBuilder;
 
-static void resolver_done(Resolver *r) {
+static void layout_builder_done(LayoutBuilder *r) {
     layout_done(&r->layout);
     strv_done(&r->small_programs);
     settings_done(&r->state);
@@ -41,7 +41,7 @@ static void add_link(Layout *l, const char *path, const char *target) {
     for (size_t i = 0; i < l->link_count; i++)
         if (streq(l->links[i].path, path))
             return;
-    *ARRAY_PUSH(l->links, l->link_count) = (Link){ xstrdup(path), xstrdup(target) };
+    *ARRAY_PUSH(l->links, l->link_count) = (Symlink){ xstrdup(path), xstrdup(target) };
 }
 
 static void add_mount(Layout *l, const char *path, bool is_dir, bool executable) {
@@ -92,7 +92,7 @@ static int follow_links(const char *path, Buf *real, Strv *links) {
 }
 
 /* NULL, or why the thing at a path that is free of links cannot be used. */
-static char *target_fault(const Resolver *r, const char *path, const struct stat *st, Use use) {
+static char *target_fault(const LayoutBuilder *r, const char *path, const struct stat *st, Use use) {
     const char *fault = mount_fault(path, &r->state), *secret;
 
     if (fault)
@@ -111,7 +111,7 @@ static char *target_fault(const Resolver *r, const char *path, const struct stat
     return NULL;
 }
 
-static int add_links(Resolver *r, const Json *source, const Strv *links) {
+static int add_links(LayoutBuilder *r, const Json *source, const Strv *links) {
     for (size_t i = 0; i < links->count; i += 2) {
         if (path_is_taken(links->items[i]))
             return json_refuse(source, r->err, "the link %s would cover a part of the sandbox itself",
@@ -122,7 +122,7 @@ static int add_links(Resolver *r, const Json *source, const Strv *links) {
 }
 
 /* Returns 1 if the path was added, 0 if it is not installed. */
-static int add_path(Resolver *r, const Json *source, const char *path, Use use) {
+static int add_path(LayoutBuilder *r, const Json *source, const char *path, Use use) {
     autodone(buf) Buf real = { 0 };
     autodone(strv) Strv links = { 0 };
     struct stat st;
@@ -178,7 +178,7 @@ void layout_expand(const char *pattern, Strv *paths) {
     globfree(&matches);
 }
 
-static int add_list(Resolver *r, const Json *patterns, const char *prefix, Use use) {
+static int add_list(LayoutBuilder *r, const Json *patterns, const char *prefix, Use use) {
     JSON_FOREACH (item, patterns) {
         autofree char *pattern = xasprintf("%s%s", prefix, item->text);
         autodone(strv) Strv paths = { 0 };
@@ -207,7 +207,7 @@ static void append_shell_word(Buf *script, const char *word) {
 }
 
 /* The caller's arguments pass through the shell as "$@", so it never reads them as code. */
-static int add_wrapper(Resolver *r, const Json *entry, const char *inside, const char *program) {
+static int add_wrapper(LayoutBuilder *r, const Json *entry, const char *inside, const char *program) {
     autodone(buf) Buf script = { 0 };
 
     buf_append_string(&script, "#!" WRAPPER_SHELL "\nexec");
@@ -225,7 +225,7 @@ static int add_wrapper(Resolver *r, const Json *entry, const char *inside, const
     return add_path(r, entry, WRAPPER_SHELL, USE_HELPER);
 }
 
-static int add_entry_point(Resolver *r, const Json *entry) {
+static int add_entry_point(LayoutBuilder *r, const Json *entry) {
     autofree char *inside = xasprintf(ENTRY_POINT_DIR "/%s", entry->key);
     EntryPoint e = entry_point_of(entry);
     const char *own = startswith(e.path, OWN_PROGRAM_PREFIX);
@@ -250,7 +250,7 @@ static int add_entry_point(Resolver *r, const Json *entry) {
     return added;
 }
 
-static int add_runtime(Resolver *r, const Runtime *runtime) {
+static int add_runtime(LayoutBuilder *r, const Runtime *runtime) {
     JSON_FOREACH (entry, runtime->entry_points)
         if (add_entry_point(r, entry) < 0)
             return -EINVAL;
@@ -268,7 +268,7 @@ bool layout_covers(const Layout *l, const char *path) {
     return false;
 }
 
-static void copy_small_programs(Resolver *r) {
+static void copy_small_programs(LayoutBuilder *r) {
     Layout *l = &r->layout;
 
     STRV_FOREACH (path, &r->small_programs) {
@@ -292,7 +292,7 @@ static int check_files(const Layout *layout, const Runtime *runtime, Error *err)
     return 0;
 }
 
-/* A Mount and a Link both start with their path. */
+/* A Mount and a Symlink both start with their path. */
 static int compare_paths(const void *a, const void *b) {
     return strcmp(*(char *const *) a, *(char *const *) b);
 }
@@ -303,7 +303,7 @@ static char *without_links(const char *path) {
 }
 
 int layout_resolve(const Grant *grant, const Settings *settings, Layout *ret, Error *err) {
-    autodone(resolver) Resolver r = {
+    autodone(layout_builder) LayoutBuilder r = {
         .state = { .root = without_links(settings->root),
                    .runtime_dir = without_links(settings->runtime_dir),
                    .config_dir = without_links(settings->config_dir) },
@@ -322,7 +322,7 @@ int layout_resolve(const Grant *grant, const Settings *settings, Layout *ret, Er
     if (r.layout.mount_count > 0)
         qsort(r.layout.mounts, r.layout.mount_count, sizeof(Mount), compare_paths);
     if (r.layout.link_count > 0)
-        qsort(r.layout.links, r.layout.link_count, sizeof(Link), compare_paths);
+        qsort(r.layout.links, r.layout.link_count, sizeof(Symlink), compare_paths);
     *ret = r.layout;
     r.layout = (Layout){ 0 };
     return 0;
@@ -332,7 +332,7 @@ bool layout_has_entry_point(const Layout *l, const char *path) {
     for (size_t i = 0; i < l->program_count; i++)
         if (streq(l->programs[i].path, path))
             return true;
-    return l->link_count > 0 && bsearch(&path, l->links, l->link_count, sizeof(Link), compare_paths);
+    return l->link_count > 0 && bsearch(&path, l->links, l->link_count, sizeof(Symlink), compare_paths);
 }
 
 void layout_done(Layout *l) {

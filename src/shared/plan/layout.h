@@ -14,9 +14,9 @@ typedef struct Mount {
     Hash hash; /* of a program; whoever makes the plan fills it in */
 } Mount;
 
-typedef struct Link {
+typedef struct Symlink {
     char *path, *target;
-} Link;
+} Symlink;
 
 /* Copied into the sandbox, not mounted. */
 typedef struct OwnProgram {
@@ -30,7 +30,7 @@ typedef struct OwnProgram {
 typedef struct Layout {
     Mount *mounts;
     size_t mount_count;
-    Link *links;
+    Symlink *links;
     size_t link_count;
     OwnProgram *programs;
     size_t program_count;

@@ -85,7 +85,7 @@ static void add_runtimes(Planner *p) {
             strv_add_all(&p->rights, mount->executable ? RIGHT_EXECUTE : RIGHT_READ, mount->path);
     }
     for (size_t i = 0; i < p->layout->link_count; i++) {
-        const Link *link = &p->layout->links[i];
+        const Symlink *link = &p->layout->links[i];
         if (!layout_covers(p->layout, link->path))
             strv_add_all(&p->plan.argv, "--symlink", link->target, link->path);
     }

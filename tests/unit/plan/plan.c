@@ -23,7 +23,7 @@ static void add_mount(Layout *l, const char *path, bool is_dir, bool executable)
 }
 
 static void add_link(Layout *l, const char *path, const char *target) {
-    *ARRAY_PUSH(l->links, l->link_count) = (Link){ xstrdup(path), xstrdup(target) };
+    *ARRAY_PUSH(l->links, l->link_count) = (Symlink){ xstrdup(path), xstrdup(target) };
 }
 
 static Inputs inputs_for(OperationKind kind) {
