@@ -19,19 +19,19 @@
 #define IDLE_FACTOR 4
 #define DRAIN_IDLE_DIVISOR 15
 
-typedef enum Phase {
-    PHASE_IDLE,
-    PHASE_BODY,
-    PHASE_COMPLETE,
-} Phase;
+typedef enum RequestPhase {
+    REQUEST_PHASE_IDLE,
+    REQUEST_PHASE_BODY,
+    REQUEST_PHASE_COMPLETE,
+} RequestPhase;
 
-typedef struct Connection Connection;
+typedef struct HttpConnection HttpConnection;
 
 struct Request {
-    Connection *connection;
-    Phase phase;
+    HttpConnection *connection;
+    RequestPhase phase;
     const char *method, *path;
-    Handler handler;
+    RequestHooks hooks;
     void *context;
 
     unsigned status;
@@ -40,24 +40,24 @@ struct Request {
     bool body_unread;
 };
 
-struct Connection {
+struct HttpConnection {
     Http *http;
     struct MHD_Connection *mhd;
     int fd;
-    Watch hangup;
+    FdWatch hangup;
     Timer deadline;
     uint64_t moved; /* bytes since the deadline was set */
     bool trusted, reprieved, suspended, hung_up, cut;
     Request request;
-    LIST_ENTRY(Connection) link;
+    LIST_ENTRY(HttpConnection) entry;
 };
 
 struct Http {
     HttpOptions options;
     struct MHD_Daemon *daemon;
-    Watch poll;
+    FdWatch poll;
     sd_event_source *again;
-    LIST_HEAD(, Connection) connections;
+    LIST_HEAD(, HttpConnection) connections;
     size_t connection_count;
     bool draining;
 };
@@ -85,13 +85,13 @@ static int run_again(UNUSED sd_event_source *source, void *context) {
     return 0;
 }
 
-static void await_progress(Connection *c) {
+static void await_progress(HttpConnection *c) {
     c->moved = 0;
     timer_set(&c->deadline, c->http->options.client_timeout_usec);
 }
 
 /* The time covers the whole head, however that trickles in. */
-static void await_request(Connection *c) {
+static void await_request(HttpConnection *c) {
     uint64_t usec = c->http->options.client_timeout_usec;
 
     c->moved = 0;
@@ -102,7 +102,7 @@ static void await_request(Connection *c) {
 }
 
 /* The wait is now ours, so the client has no deadline. */
-static void suspend(Connection *c) {
+static void suspend(HttpConnection *c) {
     if (c->suspended)
         return;
     c->suspended = true;
@@ -110,7 +110,7 @@ static void suspend(Connection *c) {
     MHD_suspend_connection(c->mhd);
 }
 
-static void resume(Connection *c) {
+static void resume(HttpConnection *c) {
     if (!c->suspended)
         return;
     c->suspended = false;
@@ -120,14 +120,14 @@ static void resume(Connection *c) {
 }
 
 /* The daemon then closes the connection, in whatever state it is. */
-static void cut(Connection *c) {
+static void cut(HttpConnection *c) {
     c->cut = true;
     (void) shutdown(c->fd, SHUT_RDWR);
     resume(c);
 }
 
 static void on_deadline(void *context) {
-    Connection *c = context;
+    HttpConnection *c = context;
     int unread = 0;
 
     if (c->moved >= MIN_BYTES_PER_SEC * c->http->options.client_timeout_usec / USEC_PER_SEC)
@@ -142,33 +142,33 @@ static void on_deadline(void *context) {
 
 /* The daemon does not watch a suspended connection, and can miss an end that comes with the last data. */
 static void on_hangup(void *context) {
-    Connection *c = context;
+    HttpConnection *c = context;
 
     watch_done(&c->hangup);
     c->hung_up = true;
-    if (c->request.handler.ends_with_client)
+    if (c->request.hooks.ends_with_client)
         cut(c);
 }
 
 static void on_connection(void *context, struct MHD_Connection *mhd, void **slot,
                           enum MHD_ConnectionNotificationCode code) {
     Http *http = context;
-    Connection *c = *slot;
+    HttpConnection *c = *slot;
 
     if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
         watch_done(&c->hangup);
         timer_done(&c->deadline);
-        LIST_REMOVE(c, link);
+        LIST_REMOVE(c, entry);
         http->connection_count--;
         free(c);
         run_soon(http); /* to listen again, if it was at its limit */
         return;
     }
 
-    *slot = c = new0(Connection);
+    *slot = c = new0(HttpConnection);
     int fd = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *c = (Connection){ http, mhd, fd, .hangup = { on_hangup, c }, .deadline = { on_deadline, c } };
-    LIST_INSERT_HEAD(&http->connections, c, link);
+    *c = (HttpConnection){ http, mhd, fd, .hangup = { on_hangup, c }, .deadline = { on_deadline, c } };
+    LIST_INSERT_HEAD(&http->connections, c, entry);
     http->connection_count++;
     watch_set(&c->hangup, fd, EPOLLRDHUP);
     await_request(c);
@@ -183,10 +183,10 @@ static enum MHD_Result send_answer(Request *r) {
     return MHD_queue_response(r->connection->mhd, r->status, r->response);
 }
 
-static enum MHD_Result take_head(Connection *c, const char *method, const char *path) {
+static enum MHD_Result take_head(HttpConnection *c, const char *method, const char *path) {
     Request *r = &c->request;
 
-    *r = (Request){ c, PHASE_BODY, method, path };
+    *r = (Request){ c, REQUEST_PHASE_BODY, method, path };
     await_progress(c);
     c->http->options.on_request(r, c->http->options.context);
 
@@ -197,17 +197,17 @@ static enum MHD_Result take_head(Connection *c, const char *method, const char *
 
 /* The daemon cannot answer in the middle of a body. The rest is dropped, and earns the client no time. */
 static void take_body(Request *r, const char *data, size_t length) {
-    if (r->response || !r->handler.on_body)
+    if (r->response || !r->hooks.on_body)
         return;
     r->connection->moved += length;
-    r->handler.on_body(r->context, data, length);
+    r->hooks.on_body(r->context, data, length);
 }
 
 static enum MHD_Result take_end(Request *r) {
-    if (r->phase == PHASE_BODY) {
-        r->phase = PHASE_COMPLETE;
-        if (!r->response && r->handler.on_complete)
-            r->handler.on_complete(r->context);
+    if (r->phase == REQUEST_PHASE_BODY) {
+        r->phase = REQUEST_PHASE_COMPLETE;
+        if (!r->response && r->hooks.on_complete)
+            r->hooks.on_complete(r->context);
     }
     if (r->response)
         return send_answer(r);
@@ -218,9 +218,9 @@ static enum MHD_Result take_end(Request *r) {
 static enum MHD_Result on_access(UNUSED void *context, struct MHD_Connection *mhd, const char *path,
                                  const char *method, UNUSED const char *version, const char *data,
                                  size_t *length, void **slot) {
-    Connection *c = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    HttpConnection *c = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 
-    if (c->cut || (c->hung_up && c->request.handler.ends_with_client))
+    if (c->cut || (c->hung_up && c->request.hooks.ends_with_client))
         return MHD_NO;
     if (!*slot) {
         *slot = &c->request;
@@ -239,9 +239,9 @@ static void on_finished(UNUSED void *context, UNUSED struct MHD_Connection *mhd,
     if (!r)
         return;
 
-    Connection *c = r->connection;
-    if (r->handler.on_end)
-        r->handler.on_end(r->context);
+    HttpConnection *c = r->connection;
+    if (r->hooks.on_end)
+        r->hooks.on_end(r->context);
     if (r->response)
         MHD_destroy_response(r->response);
     if (r->body_unread && code == MHD_REQUEST_TERMINATED_COMPLETED_OK)
@@ -297,9 +297,9 @@ void http_drain(Http *http) {
     close_fd(&listen_fd);
 
     http->draining = true;
-    Connection *c;
-    LIST_FOREACH (c, &http->connections, link)
-        if (c->request.phase == PHASE_IDLE)
+    HttpConnection *c;
+    LIST_FOREACH (c, &http->connections, entry)
+        if (c->request.phase == REQUEST_PHASE_IDLE)
             await_request(c);
     run_soon(http);
 }
@@ -309,8 +309,8 @@ void http_free(Http *http) {
         return;
 
     http_drain(http);
-    Connection *c;
-    LIST_FOREACH (c, &http->connections, link)
+    HttpConnection *c;
+    LIST_FOREACH (c, &http->connections, entry)
         cut(c);
     watch_done(&http->poll);
     MHD_stop_daemon(http->daemon);
@@ -359,8 +359,8 @@ void request_trust(Request *r) {
     r->connection->trusted = true;
 }
 
-void request_attach(Request *r, const Handler *handler, void *context) {
-    r->handler = *handler;
+void request_attach(Request *r, const RequestHooks *hooks, void *context) {
+    r->hooks = *hooks;
     r->context = context;
 }
 
@@ -382,7 +382,7 @@ static ssize_t read_answer(void *context, uint64_t position, char *data, size_t 
         n = (ssize_t) min_u64(room, r->body.length - position);
         memcpy(data, r->body.data + position, (size_t) n);
     } else
-        n = r->handler.on_read(r->context, data, room);
+        n = r->hooks.on_read(r->context, data, room);
 
     if (n == -EAGAIN) {
         suspend(r->connection);

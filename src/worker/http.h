@@ -15,7 +15,7 @@ typedef struct Http Http;
 typedef struct Request Request;
 
 /* Each function may be NULL. Once the request has its answer, on_body() and on_complete() are not called. */
-typedef struct Handler {
+typedef struct RequestHooks {
     void (*on_body)(void *context, const char *data, size_t length);
     void (*on_complete)(void *context);
     /* Fills part of a streamed answer. Gives the count; 0 at its end; -EAGAIN to wait for request_resume();
@@ -25,7 +25,7 @@ typedef struct Handler {
     void (*on_end)(void *context);
     /* A client that stops sending has gone, and need not be waited for. */
     bool ends_with_client;
-} Handler;
+} RequestHooks;
 
 typedef struct HttpOptions {
     uint64_t client_timeout_usec;
@@ -57,7 +57,7 @@ void request_query(const Request *request, Strv *pairs);
 
 /* The client has shown who it is, so its connection may stay idle for longer. */
 void request_trust(Request *request);
-void request_attach(Request *request, const Handler *handler, void *context);
+void request_attach(Request *request, const RequestHooks *hooks, void *context);
 /* From on_body(): take no more of the body until request_resume(). */
 void request_pause(Request *request);
 void request_resume(Request *request);

@@ -10,7 +10,7 @@
 typedef struct Lingerer {
     bool in_use;
     int fd;
-    Watch watch;
+    FdWatch watch;
     Timer timer;
 } Lingerer;
 

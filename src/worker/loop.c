@@ -44,12 +44,12 @@ void timer_done(Timer *timer) {
 }
 
 static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context) {
-    const Watch *watch = context;
+    const FdWatch *watch = context;
     watch->ready(watch->context);
     return 0;
 }
 
-void watch_set(Watch *watch, int fd, uint32_t events) {
+void watch_set(FdWatch *watch, int fd, uint32_t events) {
     if (watch->source) {
         if (events)
             must(sd_event_source_set_io_events(watch->source, events));
@@ -60,6 +60,6 @@ void watch_set(Watch *watch, int fd, uint32_t events) {
     }
 }
 
-void watch_done(Watch *watch) {
+void watch_done(FdWatch *watch) {
     watch->source = sd_event_source_disable_unref(watch->source);
 }

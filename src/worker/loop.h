@@ -18,13 +18,13 @@ void timer_set(Timer *timer, uint64_t usec);
 void timer_stop(Timer *timer);
 void timer_done(Timer *timer);
 
-typedef struct Watch {
+typedef struct FdWatch {
     void (*ready)(void *context);
     void *context;
     sd_event_source *source;
-} Watch;
+} FdWatch;
 
 /* With no events the watch rests, and does not report a hang-up either. */
-void watch_set(Watch *watch, int fd, uint32_t events);
+void watch_set(FdWatch *watch, int fd, uint32_t events);
 /* Must come before the descriptor is closed, and before the watch is set for another. */
-void watch_done(Watch *watch);
+void watch_done(FdWatch *watch);

@@ -32,7 +32,7 @@ static void on_health(void *context, const Json *reply, UNUSED Buf *line) {
     take_health(context, reply);
 }
 
-static void on_no_health(void *context, UNUSED LinkFailure failure, UNUSED const char *message) {
+static void on_no_health(void *context, UNUSED CallFailure failure, UNUSED const char *message) {
     take_health(context, NULL);
 }
 
@@ -42,7 +42,7 @@ void probe_refresh(Probe *p) {
     if (p->under_way)
         return;
     p->under_way = true;
-    p->link = (Link){
+    p->call = (SupervisorCall){
         .socket = p->socket,
         .request = request,
         .request_length = strlen(request),
@@ -51,7 +51,7 @@ void probe_refresh(Probe *p) {
         .on_failure = on_no_health,
         .context = p,
     };
-    link_start(&p->link, -1);
+    call_start(&p->call, -1);
 }
 
 void probe_await(Probe *p, ProbeWaiter *waiter, uint64_t max_age_usec) {
@@ -60,18 +60,18 @@ void probe_await(Probe *p, ProbeWaiter *waiter, uint64_t max_age_usec) {
         return;
     }
     waiter->waiting = true;
-    LIST_INSERT_HEAD(&p->waiters, waiter, link);
+    LIST_INSERT_HEAD(&p->waiters, waiter, entry);
     probe_refresh(p);
 }
 
 void probe_waiter_done(ProbeWaiter *waiter) {
     if (waiter->waiting)
-        LIST_REMOVE(waiter, link);
+        LIST_REMOVE(waiter, entry);
     waiter->waiting = false;
 }
 
 void probe_done(Probe *p) {
-    link_done(&p->link);
+    call_done(&p->call);
     registry_query_free(move_ptr(&p->query));
     json_free(move_ptr(&p->health));
 }

@@ -7,13 +7,13 @@
 
 #include "shared/registry-client/query.h"
 #include "worker/answer.h"
-#include "worker/link.h"
+#include "worker/call.h"
 
 typedef struct ProbeWaiter {
     void (*answered)(void *context);
     void *context;
     bool waiting;
-    LIST_ENTRY(ProbeWaiter) link;
+    LIST_ENTRY(ProbeWaiter) entry;
 } ProbeWaiter;
 
 typedef struct Probe {
@@ -27,7 +27,7 @@ typedef struct Probe {
     bool registry_answers;
     uint64_t learned_usec; /* 0 before the first answer */
 
-    Link link;
+    SupervisorCall call;
     RegistryQuery *query;
     bool under_way;
     LIST_HEAD(, ProbeWaiter) waiters;

@@ -76,7 +76,7 @@ int queue_enter(Queue *q, Ticket *ticket, const char *org, Ticket **ret_displace
     }
 
     ticket->line = line;
-    TAILQ_INSERT_TAIL(&line->tickets, ticket, link);
+    TAILQ_INSERT_TAIL(&line->tickets, ticket, entry);
     if (line->waiting++ == 0)
         TAILQ_INSERT_TAIL(&q->turns, line, turn);
     q->waiting++;
@@ -84,7 +84,7 @@ int queue_enter(Queue *q, Ticket *ticket, const char *org, Ticket **ret_displace
 }
 
 static void stop_waiting(Queue *q, Ticket *ticket) {
-    TAILQ_REMOVE(&ticket->line->tickets, ticket, link);
+    TAILQ_REMOVE(&ticket->line->tickets, ticket, entry);
     if (--ticket->line->waiting == 0)
         TAILQ_REMOVE(&q->turns, ticket->line, turn);
     q->waiting--;

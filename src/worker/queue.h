@@ -12,7 +12,7 @@ typedef struct Ticket {
     void *holder;
     Line *line; /* NULL outside the queue */
     bool running;
-    TAILQ_ENTRY(Ticket) link;
+    TAILQ_ENTRY(Ticket) entry;
 } Ticket;
 
 typedef struct QueueLimits {

@@ -12,7 +12,7 @@ typedef struct Controlling {
     Request *request;
     char *text;
     Ticket ticket;
-    Link link;
+    SupervisorCall call;
 } Controlling;
 
 static void on_reply(void *context, const Json *reply, Buf *line) {
@@ -29,17 +29,17 @@ static void on_reply(void *context, const Json *reply, Buf *line) {
     answer_line(c->request, status, line);
 }
 
-static void on_failure(void *context, LinkFailure failure, const char *message) {
+static void on_failure(void *context, CallFailure failure, const char *message) {
     const Controlling *c = context;
     answer_refusal(c->request,
-                   failure == LINK_GARBLED ? REFUSAL_EVIDENCE_REJECTED : REFUSAL_SUPERVISOR_UNAVAILABLE,
+                   failure == CALL_GARBLED ? REFUSAL_EVIDENCE_REJECTED : REFUSAL_SUPERVISOR_UNAVAILABLE,
                    message);
 }
 
 static void advance(Worker *w) {
     for (Ticket *ticket; (ticket = queue_next(&w->controls));) {
         Controlling *c = ticket->holder;
-        c->link = (Link){
+        c->call = (SupervisorCall){
             .socket = &w->supervisor,
             .request = c->text,
             .request_length = strlen(c->text),
@@ -48,14 +48,14 @@ static void advance(Worker *w) {
             .on_failure = on_failure,
             .context = c,
         };
-        link_start(&c->link, -1);
+        call_start(&c->call, -1);
     }
 }
 
 static void on_end(void *context) {
     Controlling *c = context;
 
-    link_done(&c->link);
+    call_done(&c->call);
     queue_leave(&c->worker->controls, &c->ticket);
     advance(c->worker);
     free(c->text);
@@ -63,7 +63,7 @@ static void on_end(void *context) {
 }
 
 static void serve_control(const Routed *routed, ControlKind kind) {
-    static const Handler handler = { .on_end = on_end };
+    static const RequestHooks hooks = { .on_end = on_end };
     const char *org = routed_text(routed, "orgId");
     Worker *w = routed->worker;
 
@@ -73,7 +73,7 @@ static void serve_control(const Routed *routed, ControlKind kind) {
 
     Controlling *c = new0(Controlling);
     *c = (Controlling){ w, routed->request, json_to_string(control, JSON_COMPACT), { .holder = c } };
-    request_attach(c->request, &handler, c);
+    request_attach(c->request, &hooks, c);
 
     Ticket *displaced;
     if (queue_enter(&w->controls, &c->ticket, org ? org : "", &displaced) < 0)

@@ -34,10 +34,10 @@ static void on_event(void *context, const Json *event, const char *line, size_t 
         return;
     stream_line(d, line, length);
     if (d->backlog.length >= BACKLOG_MAX_BYTES)
-        link_pause(&d->submission->link, true);
+        call_pause(&d->submission->call, true);
 }
 
-static void stream_refusal(Dispatching *d, const Outcome *outcome) {
+static void stream_refusal(Dispatching *d, const SubmissionOutcome *outcome) {
     autoptr(json) Json *event = json_new_object();
     autodone(buf) Buf line = { 0 };
 
@@ -48,7 +48,7 @@ static void stream_refusal(Dispatching *d, const Outcome *outcome) {
     stream_line(d, line.data, line.length);
 }
 
-static void on_outcome(void *context, const Outcome *outcome) {
+static void on_outcome(void *context, const SubmissionOutcome *outcome) {
     Dispatching *d = context;
     unsigned status = result_http_status(outcome->reason);
 
@@ -86,7 +86,7 @@ static ssize_t on_read(void *context, char *data, size_t room) {
     if (d->sent == d->backlog.length) {
         buf_clear(&d->backlog);
         d->sent = 0;
-        link_pause(&d->submission->link, false);
+        call_pause(&d->submission->call, false);
     }
     return (ssize_t) length;
 }
@@ -101,7 +101,8 @@ static void on_end(void *context) {
 
 void serve_dispatch(const Routed *routed) {
     static const SubmissionHooks hooks = { on_event, on_outcome };
-    static const Handler handler = { on_body, on_complete, on_read, on_end, .ends_with_client = true };
+    static const RequestHooks request_hooks = { on_body, on_complete, on_read, on_end,
+                                                .ends_with_client = true };
     Request *request = routed->request;
     const char *accept = request_header(request, MHD_HTTP_HEADER_ACCEPT);
 
@@ -109,7 +110,7 @@ void serve_dispatch(const Routed *routed) {
     *d = (Dispatching){ request, submission_new(routed->worker, &hooks, d),
                         accept && strcasestr(accept, NDJSON_TYPE) };
     d->submission->controls = d->wants_stream ? "{\"control\":\"events\"}" : NULL;
-    request_attach(request, &handler, d);
+    request_attach(request, &request_hooks, d);
 
     if (request_length(request) != LENGTH_UNKNOWN && request_length(request) > REQUEST_MAX_BYTES)
         submission_deny_too_large(d->submission);

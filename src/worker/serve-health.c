@@ -20,12 +20,12 @@ static void on_end(void *context) {
 }
 
 static void inquire(const Routed *routed, void (*answered)(void *context), bool afresh) {
-    static const Handler handler = { .on_end = on_end };
+    static const RequestHooks hooks = { .on_end = on_end };
     Probe *probe = &routed->worker->probe;
 
     Inquiry *inquiry = new0(Inquiry);
     *inquiry = (Inquiry){ routed->worker, routed->request, routed->authorized, { answered, inquiry } };
-    request_attach(inquiry->request, &handler, inquiry);
+    request_attach(inquiry->request, &hooks, inquiry);
     probe_await(probe, &inquiry->waiter, afresh ? 0 : probe_obstacle(probe) ? BAD_NEWS_USEC : GOOD_NEWS_USEC);
 }
 

@@ -28,13 +28,13 @@ static void on_end(void *context) {
 }
 
 static void ask(const Routed *routed, Question question, void (*answered)(Asking *, const Json *)) {
-    static const Handler handler = { .on_end = on_end };
+    static const RequestHooks hooks = { .on_end = on_end };
     const char *id = routed_text(routed, "id");
     Worker *w = routed->worker;
 
     Asking *a = new0(Asking);
     *a = (Asking){ w, routed->request, answered, id ? xstrdup(id) : NULL };
-    request_attach(a->request, &handler, a);
+    request_attach(a->request, &hooks, a);
     if (registry_query_start(&w->settings, w->event, question, id, on_answer, a, &a->query, NULL) < 0)
         answered(a, NULL);
 }
@@ -110,7 +110,7 @@ static void format_worker_state(const Worker *w, Buf *out) {
     metric_format("queue_max", "Operations that may wait.", w->operations.limits.waiting, out);
     metric_format("dispatch_bytes", "Dispatches in the worker's memory.", w->dispatch_bytes, out);
     metric_format("connections", "Open HTTP connections.", http_connection_count(w->http), out);
-    metric_format("standbys_ready", "Sandboxes that wait at the gate.", standbys_ready(&w->standbys), out);
+    metric_format("standbys_ready", "Sandboxes that wait for go.", standbys_ready(&w->standbys), out);
     metric_format("standbys_dropped_total", "Standbys that ended unused.", w->standbys.dropped, out);
     metric_format("production_stage", "1 if the worker's stage is production.", w->config.production, out);
     metric_format("cutover_go", "1 if the cutover gate was GO when last seen.", w->gate_is_go, out);

@@ -22,7 +22,7 @@ typedef struct Transfer {
     Submission *submission;
     char *controls;
     Pipe pipe;
-    Watch watch;
+    FdWatch watch;
     Buf buffer;
 
     bool body_ended; /* an upload's */
@@ -60,7 +60,7 @@ static unsigned transfer_status(Reason reason) {
     }
 }
 
-static void answer_outcome(void *context, const Outcome *outcome) {
+static void answer_outcome(void *context, const SubmissionOutcome *outcome) {
     Transfer *t = context;
 
     watch_done(&t->watch);
@@ -103,8 +103,8 @@ static void write_dispatch(const Routed *routed, OperationKind kind, Buf *out) {
     json_format(dispatch, JSON_COMPACT, out);
 }
 
-static Transfer *transfer_new(const Routed *routed, const SubmissionHooks *hooks, const Handler *handler,
-                              void (*on_pipe)(void *context)) {
+static Transfer *transfer_new(const Routed *routed, const SubmissionHooks *hooks,
+                              const RequestHooks *request_hooks, void (*on_pipe)(void *context)) {
     Transfer *t = new0(Transfer);
     *t = (Transfer){
         .request = routed->request,
@@ -113,7 +113,7 @@ static Transfer *transfer_new(const Routed *routed, const SubmissionHooks *hooks
         .watch = { on_pipe, t },
         .announced = NOT_GIVEN,
     };
-    request_attach(t->request, handler, t);
+    request_attach(t->request, request_hooks, t);
     return t;
 }
 
@@ -172,9 +172,9 @@ static void on_upload_complete(void *context) {
 
 void serve_upload(const Routed *routed) {
     static const SubmissionHooks hooks = { .on_outcome = answer_outcome };
-    static const Handler handler = { on_upload_body, on_upload_complete, NULL, on_end,
-                                     .ends_with_client = true };
-    Transfer *t = transfer_new(routed, &hooks, &handler, fill_pipe);
+    static const RequestHooks request_hooks = { on_upload_body, on_upload_complete, NULL, on_end,
+                                                .ends_with_client = true };
+    Transfer *t = transfer_new(routed, &hooks, &request_hooks, fill_pipe);
     uint64_t length = request_length(t->request), max = routed->worker->upload_max_bytes;
 
     /* The supervisor would find that out too, but only once all that fits had been sent. */
@@ -254,7 +254,7 @@ static void on_download_event(void *context, const Json *event, UNUSED const cha
         watch_set(&t->watch, t->pipe.read, EPOLLIN);
 }
 
-static void on_download_outcome(void *context, const Outcome *outcome) {
+static void on_download_outcome(void *context, const SubmissionOutcome *outcome) {
     Transfer *t = context;
     bool ok = outcome->result && outcome->reason == REASON_NONE;
 
@@ -293,10 +293,10 @@ static ssize_t on_download_read(void *context, char *data, size_t room) {
 
 void serve_download(const Routed *routed) {
     static const SubmissionHooks hooks = { on_download_event, on_download_outcome };
-    static const Handler handler = { .on_read = on_download_read,
-                                     .on_end = on_end,
-                                     .ends_with_client = true };
+    static const RequestHooks request_hooks = { .on_read = on_download_read,
+                                                .on_end = on_end,
+                                                .ends_with_client = true };
 
-    transfer_submit(transfer_new(routed, &hooks, &handler, on_pipe_readable), routed, OP_ARTIFACT_READ,
+    transfer_submit(transfer_new(routed, &hooks, &request_hooks, on_pipe_readable), routed, OP_ARTIFACT_READ,
                     LENGTH_UNKNOWN);
 }

@@ -20,7 +20,7 @@ struct Standby {
     int fd;
     bool ready;
     uint64_t opened_usec;
-    Watch watch;
+    FdWatch watch;
     TAILQ_ENTRY(Standby) link;
 };
 

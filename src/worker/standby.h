@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "shared/protocol/dispatch.h"
-#include "worker/link.h"
+#include "worker/call.h"
 #include "worker/queue.h"
 
 #define RECENT_SHAPES 16

@@ -34,7 +34,7 @@ static void submission_stop(Submission *submission) {
     Worker *w = submission->worker;
 
     submission->ended = true;
-    link_done(&submission->link);
+    call_done(&submission->call);
     if (submission->listed)
         tdelete(submission, &w->submissions_by_id, compare_ids);
     submission->listed = false;
@@ -61,7 +61,7 @@ static void submission_release(void *context) {
 
 void submission_free(Submission *submission) {
     Worker *w = submission->worker;
-    bool was_running = link_is_active(&submission->link);
+    bool was_running = call_is_active(&submission->call);
 
     if (submission->listed)
         w->metrics.results[REASON_CLIENT_DISCONNECTED]++;
@@ -73,7 +73,7 @@ void submission_free(Submission *submission) {
         submission_release(submission);
 }
 
-static void submission_end(Submission *submission, const Outcome *outcome) {
+static void submission_end(Submission *submission, const SubmissionOutcome *outcome) {
     submission_stop(submission);
     if (outcome->result)
         submission->worker->metrics.results[outcome->reason]++;
@@ -81,8 +81,9 @@ static void submission_end(Submission *submission, const Outcome *outcome) {
 }
 
 void submission_refuse(Submission *submission, Refusal refusal, const char *message) {
-    submission_end(submission,
-                   &(Outcome){ .refusal = refusal, .message = message ? message : refusal_message(refusal) });
+    submission_end(
+        submission,
+        &(SubmissionOutcome){ .refusal = refusal, .message = message ? message : refusal_message(refusal) });
 }
 
 void submission_deny(Submission *submission, Reason reason, const char *message) {
@@ -91,7 +92,7 @@ void submission_deny(Submission *submission, Reason reason, const char *message)
 
     json_set(result, "requestHash", json_new_hash(&submission->dispatch.hash));
     line_append(&line, result);
-    submission_end(submission, &(Outcome){ result, reason, &line });
+    submission_end(submission, &(SubmissionOutcome){ result, reason, &line });
 }
 
 static void deny_cancelled(Submission *submission) {
@@ -130,17 +131,17 @@ static void on_reply(void *context, const Json *result, Buf *line) {
     if (submission->cancelled && reason_status(reason) == STATUS_DENIED)
         deny_cancelled(submission);
     else
-        submission_end(submission, &(Outcome){ result, reason, line });
+        submission_end(submission, &(SubmissionOutcome){ result, reason, line });
 }
 
-static void on_failure(void *context, LinkFailure failure, const char *message) {
+static void on_failure(void *context, CallFailure failure, const char *message) {
     Submission *submission = context;
 
-    if (failure == LINK_GARBLED)
+    if (failure == CALL_GARBLED)
         reject_evidence(submission, message);
     else if (submission->cancelled)
         deny_cancelled(submission);
-    else if (failure == LINK_LOST)
+    else if (failure == CALL_LOST)
         submission_deny(submission, REASON_SUPERVISOR_LOST, message);
     else
         submission_refuse(submission, REFUSAL_SUPERVISOR_UNAVAILABLE, message);
@@ -158,7 +159,7 @@ static void submission_send(Submission *submission, int standby_fd) {
     const char *last = memrchr(submission->text.data, '}', submission->text.length);
 
     submission->started_usec = now_usec();
-    submission->link = (Link){
+    submission->call = (SupervisorCall){
         .socket = &submission->worker->supervisor,
         .controls = submission->controls,
         .request = first,
@@ -169,7 +170,7 @@ static void submission_send(Submission *submission, int standby_fd) {
         .on_failure = on_failure,
         .context = submission,
     };
-    link_start(&submission->link, standby_fd);
+    call_start(&submission->call, standby_fd);
 }
 
 void submissions_advance(Worker *w) {

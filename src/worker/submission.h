@@ -8,19 +8,19 @@
 typedef struct Submission Submission;
 
 /* Either a result, or a refusal by the worker. */
-typedef struct Outcome {
+typedef struct SubmissionOutcome {
     const Json *result;
     Reason reason;
     Buf *line; /* the result as text, which may be taken over */
     Refusal refusal;
     const char *message;
-} Outcome;
+} SubmissionOutcome;
 
 typedef struct SubmissionHooks {
     /* May be NULL. */
     void (*on_event)(void *context, const Json *event, const char *line, size_t length);
     /* Called once, unless the submission is freed first. */
-    void (*on_outcome)(void *context, const Outcome *outcome);
+    void (*on_outcome)(void *context, const SubmissionOutcome *outcome);
 } SubmissionHooks;
 
 struct Submission {
@@ -36,7 +36,7 @@ struct Submission {
     Dispatch dispatch;
     char *shape; /* NULL for a dispatch that is sure to be denied */
     Ticket ticket;
-    Link link;
+    SupervisorCall call;
     Timer cooling;
     size_t charged_bytes;
     uint64_t submitted_usec, started_usec;

@@ -207,36 +207,36 @@ void registry_query_free(RegistryQuery *query) {
     free(query);
 }
 
-typedef struct Outcome {
+typedef struct KeptAnswer {
     bool known;
     int code;
     Json *answer;
     Error err;
-} Outcome;
+} KeptAnswer;
 
-static void keep_outcome(int code, const Json *answer, const Error *err, void *context) {
-    *(Outcome *) context = (Outcome){ true, code, answer ? json_copy(answer) : NULL, *err };
+static void keep_answer(int code, const Json *answer, const Error *err, void *context) {
+    *(KeptAnswer *) context = (KeptAnswer){ true, code, answer ? json_copy(answer) : NULL, *err };
 }
 
 int registry_ask(const Settings *settings, Question question, const char *id, Json **ret, Error *err) {
     autoptr(event) sd_event *event = NULL;
     autoptr(registry_query) RegistryQuery *query = NULL;
-    Outcome outcome = { 0 };
+    KeptAnswer kept = { 0 };
 
     int r = sd_event_new(&event);
     if (r < 0)
         return fail(err, r, "create an event loop");
-    r = registry_query_start(settings, event, question, id, keep_outcome, &outcome, &query, err);
+    r = registry_query_start(settings, event, question, id, keep_answer, &kept, &query, err);
     if (r < 0)
         return r;
 
-    while (!outcome.known) {
+    while (!kept.known) {
         r = sd_event_run(event, UINT64_MAX);
         if (r < 0)
             return fail(err, r, "wait for the registry");
     }
-    if (outcome.code < 0)
-        return refuse(err, outcome.code, "%s", outcome.err.message);
-    *ret = outcome.answer;
+    if (kept.code < 0)
+        return refuse(err, kept.code, "%s", kept.err.message);
+    *ret = kept.answer;
     return 0;
 }

@@ -13,13 +13,13 @@ typedef struct SupervisorSocket {
     uint64_t down_since_usec; /* 0 while connecting works */
 } SupervisorSocket;
 
-typedef enum LinkFailure {
-    LINK_UNREACHABLE, /* no supervisor has read the request */
-    LINK_LOST,        /* one has, and ended without a reply */
-    LINK_GARBLED,
-} LinkFailure;
+typedef enum CallFailure {
+    CALL_UNREACHABLE, /* no supervisor has read the request */
+    CALL_LOST,        /* one has, and ended without a reply */
+    CALL_GARBLED,
+} CallFailure;
 
-typedef struct Link {
+typedef struct SupervisorCall {
     SupervisorSocket *socket;
     /* Both must last as long as the link. The request ends with its closing brace. */
     const char *controls; /* may be NULL */
@@ -32,7 +32,7 @@ typedef struct Link {
     /* Lines come with their line end. on_event may be NULL. After either of the others the link is done. */
     void (*on_event)(void *context, const Json *event, const char *line, size_t length);
     void (*on_reply)(void *context, const Json *reply, Buf *line);
-    void (*on_failure)(void *context, LinkFailure failure, const char *message);
+    void (*on_failure)(void *context, CallFailure failure, const char *message);
     void *context;
 
     bool connected, is_standby, paused, send_failed, heard;
@@ -40,17 +40,17 @@ typedef struct Link {
     size_t sent;
     unsigned repeats;
     Buf in;
-    Watch watch;
+    FdWatch watch;
     Timer retry, deadline;
-} Link;
+} SupervisorCall;
 
 /* Takes over standby_fd, a connection that is open already, unless it is negative. May call on_failure. */
-void link_start(Link *link, int standby_fd);
+void call_start(SupervisorCall *call, int standby_fd);
 /* While paused nothing is read, so the supervisor has to wait. */
-void link_pause(Link *link, bool paused);
+void call_pause(SupervisorCall *call, bool paused);
 /* Closes the connection, which cancels what is running. Safe on a link that is zeroed or done. */
-void link_done(Link *link);
+void call_done(SupervisorCall *call);
 
-static inline bool link_is_active(const Link *link) {
-    return link->connected || link->retry.source;
+static inline bool call_is_active(const SupervisorCall *call) {
+    return call->connected || call->retry.source;
 }
