@@ -1,5 +1,7 @@
+pkg_check_modules(elf REQUIRED IMPORTED_TARGET GLOBAL libelf)
+
 add_module(setup IN setup config.c image.c quota.c storage.c tool.c USES host)
-add_module(runtime-draft IN runtimes draft.c libraries.c USES plan)
+add_module(runtime-draft IN runtimes draft.c libraries.c USES plan PkgConfig::elf)
 
 # Each command registers itself (command.h), so its file must be listed here and not in a module.
 add_program(sandboxctl

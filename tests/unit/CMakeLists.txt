@@ -16,4 +16,4 @@ foreach(source IN LISTS sources)
 endforeach()
 
 target_link_libraries(unit-filter PRIVATE PkgConfig::seccomp) # It looks calls up for itself.
-target_link_libraries(unit-policy PRIVATE plan runtime-draft)
+target_sources(unit-plan PRIVATE policy/runtime-fixture.c)

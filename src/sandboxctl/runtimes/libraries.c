@@ -1,5 +1,6 @@
 #include "sandboxctl/runtimes/libraries.h"
 
+#include <gelf.h>
 #include <glob.h>
 #include <limits.h>
 #include <link.h>
@@ -7,16 +8,16 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 
-#define SEGMENTS_MAX 128
 #define DYNAMIC_ENTRIES_MAX 1024
 #define LIBRARIES_MAX 1024
 #define CONFIG_DEPTH_MAX 8
 
-typedef struct Elf {
-    int fd;
-    ElfW(Ehdr) header;
-    ElfW(Phdr) segments[SEGMENTS_MAX];
-} Elf;
+/* An open ELF file. Like the loader, we go by its segments alone, because sections can be stripped. */
+typedef struct ElfFile {
+    Elf *elf;
+    GElf_Phdr *segments;
+    size_t segment_count;
+} ElfFile;
 
 /* What one file asks of the loader. */
 typedef struct Needs {
@@ -39,37 +40,55 @@ static void needs_done(Needs *n) {
     strv_done(&n->runpath);
 }
 
-static bool read_at(int fd, void *data, size_t length, uint64_t offset) {
-    return offset <= INT64_MAX && pread(fd, data, length, (off_t) offset) == (ssize_t) length;
+static void elf_file_done(ElfFile *file) {
+    elf_end(file->elf);
+    free(file->segments);
 }
 
-static char *string_at(int fd, uint64_t offset) {
-    char text[PATH_MAX];
-    ssize_t n = offset <= INT64_MAX ? pread(fd, text, sizeof text, (off_t) offset) : -1;
-    return n > 0 && memchr(text, '\0', (size_t) n) ? xstrdup(text) : NULL;
-}
-
-static bool read_headers(Elf *elf) {
+static bool is_for_this_machine(const GElf_Ehdr *header) {
     extern const ElfW(Ehdr) own __asm__("__ehdr_start"); /* The linker's name for this program's header. */
-    const ElfW(Ehdr) *h = &elf->header;
 
-    return read_at(elf->fd, &elf->header, sizeof *h, 0) && memcmp(h->e_ident, own.e_ident, EI_VERSION) == 0 &&
-           h->e_machine == own.e_machine && (h->e_type == ET_EXEC || h->e_type == ET_DYN) &&
-           h->e_phentsize == sizeof *elf->segments && h->e_phnum <= SEGMENTS_MAX &&
-           read_at(elf->fd, elf->segments, h->e_phnum * sizeof *elf->segments, h->e_phoff);
+    return header->e_ident[EI_CLASS] == own.e_ident[EI_CLASS] &&
+           header->e_ident[EI_DATA] == own.e_ident[EI_DATA] && header->e_machine == own.e_machine &&
+           header->e_phentsize == own.e_phentsize && (header->e_type == ET_EXEC || header->e_type == ET_DYN);
 }
 
-static const ElfW(Phdr) * find_segment(const Elf *elf, uint32_t type) {
-    for (size_t i = 0; i < elf->header.e_phnum; i++)
-        if (elf->segments[i].p_type == type)
-            return &elf->segments[i];
+/* Returns false unless fd is a program or a library for this machine. The caller frees file either way. */
+static bool elf_file_open(int fd, ElfFile *file) {
+    GElf_Ehdr header;
+
+    (void) elf_version(EV_CURRENT);
+    file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    if (!gelf_getehdr(file->elf, &header) || !is_for_this_machine(&header))
+        return false;
+
+    for (int i = 0; i < header.e_phnum; i++)
+        if (!gelf_getphdr(file->elf, i, ARRAY_PUSH(file->segments, file->segment_count)))
+            return false;
+    return true;
+}
+
+static const GElf_Phdr *find_segment(const ElfFile *file, uint32_t type) {
+    for (size_t i = 0; i < file->segment_count; i++)
+        if (file->segments[i].p_type == type)
+            return &file->segments[i];
     return NULL;
 }
 
-static char *string_at_address(const Elf *elf, uint64_t address) {
-    for (const ElfW(Phdr) *s = elf->segments; s < elf->segments + elf->header.e_phnum; s++)
+/* Returns NULL unless a whole string, no longer than a path, lies at this offset in the file. */
+static char *string_at(const ElfFile *file, uint64_t offset) {
+    size_t size = 0;
+    const char *bytes = elf_rawfile(file->elf, &size);
+
+    if (!bytes || offset >= size || !memchr(bytes + offset, '\0', min_u64(size - offset, PATH_MAX)))
+        return NULL;
+    return xstrdup(bytes + offset);
+}
+
+static char *string_at_address(const ElfFile *file, uint64_t address) {
+    for (const GElf_Phdr *s = file->segments; s < file->segments + file->segment_count; s++)
         if (s->p_type == PT_LOAD && address >= s->p_vaddr && address - s->p_vaddr < s->p_filesz)
-            return string_at(elf->fd, s->p_offset + (address - s->p_vaddr));
+            return string_at(file, s->p_offset + (address - s->p_vaddr));
     return NULL;
 }
 
@@ -84,46 +103,48 @@ static void add_search_path(char *list, const char *origin, Strv *dirs) {
     }
 }
 
-static bool read_dynamic(const Elf *elf, const ElfW(Phdr) * segment, const char *origin, Needs *needs) {
-    size_t count = min_u64(segment->p_filesz / sizeof(ElfW(Dyn)), DYNAMIC_ENTRIES_MAX), end = 0;
-    autofree ElfW(Dyn) *entries = xcalloc(count + 1, sizeof *entries);
+static bool read_dynamic(const ElfFile *file, const GElf_Phdr *segment, const char *origin, Needs *needs) {
+    size_t size =
+        min_u64(segment->p_filesz, gelf_fsize(file->elf, ELF_T_DYN, DYNAMIC_ENTRIES_MAX, EV_CURRENT));
+    Elf_Data *entries = elf_getdata_rawchunk(file->elf, (int64_t) segment->p_offset, size, ELF_T_DYN);
     uint64_t strings = 0;
+    GElf_Dyn entry;
 
-    if (!read_at(elf->fd, entries, count * sizeof *entries, segment->p_offset))
+    if (!entries)
         return false;
-    for (; entries[end].d_tag != DT_NULL; end++)
-        if (entries[end].d_tag == DT_STRTAB)
-            strings = entries[end].d_un.d_ptr;
+    for (int i = 0; gelf_getdyn(entries, i, &entry) && entry.d_tag != DT_NULL; i++)
+        if (entry.d_tag == DT_STRTAB)
+            strings = entry.d_un.d_ptr;
 
-    for (const ElfW(Dyn) *e = entries; e < entries + end; e++) {
-        if (e->d_tag != DT_NEEDED && e->d_tag != DT_RPATH && e->d_tag != DT_RUNPATH)
+    for (int i = 0; gelf_getdyn(entries, i, &entry) && entry.d_tag != DT_NULL; i++) {
+        if (entry.d_tag != DT_NEEDED && entry.d_tag != DT_RPATH && entry.d_tag != DT_RUNPATH)
             continue;
-        autofree char *text = string_at_address(elf, strings + e->d_un.d_val);
+        autofree char *text = string_at_address(file, strings + entry.d_un.d_val);
         if (!text)
             return false;
-        if (e->d_tag == DT_NEEDED)
+        if (entry.d_tag == DT_NEEDED)
             strv_add(&needs->names, text);
         else
-            add_search_path(text, origin, e->d_tag == DT_RPATH ? &needs->rpath : &needs->runpath);
+            add_search_path(text, origin, entry.d_tag == DT_RPATH ? &needs->rpath : &needs->runpath);
     }
     return true;
 }
 
-/* On failure the caller still frees needs. */
+/* The caller frees needs, also after a failure. */
 static int needs_read(const char *path, Needs *needs) {
-    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     autofree char *origin = path_dirname(path);
-    Elf elf = { fd };
+    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    autodone(elf_file) ElfFile file = { 0 };
 
     if (fd < 0)
         return -errno;
-    if (!read_headers(&elf))
+    if (!elf_file_open(fd, &file))
         return -ENOEXEC;
 
-    const ElfW(Phdr) *loader = find_segment(&elf, PT_INTERP), *dynamic = find_segment(&elf, PT_DYNAMIC);
-    if (loader && !(needs->loader = string_at(fd, loader->p_offset)))
+    const GElf_Phdr *loader = find_segment(&file, PT_INTERP), *dynamic = find_segment(&file, PT_DYNAMIC);
+    if (loader && !(needs->loader = string_at(&file, loader->p_offset)))
         return -ENOEXEC;
-    return !dynamic || read_dynamic(&elf, dynamic, origin, needs) ? 0 : -ENOEXEC;
+    return !dynamic || read_dynamic(&file, dynamic, origin, needs) ? 0 : -ENOEXEC;
 }
 
 /* The folders from which ldconfig made the cache that sandboxes get. */

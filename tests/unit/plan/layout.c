@@ -1,6 +1,35 @@
+#include "shared/plan/layout.h"
+
 #include "base/fs.h"
 #include "policy/runtime-fixture.h"
 #include "shared/policy/forbidden.h"
+
+static int fixture_resolve(const char *text, Layout *ret, Error *err) {
+    autoptr(policy) Policy *policy = NULL;
+    autodone(grant) Grant grant = { .limits = { .memory_max_bytes = 400 * MIB } };
+
+    cr_assert_eq(fixture_load(text, &policy, err), 0, "%s", err->message);
+    grant_add(&grant, policy, policy_runtime(policy, "mine"));
+    return layout_resolve(&grant, fixture_settings(), ret, err);
+}
+
+/* Returns the absolute path of a file below test_dir(). The string lasts until the next call. */
+static const char *fixture_path(const char *path) {
+    static char *whole;
+    free(whole);
+    return whole = xasprintf("%s/%s", test_dir(), path);
+}
+
+/* A target that starts with "@/" lies below test_dir(). */
+static void fixture_link(const char *path, const char *target) {
+    (void) unlinkat(test_dir_fd(), path, 0);
+    cr_assert_eq(symlinkat(*target == '@' ? fixture_path(target + 2) : target, test_dir_fd(), path), 0);
+}
+
+static void fixture_program(const char *path, const char *content) {
+    test_write(path, content);
+    cr_assert_eq(fchmodat(test_dir_fd(), path, 0755, 0), 0);
+}
 
 /* Written out again, so that a row that is lost from the product's lists is noticed. */
 static const char *const sealed[] = {
