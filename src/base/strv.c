@@ -49,13 +49,13 @@ bool strv_contains(const Strv *v, const char *s) {
     return v->items && list_find((const char *const *) v->items, s);
 }
 
-static int compare_strings(const void *a, const void *b) {
+int strv_compare(const void *a, const void *b) {
     return strcmp(*(char *const *) a, *(char *const *) b);
 }
 
 void strv_sort(Strv *v) {
     if (v->count > 1)
-        qsort(v->items, v->count, sizeof *v->items, compare_strings);
+        qsort(v->items, v->count, sizeof *v->items, strv_compare);
 }
 
 char *strv_join(const Strv *v, const char *separator) {

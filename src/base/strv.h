@@ -23,4 +23,7 @@ void strv_extend(Strv *v, const char *const *list);
 const char *list_find(const char *const *list, const char *name);
 bool strv_contains(const Strv *v, const char *s);
 void strv_sort(Strv *v);
+/* The order of strv_sort(), for qsort() and bsearch(). Each element is a string, or a struct whose first
+ * member is one. */
+int strv_compare(const void *a, const void *b);
 char *strv_join(const Strv *v, const char *separator);

@@ -21,10 +21,6 @@ int outputs_expect(const Invocation *inv, const Json *dispatch, Outputs *o, Erro
     return r;
 }
 
-static int compare_texts(const void *a, const void *b) {
-    return strcmp(*(char *const *) a, *(char *const *) b);
-}
-
 static bool is_output(const Outputs *o, const Json *result, const Json *file) {
     const Json *listed = json_get(result, "artifacts");
     const char *path = json_string(json_get(file, "path"));
@@ -44,7 +40,7 @@ static bool is_output(const Outputs *o, const Json *result, const Json *file) {
     }
     autofree char *text = json_to_string(file, JSON_CANONICAL);
     return o->before.count == 0 ||
-           !bsearch(&text, o->before.items, o->before.count, sizeof text, compare_texts);
+           !bsearch(&text, o->before.items, o->before.count, sizeof text, strv_compare);
 }
 
 static int fetch_one(const Invocation *inv, const Json *result, const Json *artifact, const char *directory,

@@ -292,11 +292,6 @@ static int check_files(const Layout *layout, const Runtime *runtime, Error *err)
     return 0;
 }
 
-/* A Mount and a Symlink both start with their path. */
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(*(char *const *) a, *(char *const *) b);
-}
-
 static char *without_links(const char *path) {
     char *real = realpath(path, NULL);
     return real ? real : xstrdup(path);
@@ -319,10 +314,11 @@ int layout_resolve(const Grant *grant, const Settings *settings, Layout *ret, Er
             return policy_file_blame(grant->runtimes[i]->file, err);
     copy_small_programs(&r);
 
+    _Static_assert(offsetof(Mount, path) == 0 && offsetof(Symlink, path) == 0, "strv_compare() needs this");
     if (r.layout.mount_count > 0)
-        qsort(r.layout.mounts, r.layout.mount_count, sizeof(Mount), compare_paths);
+        qsort(r.layout.mounts, r.layout.mount_count, sizeof(Mount), strv_compare);
     if (r.layout.link_count > 0)
-        qsort(r.layout.links, r.layout.link_count, sizeof(Symlink), compare_paths);
+        qsort(r.layout.links, r.layout.link_count, sizeof(Symlink), strv_compare);
     *ret = r.layout;
     r.layout = (Layout){ 0 };
     return 0;
@@ -332,7 +328,7 @@ bool layout_has_entry_point(const Layout *l, const char *path) {
     for (size_t i = 0; i < l->program_count; i++)
         if (streq(l->programs[i].path, path))
             return true;
-    return l->link_count > 0 && bsearch(&path, l->links, l->link_count, sizeof(Symlink), compare_paths);
+    return l->link_count > 0 && bsearch(&path, l->links, l->link_count, sizeof(Symlink), strv_compare);
 }
 
 void layout_done(Layout *l) {
