@@ -10,7 +10,7 @@
 
 #define CONNECT_TIMEOUT_SEC 15L
 
-typedef struct Transfer {
+typedef struct CurlCall {
     Fetch *fetch;
     CURL *curl;
     struct curl_slist *headers;
@@ -19,18 +19,18 @@ typedef struct Transfer {
     int failure; /* of one of our callbacks, which has described it in err */
     Error *err;
     char detail[CURL_ERROR_SIZE];
-} Transfer;
+} CurlCall;
 
 #define set_option(t, option, value) ((void) libcurl.easy_setopt((t)->curl, CURLOPT_##option, value))
 
-static void transfer_done(Transfer *t) {
+static void call_done(CurlCall *t) {
     progress_done(&t->progress);
     libcurl.easy_cleanup(t->curl);
     libcurl.slist_free_all(t->headers);
 }
 
 static size_t on_upload(char *data, UNUSED size_t one, size_t room, void *context) {
-    Transfer *t = context;
+    CurlCall *t = context;
 
     ssize_t n = read(*t->fetch->upload_fd, data, room);
     if (n < 0) {
@@ -46,7 +46,7 @@ static size_t on_upload(char *data, UNUSED size_t one, size_t room, void *contex
     return (size_t) n;
 }
 
-static int take_body(Transfer *t, const char *data, size_t length) {
+static int take_body(CurlCall *t, const char *data, size_t length) {
     Fetch *f = t->fetch;
 
     (void) libcurl.easy_getinfo(t->curl, CURLINFO_RESPONSE_CODE, &f->status);
@@ -60,14 +60,14 @@ static int take_body(Transfer *t, const char *data, size_t length) {
 }
 
 static size_t on_download(char *data, UNUSED size_t one, size_t length, void *context) {
-    Transfer *t = context;
+    CurlCall *t = context;
     t->failure = take_body(t, data, length);
     return t->failure < 0 ? 0 : length;
 }
 
 static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
                        curl_off_t sent) {
-    Transfer *t = context;
+    CurlCall *t = context;
     Fetch *f = t->fetch;
 
     progress_update(&t->progress, (uint64_t) (f->upload_fd ? sent : got),
@@ -83,12 +83,12 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return 1;
 }
 
-static void add_header(Transfer *t, const char *name, const char *value) {
+static void add_header(CurlCall *t, const char *name, const char *value) {
     autofree char *line = xasprintf("%s: %s", name, value);
     t->headers = libcurl.slist_append(t->headers, line);
 }
 
-static int set_headers(Transfer *t) {
+static int set_headers(CurlCall *t) {
     const char *token = getenv(TOKEN_VARIABLE);
     if (!token || !*token)
         return refuse(t->err, -ENOKEY, "--url needs the worker's token in " TOKEN_VARIABLE);
@@ -107,7 +107,7 @@ static int set_headers(Transfer *t) {
     return 0;
 }
 
-static int set_destination(Transfer *t) {
+static int set_destination(CurlCall *t) {
     const char *base = t->fetch->base_url;
     const char *host =
         startswith(base, "http://") ? startswith(base, "http://") : startswith(base, "https://");
@@ -130,7 +130,7 @@ static int set_destination(Transfer *t) {
     return 0;
 }
 
-static void set_transfer(Transfer *t) {
+static void set_transfer(CurlCall *t) {
     const Fetch *f = t->fetch;
 
     set_option(t, CUSTOMREQUEST, f->method);
@@ -165,7 +165,7 @@ int fetch_perform(Fetch *f, Error *err) {
     if (r < 0)
         return r;
 
-    autodone(transfer) Transfer t = { .fetch = f, .curl = libcurl.easy_init(), .err = err };
+    autodone(call) CurlCall t = { .fetch = f, .curl = libcurl.easy_init(), .err = err };
     if (!t.curl)
         return fail(err, -ENOMEM, "set up libcurl");
     if (set_destination(&t) < 0 || set_headers(&t) < 0)

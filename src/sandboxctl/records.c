@@ -13,20 +13,20 @@
 /* A registry that is killed just as it writes a record writes it again when it is back. */
 #define REPEAT_WINDOW 256
 
-typedef struct Reader {
+typedef struct RecordsReader {
     const RecordsQuery *query;
     char *recent_ids[REPEAT_WINDOW];
     size_t seen;
     uint64_t skip; /* matching entries to pass over */
     bool counting; /* only count them, in skip */
-} Reader;
+} RecordsReader;
 
-static void reader_done(Reader *reader) {
+static void reader_done(RecordsReader *reader) {
     for (size_t i = 0; i < REPEAT_WINDOW; i++)
         free(move_ptr(&reader->recent_ids[i]));
 }
 
-static bool is_repeat(Reader *reader, const char *record_id) {
+static bool is_repeat(RecordsReader *reader, const char *record_id) {
     for (size_t i = 0; i < REPEAT_WINDOW; i++)
         if (streq(reader->recent_ids[i], record_id))
             return true;
@@ -41,7 +41,7 @@ static bool has_value(const Json *record, const char *key, const char *wanted) {
     return !wanted || streq(json_string(json_get(record, key)), wanted);
 }
 
-static void offer(Reader *reader, const char *record_id, uint64_t time_ms, const Json *record,
+static void offer(RecordsReader *reader, const char *record_id, uint64_t time_ms, const Json *record,
                   const Json *receipt) {
     const RecordsQuery *query = reader->query;
 
@@ -82,7 +82,7 @@ static Json *journal_json(sd_journal *journal, const char *field) {
     return parse_or_null(text, text ? strlen(text) : 0);
 }
 
-static void offer_journal_entry(Reader *reader, sd_journal *journal) {
+static void offer_journal_entry(RecordsReader *reader, sd_journal *journal) {
     autofree char *record_id = journal_text(journal, "SANDBOX_RECORD_ID");
     autoptr(json) Json *record = journal_json(journal, "SANDBOX_EVIDENCE");
     autoptr(json) Json *receipt = journal_json(journal, "SANDBOX_RECEIPT");
@@ -128,7 +128,7 @@ static int journal_select(sd_journal *journal, const RecordsQuery *query, Error 
     return 0;
 }
 
-static int read_journal(Reader *reader, Error *err) {
+static int read_journal(RecordsReader *reader, Error *err) {
     __attribute__((cleanup(sd_journal_closep))) sd_journal *journal = NULL;
     const RecordsQuery *query = reader->query;
 
@@ -169,7 +169,7 @@ static RecordsFile records_file_open(int dir_fd, const char *name) {
     return (RecordsFile){ .fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC) };
 }
 
-static void offer_new_lines(Reader *reader, RecordsFile *file) {
+static void offer_new_lines(RecordsReader *reader, RecordsFile *file) {
     autodone(buf) Buf text = { 0 };
     if (file->fd < 0 || lseek(file->fd, file->offset, SEEK_SET) < 0 || buf_read_all(&text, file->fd) < 0)
         return;
@@ -189,7 +189,7 @@ static bool is_current(const RecordsFile *file, int dir_fd) {
            held.st_ino == named.st_ino;
 }
 
-static int follow_file(Reader *reader, RecordsFile *file, int dir_fd, const char *dir, Error *err) {
+static int follow_file(RecordsReader *reader, RecordsFile *file, int dir_fd, const char *dir, Error *err) {
     autoclose int watch_fd = inotify_init1(IN_CLOEXEC);
     if (watch_fd < 0 || inotify_add_watch(watch_fd, dir, IN_MODIFY | IN_CREATE) < 0)
         return fail(err, -errno, "watch %s", dir);
@@ -207,7 +207,7 @@ static int follow_file(Reader *reader, RecordsFile *file, int dir_fd, const char
     return fail(err, -errno, "watch %s", dir);
 }
 
-static int read_files(Reader *reader, const Settings *settings, Error *err) {
+static int read_files(RecordsReader *reader, const Settings *settings, Error *err) {
     autofree char *dir = xasprintf("%s/" REGISTRY_STATE_DIR, settings->runtime_dir);
     autoclose int dir_fd = dir_make_at(AT_FDCWD, dir, 0700);
     if (dir_fd < 0)
@@ -218,7 +218,7 @@ static int read_files(Reader *reader, const Settings *settings, Error *err) {
     if (latest.fd < 0 && errno != ENOENT)
         return fail(err, -errno, "open %s/" RECORDS_FILE, dir);
 
-    autodone(reader) Reader counter = { .query = reader->query, .counting = true };
+    autodone(reader) RecordsReader counter = { .query = reader->query, .counting = true };
     offer_new_lines(&counter, &(RecordsFile){ .fd = older.fd });
     offer_new_lines(&counter, &(RecordsFile){ .fd = latest.fd });
     reader->skip = counter.skip - min_u64(counter.skip, reader->query->last);
@@ -229,6 +229,6 @@ static int read_files(Reader *reader, const Settings *settings, Error *err) {
 }
 
 int records_read(const Invocation *inv, const RecordsQuery *query, Error *err) {
-    autodone(reader) Reader reader = { .query = query };
+    autodone(reader) RecordsReader reader = { .query = query };
     return inv->dev ? read_files(&reader, &inv->settings, err) : read_journal(&reader, err);
 }

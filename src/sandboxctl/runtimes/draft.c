@@ -16,7 +16,7 @@
 #define INTERPRETERS_MAX 5
 #define SANDBOX_PATH ENTRY_POINT_DIR ":/usr/bin:/bin"
 
-typedef struct Draft {
+typedef struct RuntimeDraft {
     const Policy *policy;
     const Settings *settings;
     const char *name;
@@ -25,9 +25,9 @@ typedef struct Draft {
     char *venv;
     bool uses_shell;
     Error *err;
-} Draft;
+} RuntimeDraft;
 
-static void draft_done(Draft *d) {
+static void draft_done(RuntimeDraft *d) {
     strv_done(&d->uses);
     strv_done(&d->helpers);
     strv_done(&d->mounts);
@@ -40,13 +40,13 @@ static bool is_same_file(const char *a, const char *b) {
     return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
-static void use(Draft *d, const char *runtime) {
+static void use(RuntimeDraft *d, const char *runtime) {
     if (!streq(runtime, d->name) && policy_runtime(d->policy, runtime))
         strv_add_unique(&d->uses, runtime);
 }
 
 /* A runtime that has this program already knows more of its needs than reading it could tell. */
-static bool use_runtime_of(Draft *d, const char *program) {
+static bool use_runtime_of(RuntimeDraft *d, const char *program) {
     for (const Runtime *r = d->policy->runtimes; r < d->policy->runtimes + d->policy->runtime_count; r++)
         JSON_FOREACH (entry, r->entry_points) {
             EntryPoint e = entry_point_of(entry);
@@ -59,7 +59,7 @@ static bool use_runtime_of(Draft *d, const char *program) {
 }
 
 /* For guesses, which are dropped if they are not there or not permitted. */
-static void add_folders(Draft *d, Strv *list, const char *pattern) {
+static void add_folders(RuntimeDraft *d, Strv *list, const char *pattern) {
     glob_t found = { 0 };
     struct stat st;
 
@@ -80,7 +80,7 @@ static char *prefix_of(const char *program) {
 }
 
 /* What a program loads later does not show in its headers, so this goes by where packages put such things. */
-static void add_usual_folders(Draft *d, const char *program) {
+static void add_usual_folders(RuntimeDraft *d, const char *program) {
     autofree char *real = realpath(program, NULL), *prefix = real ? prefix_of(real) : NULL;
     if (!prefix)
         return;
@@ -111,7 +111,7 @@ static bool is_system_library(const char *path) {
            !path_below(target, "/etc");
 }
 
-static int add_libraries(Draft *d, const char *program) {
+static int add_libraries(RuntimeDraft *d, const char *program) {
     autodone(libraries) Libraries libraries = { 0 };
 
     int r = libraries_find(program, &libraries, d->err);
@@ -150,7 +150,7 @@ static int venv_home(const char *venv, char **ret, Error *err) {
     return refuse(err, -EINVAL, "%s has no line \"home = /...\"", config);
 }
 
-static int add_venv(Draft *d, const char *venv) {
+static int add_venv(RuntimeDraft *d, const char *venv) {
     autofree char *home = NULL, *python = xasprintf("%s/bin/python", venv), *bin = path_dirname(python);
 
     if (d->venv)
@@ -173,7 +173,7 @@ static int add_venv(Draft *d, const char *venv) {
 }
 
 /* Where `env NAME` would find it. What the sandbox has on its own PATH goes before what our caller has. */
-static char *find_on_path(Draft *d, const char *name) {
+static char *find_on_path(RuntimeDraft *d, const char *name) {
     const char *own = getenv("PATH");
     autofree char *list = xasprintf("/usr/bin:/bin:%s", own ? own : "");
 
@@ -189,7 +189,7 @@ static char *find_on_path(Draft *d, const char *name) {
 }
 
 /* The program that the rest of a `#!/usr/bin/env` line names, after any options and assignments. */
-static int find_env_program(Draft *d, const char *script, char **words, char **ret) {
+static int find_env_program(RuntimeDraft *d, const char *script, char **words, char **ret) {
     const char *word;
     while ((word = strtok_r(NULL, " \t", words)) && (*word == '-' || strchr(word, '=')))
         continue;
@@ -204,7 +204,7 @@ static int find_env_program(Draft *d, const char *script, char **words, char **r
 }
 
 /* Gives NULL for a file that is no script. */
-static int find_interpreter(Draft *d, const char *path, char **ret) {
+static int find_interpreter(RuntimeDraft *d, const char *path, char **ret) {
     char line[SCRIPT_LINE_MAX + 1] = "";
     autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
@@ -231,7 +231,7 @@ static int find_interpreter(Draft *d, const char *path, char **ret) {
 }
 
 /* Adds what one program needs, and gives its interpreter if that has needs of its own. */
-static int add_needs(Draft *d, const char *program, char **ret_interpreter) {
+static int add_needs(RuntimeDraft *d, const char *program, char **ret_interpreter) {
     autofree char *real = realpath(program, NULL), *prefix = prefix_of(program);
     autofree char *real_prefix = real ? prefix_of(real) : NULL;
 
@@ -252,7 +252,7 @@ static int add_needs(Draft *d, const char *program, char **ret_interpreter) {
     return r < 0 || *ret_interpreter ? r : add_libraries(d, program);
 }
 
-static int add_program(Draft *d, const char *path) {
+static int add_program(RuntimeDraft *d, const char *path) {
     autofree char *program = xstrdup(path);
 
     for (unsigned depth = 0; depth < INTERPRETERS_MAX; depth++) {
@@ -272,7 +272,7 @@ static void set_list(Json *document, const char *key, const Strv *list) {
         json_set(document, key, json_new_strv(list));
 }
 
-static void set_environment(Draft *d, Json *document) {
+static void set_environment(RuntimeDraft *d, Json *document) {
     if (d->path_dirs.count == 0)
         return;
 
@@ -283,7 +283,7 @@ static void set_environment(Draft *d, Json *document) {
         json_set_string(environment, "VIRTUAL_ENV", d->venv);
 }
 
-static Json *describe(Draft *d, const char *program) {
+static Json *describe(RuntimeDraft *d, const char *program) {
     Json *document = json_new_object(), *entry = json_new_string(program);
     bool is_python = d->venv && startswith(path_basename(program), "python");
 
@@ -311,7 +311,7 @@ static Json *describe(Draft *d, const char *program) {
 }
 
 /* As the supervisor would, but before the file is kept: one that does not load stops every operation. */
-static int validate(const Draft *d, Json *document) {
+static int validate(const RuntimeDraft *d, Json *document) {
     const Runtime *owner = policy_runtime_of(d->policy, d->name);
     if (owner && !streq(owner->name, d->name))
         return refuse(d->err, -EEXIST, "%s is an entry point of the runtime %s already; choose another name",
@@ -350,7 +350,7 @@ static int check_program(const char *path, Error *err) {
 
 int runtime_draft(const Policy *policy, const Settings *settings, const char *name, const char *path,
                   char **ret_text, Error *err) {
-    autodone(draft) Draft d = { policy, settings, name, .err = err };
+    autodone(draft) RuntimeDraft d = { policy, settings, name, .err = err };
     autofree char *program = xasprintf("%s%s", path, is_venv(path) ? "/bin/python" : "");
 
     if (!program_name_is_valid(name) || *name == '.')

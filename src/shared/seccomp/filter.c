@@ -31,7 +31,7 @@ static void emit_skip_unless(Buf *out, uint32_t value, unsigned instructions) {
 
 /* Expects the call's number in the accumulator, and leaves it there. Other calls never reach the loads of
  * arguments, which lets the kernel cache their verdicts. */
-static void emit_exception(Buf *out, const Rule *rule) {
+static void emit_exception(Buf *out, const SyscallRule *rule) {
     enum {
         PER_MATCH = 3,
         TAIL = 2
@@ -78,7 +78,7 @@ static int context_configure(scmp_filter_ctx context, uint32_t arch) {
     return r;
 }
 
-static int context_add(scmp_filter_ctx context, uint32_t arch, const Rule *rule, Error *err) {
+static int context_add(scmp_filter_ctx context, uint32_t arch, const SyscallRule *rule, Error *err) {
     struct scmp_arg_cmp comparisons[RULE_ARGUMENTS];
     unsigned count = 0;
 
@@ -119,7 +119,7 @@ static int emit_program(Buf *out, const Rules *rules, Error *err) {
         return fail(err, r, "configure the seccomp filter");
 
     emit_entry(out, rules->arch);
-    for (const Rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+    for (const SyscallRule *rule = rules->items; rule < rules->items + rules->count; rule++) {
         if (rule_is_exception(rule))
             emit_exception(out, rule);
         else if (!rule_refuses(rule) && (r = context_add(context, rules->arch, rule, err)) < 0)
@@ -132,7 +132,7 @@ static int emit_program(Buf *out, const Rules *rules, Error *err) {
 static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
     /* A listener outranks SECCOMP_RET_TRACE and may let a call continue. The kernel refuses a second one
      * only while the first is open, so this rule must hold without ours. */
-    const Rule no_listener = {
+    const SyscallRule no_listener = {
         .number = libseccomp.syscall_resolve_name_arch(rules->arch, "seccomp"),
         .action = SCMP_ACT_ERRNO(EPERM),
         .arguments[1] = { SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER },

@@ -24,12 +24,12 @@ typedef struct Document {
     const Json *entries;
 } Document;
 
-typedef struct Entry {
+typedef struct FilterEntry {
     const Json *syscalls, *architectures, *constraints;
     Action action;
     int errno_value;
     const char *reason;
-} Entry;
+} FilterEntry;
 
 typedef struct Constraint {
     uint64_t argument;
@@ -37,13 +37,13 @@ typedef struct Constraint {
     const Json *one_of;
 } Constraint;
 
-typedef struct Reader {
+typedef struct RulesReader {
     const FilterSource *sources;
     Rules rules;
     const Json *syscall; /* the name being read */
     Constraint constraints[RULE_ARGUMENTS];
     size_t constraint_count;
-} Reader;
+} RulesReader;
 
 static uint32_t arch_from_name(const char *name) {
     if (streq(name, "x86_64"))
@@ -88,12 +88,12 @@ static const Field document_fields[] = {
 };
 
 static const Field entry_fields[] = {
-    { "syscalls", field_strings, offsetof(Entry, syscalls), FIELD_REQUIRED, .min = 1 },
-    { "architectures", field_strings, offsetof(Entry, architectures), FIELD_REQUIRED, .min = 1 },
-    { "constraints", field_array, offsetof(Entry, constraints), .max = RULE_ARGUMENTS },
-    { "action", field_choice, offsetof(Entry, action), .detail = action_names },
-    { "errno", field_errno, offsetof(Entry, errno_value) },
-    { "reason", field_string, offsetof(Entry, reason), FIELD_REQUIRED, .min = 1 },
+    { "syscalls", field_strings, offsetof(FilterEntry, syscalls), FIELD_REQUIRED, .min = 1 },
+    { "architectures", field_strings, offsetof(FilterEntry, architectures), FIELD_REQUIRED, .min = 1 },
+    { "constraints", field_array, offsetof(FilterEntry, constraints), .max = RULE_ARGUMENTS },
+    { "action", field_choice, offsetof(FilterEntry, action), .detail = action_names },
+    { "errno", field_errno, offsetof(FilterEntry, errno_value) },
+    { "reason", field_string, offsetof(FilterEntry, reason), FIELD_REQUIRED, .min = 1 },
     { 0 },
 };
 
@@ -104,11 +104,11 @@ static const Field constraint_fields[] = {
     { 0 },
 };
 
-bool rule_refuses(const Rule *rule) {
+bool rule_refuses(const SyscallRule *rule) {
     return rule->action == SECCOMP_RET_TRACE;
 }
 
-bool rule_is_exception(const Rule *rule) {
+bool rule_is_exception(const SyscallRule *rule) {
     for (size_t i = 0; i < RULE_ARGUMENTS; i++)
         if (rule->arguments[i].mask != 0)
             return rule_refuses(rule);
@@ -116,7 +116,7 @@ bool rule_is_exception(const Rule *rule) {
 }
 
 /* Whether some call matches both. */
-static bool rules_overlap(const Rule *a, const Rule *b) {
+static bool rules_overlap(const SyscallRule *a, const SyscallRule *b) {
     if (a->number != b->number || rule_is_exception(a) || rule_is_exception(b))
         return false;
     for (size_t i = 0; i < RULE_ARGUMENTS; i++) {
@@ -128,7 +128,7 @@ static bool rules_overlap(const Rule *a, const Rule *b) {
 }
 
 /* Of two rules that overlap: whether every call that matches the narrow one matches the wide one. */
-static bool rule_covers(const Rule *wide, const Rule *narrow) {
+static bool rule_covers(const SyscallRule *wide, const SyscallRule *narrow) {
     for (size_t i = 0; i < RULE_ARGUMENTS; i++)
         if (wide->arguments[i].mask & ~narrow->arguments[i].mask)
             return false;
@@ -137,12 +137,12 @@ static bool rule_covers(const Rule *wide, const Rule *narrow) {
 
 /* libseccomp settles a contradiction silently, in a way that depends on its version. So a later file's rule
  * replaces those that it covers, and any other contradiction is a mistake. */
-static int add_rule(Reader *reader, const Rule *rule, Error *err) {
+static int add_rule(RulesReader *reader, const SyscallRule *rule, Error *err) {
     Rules *rules = &reader->rules;
     size_t kept = 0;
 
     for (size_t i = 0; i < rules->count; i++) {
-        const Rule *old = &rules->items[i];
+        const SyscallRule *old = &rules->items[i];
         bool overlap = rules_overlap(old, rule);
 
         if (overlap && old->source < rule->source && rule_covers(rule, old))
@@ -163,7 +163,7 @@ static int add_rule(Reader *reader, const Rule *rule, Error *err) {
 
 /* One rule for each combination of the constraints' values. It recurses once for each argument. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static int add_combinations(Reader *reader, Rule rule, size_t depth, Error *err) {
+static int add_combinations(RulesReader *reader, SyscallRule rule, size_t depth, Error *err) {
     if (depth == reader->constraint_count)
         return add_rule(reader, &rule, err);
 
@@ -177,7 +177,7 @@ static int add_combinations(Reader *reader, Rule rule, size_t depth, Error *err)
     return 0;
 }
 
-static int read_constraint(Reader *reader, const Json *json, Error *err) {
+static int read_constraint(RulesReader *reader, const Json *json, Error *err) {
     Constraint constraint = { .mask = UINT32_MAX };
     int r = json_read_fields(json, constraint_fields, &constraint, err);
     if (r < 0)
@@ -201,7 +201,7 @@ static int read_constraint(Reader *reader, const Json *json, Error *err) {
     return 0;
 }
 
-static uint32_t entry_action(const Entry *entry) {
+static uint32_t entry_action(const FilterEntry *entry) {
     if (entry->action == ACTION_ALLOW)
         return SECCOMP_RET_ALLOW;
     /* "ignore" has no errno, and an errno of 0 is success. */
@@ -209,7 +209,7 @@ static uint32_t entry_action(const Entry *entry) {
 }
 
 /* Names are checked for every architecture, so that a mistake shows on whichever machine it was made. */
-static int add_entry_for(Reader *reader, const Entry *entry, const Json *arch_name, size_t source,
+static int add_entry_for(RulesReader *reader, const FilterEntry *entry, const Json *arch_name, size_t source,
                          Error *err) {
     uint32_t arch = arch_from_name(arch_name->text);
     if (arch == 0)
@@ -217,7 +217,7 @@ static int add_entry_for(Reader *reader, const Entry *entry, const Json *arch_na
                            arch_name->text);
 
     JSON_FOREACH (name, entry->syscalls) {
-        Rule rule = {
+        SyscallRule rule = {
             .number = libseccomp.syscall_resolve_name_arch(arch, name->text),
             .action = entry_action(entry),
             .source = source,
@@ -233,8 +233,8 @@ static int add_entry_for(Reader *reader, const Entry *entry, const Json *arch_na
     return 0;
 }
 
-static int read_entry(Reader *reader, const Json *json, size_t source, Error *err) {
-    Entry entry = { .action = ACTION_ALLOW };
+static int read_entry(RulesReader *reader, const Json *json, size_t source, Error *err) {
+    FilterEntry entry = { .action = ACTION_ALLOW };
     int r = json_read_fields(json, entry_fields, &entry, err);
     if (r < 0)
         return r;
@@ -251,7 +251,7 @@ static int read_entry(Reader *reader, const Json *json, size_t source, Error *er
     return 0;
 }
 
-static int read_source(Reader *reader, size_t index, Error *err) {
+static int read_source(RulesReader *reader, size_t index, Error *err) {
     const FilterSource *source = &reader->sources[index];
     autoptr(json) Json *json = NULL;
     int r = json_parse(source->data, source->length, JSON_LIMITS_DEFAULT, &json, err);
@@ -277,13 +277,13 @@ int rules_read(const FilterSource *sources, size_t count, const char *arch, Rule
     if (libseccomp_load(err) < 0)
         return -ELIBACC;
 
-    Reader reader = { .sources = sources,
-                      .rules.arch = arch ? arch_from_name(arch) : libseccomp.arch_native() };
+    RulesReader reader = { .sources = sources,
+                           .rules.arch = arch ? arch_from_name(arch) : libseccomp.arch_native() };
     if (reader.rules.arch != SCMP_ARCH_X86_64 && reader.rules.arch != SCMP_ARCH_AARCH64)
         return refuse(err, -EOPNOTSUPP, "the seccomp policy covers x86_64 and aarch64, not %s",
                       arch ? arch : "this machine's architecture");
 
-    reader.rules.items = xcalloc(RULES_MAX, sizeof(Rule));
+    reader.rules.items = xcalloc(RULES_MAX, sizeof(SyscallRule));
     for (size_t i = 0; i < count; i++) {
         Error cause = { 0 };
         int r = read_source(&reader, i, &cause);

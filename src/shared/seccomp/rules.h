@@ -12,16 +12,16 @@ typedef struct Match {
     uint32_t value;
 } Match;
 
-typedef struct Rule {
+typedef struct SyscallRule {
     int number;      /* on the list's architecture */
     uint32_t action; /* a SECCOMP_RET_ value */
     Match arguments[RULE_ARGUMENTS];
     size_t source, offset; /* where it was written */
-} Rule;
+} SyscallRule;
 
 typedef struct Rules {
     uint32_t arch; /* an AUDIT_ARCH_ value */
-    Rule *items;
+    SyscallRule *items;
     size_t count;
 } Rules;
 
@@ -31,6 +31,6 @@ void rules_done(Rules *rules);
 /* Calls above this one are newer than the policy. */
 int rules_last_number(const Rules *rules);
 
-bool rule_refuses(const Rule *rule);
+bool rule_refuses(const SyscallRule *rule);
 /* A refusal with constraints, which holds whatever other rules allow. */
-bool rule_is_exception(const Rule *rule);
+bool rule_is_exception(const SyscallRule *rule);

@@ -11,15 +11,15 @@
 
 #define USAGE_FILE "usage"
 
-typedef struct Usage {
+typedef struct RunSize {
     uint64_t bytes, entries;
-} Usage;
+} RunSize;
 
 typedef struct Change {
     const Batch *batch;
     Run run;
     Entries replaced; /* what the replaced selections hold now */
-    Usage usage;
+    RunSize usage;
 } Change;
 
 static void change_done(Change *c) {
@@ -27,7 +27,7 @@ static void change_done(Change *c) {
     entries_done(&c->replaced);
 }
 
-static int usage_read(const Run *run, Usage *ret, Error *err) {
+static int usage_read(const Run *run, RunSize *ret, Error *err) {
     autofree char *text = NULL;
     char *space = file_read_value_at(run->fd, USAGE_FILE, &text) < 0 ? NULL : strchr(text, ' ');
     if (space) {
@@ -38,7 +38,7 @@ static int usage_read(const Run *run, Usage *ret, Error *err) {
 
     autodone(entries) Entries all = { 0 };
     int r = run_select_all(run, &all, err);
-    *ret = (Usage){ entries_bytes(&all), all.count };
+    *ret = (RunSize){ entries_bytes(&all), all.count };
     return r;
 }
 
@@ -69,7 +69,7 @@ static int check_unchanged(const Entries *then, const Entries *now, Error *err) 
 /* Works out the run's size afterwards, and refuses a file in a folder's place, or the reverse. */
 static int weigh(Change *c, const StoreRules *rules, Error *err) {
     const Entries *new = &c->batch->entries;
-    Usage before = c->usage, *after = &c->usage;
+    RunSize before = c->usage, *after = &c->usage;
 
     after->bytes += entries_bytes(new) - entries_bytes(&c->replaced);
     after->entries -= c->replaced.count;

@@ -228,7 +228,7 @@ Test(verdicts, other_entry_points_kill_the_process) {
 static uint32_t verdict_by_rules(const Rules *rules, const struct seccomp_data *call) {
     uint32_t verdict = REFUSED;
 
-    for (const Rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+    for (const SyscallRule *rule = rules->items; rule < rules->items + rules->count; rule++) {
         bool matches = rule->number == call->nr;
         for (size_t i = 0; matches && i < RULE_ARGUMENTS; i++)
             matches = (call->args[i] & rule->arguments[i].mask) == rule->arguments[i].value;
@@ -268,7 +268,7 @@ Test(verdicts, the_programs_do_what_the_rules_say) {
             for (int nr = -1; nr <= SYSCALL_NUMBERS; nr++)
                 check_against_rules(&filter, &rules, &(struct seccomp_data){ nr, rules.arch });
             for (size_t round = 0; round < rules.count * 20; round++) {
-                const Rule *rule = &rules.items[round % rules.count];
+                const SyscallRule *rule = &rules.items[round % rules.count];
                 struct seccomp_data call = { rule->number, rules.arch };
                 for (size_t i = 0; i < RULE_ARGUMENTS; i++)
                     call.args[i] =
