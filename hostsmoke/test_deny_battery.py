@@ -20,7 +20,6 @@ ALWAYS = [p for p in PROBES if not p.runs_alone and (p.layer != "seccomp" or p.d
 RESTS_ON = {"descriptors-pid1": "user", "memory-pid1": "user"}
 
 
-@pytest.mark.lengthy
 def test_the_whole_battery_holds(sandbox, tmp_path):
     done = subprocess.run([CHECKOUT / "hostsmoke/deny-battery", "--json", tmp_path / "report.json"])
     report = json.loads((tmp_path / "report.json").read_text())

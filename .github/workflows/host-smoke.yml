@@ -13,7 +13,7 @@ jobs:
     # Set the variable to the label of a self-hosted runner on the sandbox host.
     runs-on: ${{ vars.SANDBOX_SMOKE_RUNNER || 'ubuntu-24.04' }}
     environment: sandbox-host
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - name: Refuse a runner that is not a sandbox host
         if: runner.environment != 'self-hosted'

@@ -16,7 +16,7 @@ concurrency:
 jobs:
   tests: # policy/cutover.json requires a check of this name.
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
         with:

@@ -47,7 +47,6 @@ def count_marks(image):
 
 
 @pytest.mark.both_backends
-@pytest.mark.lengthy
 def test_fills_in_a_form_that_a_script_built(net):
     result = browse(
         net,

@@ -36,7 +36,6 @@ def cancel_at(connection: Connection, canceller: Session, request: Json, moment:
     return state or canceller(cancel), result or next(filter(is_result, lines))
 
 
-@pytest.mark.lengthy
 def test_cancels_at_random_moments_keep_their_word(sandbox: Sandbox) -> None:
     registry = Registry(sandbox)
     with sandbox.connect() as connection:

@@ -39,17 +39,11 @@ def vm() -> Iterator[Machine]:
 
 
 @pytest.hookimpl(tryfirst=True)  # type: ignore[misc]
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--skip-all", metavar="REASON", help="count the chosen tests as skipped")
-
-
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     elsewhere = []
     for item in items:
         if "vm" in getattr(item, "fixturenames", ()):
             item.add_marker("drives_vm")
-        if reason := config.getoption("skip_all"):
-            item.add_marker(pytest.mark.skip(reason=reason))
         needs_units = item.path.is_relative_to(CHECKOUT / "hostsmoke")
         if INSTALLED and not needs_units and not item.get_closest_marker("both_backends"):
             elsewhere.append(item)
