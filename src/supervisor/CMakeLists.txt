@@ -17,13 +17,13 @@ add_module(supervisor
     USES capture supervisor-client plan store evidence cutover registry-client journal network)
 
 add_library(backend-production OBJECT
-    backend-production/identity.c backend-production/limits.c backend-production/slots.c)
+    backend-production/identity.c backend-production/lifetime.c backend-production/limits.c backend-production/slots.c)
 target_link_libraries(backend-production PUBLIC supervisor)
 # libc is named first. The loader searches libraries in order, most symbols are libc's, and every operation
 # waits for the search.
 add_program(humanwork-sandbox-supervisor USES c backend-production)
 
 add_library(backend-dev OBJECT
-    backend-dev/identity.c backend-dev/limits.c backend-dev/tmpfs.c backend-dev/watchdog.c)
+    backend-dev/identity.c backend-dev/lifetime.c backend-dev/limits.c backend-dev/tmpfs.c backend-dev/watchdog.c)
 target_link_libraries(backend-dev PUBLIC supervisor PkgConfig::cap)
 add_program(humanwork-sandbox-supervisor-dev USES backend-dev)

@@ -1,11 +1,12 @@
-/* Preloaded into an unchanged supervisor, this numbers its system effects and spoils the one that a test
- * chose. tests/faults/__init__.py is the other end.
+/* This library is preloaded into an unchanged supervisor. It numbers the supervisor's system effects, and
+ * spoils the one that a test chose. tests/faults/__init__.py is the other end.
  *
  * FAULT_FILE names a Plan, which is mapped shared: the count runs on through the supervisor's forks, needs no
  * descriptor, and outlives a SIGKILL. Effects on the caller's connection and on standard error are left
  * alone, so that the test can see what the supervisor had to say. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -17,11 +18,13 @@
 
 #define CONNECTION_FD 3
 #define EFFECTS_MAX 8192
+#define FIRST_HIGH_FD 900
+#define DEATH_TIMEOUT_MS 60000
 
 typedef enum Mode {
     MODE_WATCH,
     MODE_ONCE,
-    MODE_LASTING, /* and every later use of the same call */
+    MODE_LASTING, /* fails the effect, and every later use of the same call */
     MODE_KILL,    /* SIGKILL for the supervisor, just before the effect */
 } Mode;
 
@@ -36,20 +39,52 @@ typedef struct Plan {
 typedef long Function(long, long, long, long, long, long);
 
 static Plan *plan;
-static pid_t supervisor;
 static struct stat connection;
+static int trigger_fd, supervisor_pidfd; /* only with MODE_KILL */
+
+/* Copies a descriptor to a number that no child overwrites while it arranges its own for an exec. */
+static int keep_high(int fd) {
+    int high = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_HIGH_FD);
+    if (high < 0)
+        abort();
+    close(fd);
+    return high;
+}
+
+/* A child in a pid namespace of its own cannot signal the supervisor. So we ask the kernel to send the
+ * supervisor SIGKILL when a pipe becomes readable. Any child can write to that pipe. */
+static void prepare_kill(void) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        abort();
+    int reader = keep_high(ends[0]);
+    trigger_fd = keep_high(ends[1]);
+    supervisor_pidfd = keep_high((int) syscall(SYS_pidfd_open, getpid(), 0));
+    if (fcntl(reader, F_SETOWN, getpid()) < 0 || fcntl(reader, F_SETSIG, SIGKILL) < 0 ||
+        fcntl(reader, F_SETFL, O_ASYNC) < 0)
+        abort();
+}
+
+/* In a child, this returns once the supervisor is dead, so the chosen effect always comes after the death. */
+static void kill_supervisor(void) {
+    if (syscall(SYS_write, trigger_fd, "", 1) != 1 ||
+        poll(&(struct pollfd){ supervisor_pidfd, POLLIN }, 1, DEATH_TIMEOUT_MS) != 1)
+        abort();
+}
 
 __attribute__((constructor)) static void map_plan(void) {
     const char *path = getenv("FAULT_FILE");
     if (!path || !startswith(program_invocation_short_name, "humanwork-sandbox-supervisor"))
         return;
 
-    supervisor = getpid();
     fstat(CONNECTION_FD, &connection);
     autoclose int fd = open(path, O_RDWR | O_CLOEXEC);
-    plan = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (plan == MAP_FAILED)
+    Plan *mapped = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (mapped == MAP_FAILED)
         abort();
+    if (mapped->mode == MODE_KILL)
+        prepare_kill();
+    plan = mapped; /* Effects are counted from here on. */
 }
 
 static bool is_spared(int fd) {
@@ -70,7 +105,7 @@ static bool should_fail(const char *call, int fd, const char *path) {
         return streq(plan->broken_call, call);
 
     if (plan->mode == MODE_KILL)
-        kill(supervisor, SIGKILL);
+        kill_supervisor();
     if (plan->mode == MODE_LASTING)
         (void) snprintf(plan->broken_call, sizeof plan->broken_call, "%s", call);
     return plan->mode != MODE_KILL;

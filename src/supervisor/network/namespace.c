@@ -92,6 +92,7 @@ static bool become_root(uid_t uid, gid_t gid) {
 pid_t namespace_fork(uint64_t flags, int cgroup_fd, int *ret_pidfd) {
     uid_t uid = geteuid();
     gid_t gid = getegid();
+    pid_t parent = getpid();
     struct clone_args args = {
         .flags = flags | CLONE_NEWUSER | CLONE_PIDFD | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0),
         .pidfd = (uintptr_t) ret_pidfd,
@@ -100,9 +101,15 @@ pid_t namespace_fork(uint64_t flags, int cgroup_fd, int *ret_pidfd) {
     };
 
     pid_t pid = (pid_t) syscall(SYS_clone3, &args, sizeof args);
-    if (pid == 0 && (!become_root(uid, gid) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
+    if (pid != 0)
+        return pid < 0 ? -errno : pid;
+
+    if (!become_root(uid, gid) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         _exit(EXIT_FAILURE);
-    return pid < 0 ? -errno : pid;
+    /* The signal never comes if the parent died before we asked for it. */
+    if (!(flags & CLONE_NEWPID) && getppid() != parent)
+        _exit(EXIT_FAILURE);
+    return 0;
 }
 
 void child_end(int *pidfd) {

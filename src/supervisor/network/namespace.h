@@ -14,8 +14,11 @@ typedef struct Inside {
 int inside_open(pid_t pid, int pidfd, Inside *ret, Error *err);
 void inside_done(Inside *inside);
 
-/* Like fork(), into a new user namespace in which the child is root, and the other namespaces in flags.
- * cgroup_fd may be -1. A child that cannot map its ids exits. The parent reaps it by the pidfd. */
+/* Like fork(), but the child is root of a new user namespace, and also gets the namespaces named in flags.
+ * cgroup_fd may be -1. A child that cannot map its ids exits. The parent reaps the child by the pidfd.
+ *
+ * The child dies with its parent. With CLONE_NEWPID it cannot see whether the parent died first, so it must
+ * also watch a socket that the parent holds, as the proxy does. */
 pid_t namespace_fork(uint64_t flags, int cgroup_fd, int *ret_pidfd);
 /* Kills and reaps a child, and closes its pidfd. Accepts -1. */
 void child_end(int *pidfd);

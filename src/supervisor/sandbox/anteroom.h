@@ -1,4 +1,4 @@
-/* The anteroom: a user and a mount namespace that the launcher takes before it becomes bwrap. There it can
+/* The anteroom: a user and a mount namespace that the spawner enters before it becomes bwrap. There it can
  * mount the workspace noexec and /dev/shm with an inode limit, neither of which bwrap can do. */
 #pragma once
 
@@ -6,10 +6,13 @@
 #include "shared/plan/blueprint.h"
 #include "supervisor/sandbox/workspace.h"
 
-/* Leaves the caller in the anteroom's root, with the plan's folders below ANTEROOM_DIR. made is
- * storage_mount()'s.
- */
+/* Moves the caller into a new anteroom, with the plan's folders below ANTEROOM_DIR. If the backend creates
+ * the workspace's areas here, their descriptors are added to made. */
 int anteroom_enter(const Blueprint *blueprint, const Workspace *workspace, PassedFds *made, Error *err);
 
-/* Makes the calling process, which must have one thread, the owner of a new user namespace. */
+/* Moves the calling process, which must have one thread, into a new user namespace. It keeps its ids, gains
+ * every capability in that namespace, and loses any that it held on the host. */
 int enter_user_namespace(Error *err);
+/* For a process that has just entered a new user namespace: maps the ids that it had outside to the same
+ * numbers inside. */
+int map_own_ids(uid_t uid, gid_t gid);

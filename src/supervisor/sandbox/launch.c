@@ -110,13 +110,47 @@ static int arrange_descriptors(const Launch *l, int *lifeline_fd) {
     return r < 0 ? r : bwrap_fd;
 }
 
-static int become_bwrap(const Launch *l, bool in_cgroup, int *lifeline_fd, Error *err) {
+static ParentIds own_ids(void) {
+    return (ParentIds){ getpid(), geteuid(), getegid() };
+}
+
+/* Like fork(), but the child starts in the namespaces that the backend asks for. */
+static pid_t fork_for_bwrap(void) {
+    if (backend_child_namespaces == 0)
+        return fork();
+    return (pid_t) syscall(SYS_clone, backend_child_namespaces | SIGCHLD, NULL, NULL, NULL, NULL);
+}
+
+/* Starts the spawner inside its cgroup, if it has one. A container's seccomp filter may hide clone3(). The
+ * spawner then starts outside, and must move itself by writing to ret_procs_fd before it does anything else.
+ * That file is opened here because the kernel checks the rights of the process that opened it. */
+static pid_t fork_spawner(int cgroup_fd, int *ret_procs_fd) {
+    if (cgroup_fd < 0)
+        return fork_for_bwrap();
+
+    struct clone_args args = { .flags = CLONE_INTO_CGROUP | backend_child_namespaces,
+                               .exit_signal = SIGCHLD,
+                               .cgroup = (unsigned) cgroup_fd };
+    pid_t pid = (pid_t) syscall(SYS_clone3, &args, sizeof args);
+    if (pid >= 0 || errno != ENOSYS)
+        return pid;
+    *ret_procs_fd = openat(cgroup_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+    return *ret_procs_fd < 0 ? -1 : fork_for_bwrap();
+}
+
+/* The spawner's whole life. Returns only on failure. */
+static int become_bwrap(const Launch *l, const ParentIds *parent, int procs_fd, int *lifeline_fd,
+                        Error *err) {
     PassedFds made = { .count = 0 };
 
-    int r = l->cgroup_fd < 0 || in_cgroup ? 0 : file_write_value_at(l->cgroup_fd, "cgroup.procs", "0");
+    int r = procs_fd < 0 ? 0 : fd_write_all(procs_fd, "0", 1);
     if (r < 0)
         return fail(err, r, "enter the sandbox's cgroup");
-    /* A group of its own, so that one signal reaches bwrap's child too, until that reports from the gate. */
+    r = backend_tie_child(parent, err);
+    if (r < 0)
+        return r;
+    /* The supervisor does not know the pid of bwrap's child until sandbox-init reports that it is ready.
+     * With a process group of their own, one signal reaches both processes before then. */
     if (setsid() < 0)
         return fail(err, -errno, "start a session");
     r = anteroom_enter(l->blueprint, l->workspace, &made, err);
@@ -125,30 +159,25 @@ static int become_bwrap(const Launch *l, bool in_cgroup, int *lifeline_fd, Error
     if (r < 0)
         return r;
 
-    Message staged = { .type = MESSAGE_MOUNTED };
-    r = (int) send_with_fds(*lifeline_fd, &staged, sizeof staged, made.fds, made.count);
+    Message mounted = { .type = MESSAGE_MOUNTED };
+    r = (int) send_with_fds(*lifeline_fd, &mounted, sizeof mounted, made.fds, made.count);
     if (r >= 0)
         r = arrange_descriptors(l, lifeline_fd);
     return fail(err, r < 0 ? r : exec_bwrap(r, l->blueprint->plan.argv.items), "start bwrap");
 }
 
 int launch_sandbox(const Launch *l, pid_t *ret_pid, Error *err) {
-    struct clone_args args = { .flags = CLONE_INTO_CGROUP,
-                               .exit_signal = SIGCHLD,
-                               .cgroup = (unsigned) l->cgroup_fd };
+    ParentIds parent = own_ids();
+    autoclose int procs_fd = -1;
 
-    /* Where clone3() is hidden, the child moves itself, which is slower but just as much before the exec. */
-    pid_t pid = l->cgroup_fd < 0 ? -1 : (pid_t) syscall(SYS_clone3, &args, sizeof args);
-    bool in_cgroup = pid >= 0;
-    if (pid < 0 && (l->cgroup_fd < 0 || errno == ENOSYS))
-        pid = fork();
+    pid_t pid = fork_spawner(l->cgroup_fd, &procs_fd);
     if (pid < 0)
         return fail(err, -errno, "start the sandbox's first process");
 
     if (pid == 0) {
         Message failed = { .type = MESSAGE_FAILED };
         int lifeline_fd = l->lifeline_fd;
-        (void) become_bwrap(l, in_cgroup, &lifeline_fd, err);
+        (void) become_bwrap(l, &parent, procs_fd, &lifeline_fd, err);
         memcpy(failed.text, err->message, sizeof failed.text - 1);
         (void) send_with_fds(lifeline_fd, &failed, sizeof failed, NULL, 0);
         _exit(EXIT_FAILURE);
@@ -157,11 +186,13 @@ int launch_sandbox(const Launch *l, pid_t *ret_pid, Error *err) {
     return 0;
 }
 
-static _Noreturn void ask_version(int bwrap_fd, int output_fd) {
+static _Noreturn void ask_version(const ParentIds *parent, int bwrap_fd, int output_fd) {
     int fds[] = { -1, output_fd, output_fd, bwrap_fd };
     Error err;
 
-    int r = enter_user_namespace(&err);
+    int r = backend_tie_child(parent, &err);
+    if (r >= 0)
+        r = enter_user_namespace(&err);
     if (r >= 0 && (r = fd_arrange(fds, ELEMENTS(fds))) >= 0)
         r = fail(&err, exec_bwrap(3, (char *[]){ "bwrap", "--version", NULL }), "start it");
     dprintf(fds[STDOUT_FILENO], "%s\n", r < 0 ? err.message : "");
@@ -178,11 +209,12 @@ int bwrap_version(const Blueprint *b, int cache_fd, char **ret, Error *err) {
         return 0;
     }
 
-    pid_t pid = pipe_open(&output) < 0 ? -1 : fork();
+    ParentIds parent = own_ids();
+    pid_t pid = pipe_open(&output) < 0 ? -1 : fork_for_bwrap();
     if (pid < 0)
         return fail(err, -errno, "ask bwrap for its version");
     if (pid == 0)
-        ask_version(b->bwrap_fd, output.write);
+        ask_version(&parent, b->bwrap_fd, output.write);
     close_fd(&output.write);
 
     uint64_t deadline_usec = now_usec() + VERSION_USEC;
