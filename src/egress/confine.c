@@ -21,7 +21,8 @@
 #define DESCRIPTORS_MAX (2 * EGRESS_CONNECTIONS_MAX + PROXY_SPARE_CONNECTIONS + 64)
 #define HEAP_MAX_BYTES (256 * MIB)
 
-/* The libraries are loaded and resolv.conf is read by now. c-ares opens the hosts file at each look-up. */
+/* The libraries are loaded and resolv.conf has been read by now. Only the hosts file must stay, because
+ * c-ares opens it at each look-up. */
 static int enter_empty_root(Error *err) {
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail(err, -errno, "make a mount namespace");
@@ -42,7 +43,7 @@ static int set_limits(Error *err) {
         rlim_t value;
     } limits[] = {
         { RLIMIT_NOFILE, DESCRIPTORS_MAX }, { RLIMIT_NPROC, 0 }, { RLIMIT_FSIZE, 0 }, { RLIMIT_CORE, 0 },
-#ifndef __SANITIZE_ADDRESS__ /* Its shadow memory counts as data. */
+#ifndef __SANITIZE_ADDRESS__ /* ASan's shadow memory would count against this limit. */
         { RLIMIT_DATA, HEAP_MAX_BYTES },
 #endif
     };
@@ -98,7 +99,8 @@ static int add_rules(scmp_filter_ctx filter) {
     return r;
 }
 
-/* An errno, not death: a library that tries a newer call then falls back to an older one. */
+/* A refused call fails with ENOSYS and does not kill the proxy, so that a library which tries a newer call
+ * can fall back to an older one. */
 static int load_filter(Error *err) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     if (!filter)

@@ -7,23 +7,27 @@
 
 #define LINGER_USEC (5 * USEC_PER_SEC)
 
-typedef enum Phase {
-    PHASE_READING, /* the request's head */
-    PHASE_DIALING, /* Nothing is watched, so the connection outlives its dial. */
-    PHASE_ASKING,  /* the upstream proxy, for a tunnel */
+typedef enum ProxyPhase {
+    PHASE_READING, /* The head of the client's request is being read. */
+    /* The destination is being resolved and connected to. Neither the client nor the idle timer is watched,
+     * so the connection cannot be freed while the dial still refers to it. */
+    PHASE_DIALING,
+    PHASE_ASKING, /* The upstream proxy has been asked for a tunnel. */
     PHASE_RELAYING,
-    PHASE_LINGERING, /* To close with input unread would reset the connection, and lose our last words. */
+    /* Everything is sent, and input is discarded until the client closes. Closing with input unread would
+     * reset the connection, and the client could lose the end of the answer. */
+    PHASE_LINGERING,
     PHASE_OVER,
-} Phase;
+} ProxyPhase;
 
 typedef struct Side {
     int fd;
     sd_event_source *source;
 } Side;
 
-typedef struct Connection {
+typedef struct ProxyConnection {
     Proxy *proxy;
-    Phase phase;
+    ProxyPhase phase;
     bool is_admitted;
     Side client, origin;
     HttpMessage request, response;
@@ -31,14 +35,15 @@ typedef struct Connection {
     Dial dial;
     sd_event_source *timer;
     uint64_t active_usec;
-} Connection;
+} ProxyConnection;
 
 static void side_close(Side *side) {
     side->source = sd_event_source_disable_unref(side->source);
     close_fd(&side->fd);
 }
 
-/* epoll reports a hang-up whatever it is asked for, so a side that we cannot serve now is not watched. */
+/* Sets which events of a socket wake us. epoll reports a hang-up even if no event is asked for, so a socket
+ * from which we want nothing is not watched at all. */
 static int side_watch(const Side *side, bool input, bool output) {
     if (!side->source)
         return 0;
@@ -49,12 +54,13 @@ static int side_watch(const Side *side, bool input, bool output) {
     return r < 0 ? r : sd_event_source_set_enabled(side->source, SD_EVENT_ON);
 }
 
-/* Our own words are short, and the first on their socket, so its buffer takes them whole. */
+/* Sends a message that the proxy wrote itself. Such a message is short, and is sent before any relayed data,
+ * so one send() takes all of it. */
 static int side_say(const Side *side, const char *text) {
     return send(side->fd, text, strlen(text), 0) == (ssize_t) strlen(text) ? 0 : -EIO;
 }
 
-static void release_origin(Connection *c) {
+static void release_origin(ProxyConnection *c) {
     flow_stop(&c->upload, &c->proxy->relay);
     flow_stop(&c->download, &c->proxy->relay);
     side_close(&c->origin);
@@ -62,7 +68,7 @@ static void release_origin(Connection *c) {
     c->is_admitted = false;
 }
 
-static void connection_free(Connection *c) {
+static void connection_free(ProxyConnection *c) {
     release_origin(c);
     side_close(&c->client);
     dial_done(&c->dial);
@@ -74,8 +80,8 @@ static void connection_free(Connection *c) {
     free(c);
 }
 
-/* A reset, so that neither side takes a part for the whole. */
-static void cut_off(Connection *c) {
+/* Ends both connections with a reset, so that neither peer mistakes a truncated stream for a complete one. */
+static void cut_off(ProxyConnection *c) {
     static const struct linger reset = { .l_onoff = 1 };
 
     (void) setsockopt(c->client.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
@@ -83,14 +89,15 @@ static void cut_off(Connection *c) {
     c->phase = PHASE_OVER;
 }
 
-static void linger(Connection *c) {
+static void linger(ProxyConnection *c) {
     release_origin(c);
     c->active_usec = now_usec();
     c->phase = shutdown(c->client.fd, SHUT_WR) < 0 ? PHASE_OVER : PHASE_LINGERING;
 }
 
-/* Most clients show only the status line of an answer to CONNECT, so the reason is there too. */
-static void answer(Connection *c, llhttp_status_t status, const char *reason, const char *text) {
+/* Answers the client with an error. The reason is in the status line as well as in a header, because most
+ * clients show only the status line of an answer to CONNECT. */
+static void answer(ProxyConnection *c, llhttp_status_t status, const char *reason, const char *text) {
     autofree char *body = xasprintf("Sandbox egress proxy: %s.\n", text);
     autofree char *message = xasprintf("HTTP/1.1 %d %s\r\n"
                                        "Content-Type: text/plain; charset=utf-8\r\n"
@@ -107,7 +114,7 @@ static void answer(Connection *c, llhttp_status_t status, const char *reason, co
         linger(c);
 }
 
-static void turn_away(Connection *c, Ruling ruling) {
+static void turn_away(ProxyConnection *c, Ruling ruling) {
     const Destination *destination = &c->request.destination;
     autofree char *text =
         xasprintf("%s %s", destination_format(destination).text, ruling_explanation(ruling));
@@ -117,7 +124,7 @@ static void turn_away(Connection *c, Ruling ruling) {
            text);
 }
 
-static void start_relaying(Connection *c) {
+static void start_relaying(ProxyConnection *c) {
     Ledger *ledger = c->proxy->ledger;
     TrafficEntry *entry = ledger_record(ledger, &c->request.destination, RULING_ALLOWED);
 
@@ -131,13 +138,14 @@ static void start_relaying(Connection *c) {
 
     if (c->request.is_raw) {
         c->download.message = &c->request; /* A tunnel is raw in both directions. */
-        if (side_say(&c->client, "HTTP/1.1 200 Connection established\r\n\r\n") < 0)
+        if (side_say(&c->client, "HTTP/1.1 200 ProxyConnection established\r\n\r\n") < 0)
             cut_off(c);
     }
 }
 
-/* Until the upstream proxy agrees it gets nothing from the client, which it would read as a new request. */
-static void ask_upstream(Connection *c) {
+/* Asks the upstream proxy for a tunnel. The client's bytes are held back until it agrees, because after a
+ * refusal it would read them as a new request. */
+static void ask_upstream(ProxyConnection *c) {
     DestinationText target = destination_format(&c->request.destination);
     autofree char *head = xasprintf("CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n", target.text, target.text);
 
@@ -146,7 +154,7 @@ static void ask_upstream(Connection *c) {
         turn_away(c, RULING_UPSTREAM_FAILED);
 }
 
-static void hear_upstream(Connection *c) {
+static void hear_upstream(ProxyConnection *c) {
     Error err;
 
     int r = flow_read(&c->download, &err);
@@ -156,7 +164,7 @@ static void hear_upstream(Connection *c) {
         turn_away(c, RULING_UPSTREAM_FAILED);
 }
 
-static void relay_failed(Connection *c, int r, llhttp_status_t status, const Error *err) {
+static void relay_failed(ProxyConnection *c, int r, llhttp_status_t status, const Error *err) {
     if (r == -EDQUOT)
         ledger_record(c->proxy->ledger, &c->request.destination, RULING_BYTE_LIMIT);
 
@@ -168,7 +176,7 @@ static void relay_failed(Connection *c, int r, llhttp_status_t status, const Err
         answer(c, status, "bad_response", r == -EBADMSG ? err->message : "the origin did not answer");
 }
 
-static void relay(Connection *c) {
+static void relay(ProxyConnection *c) {
     Relay *shared = &c->proxy->relay;
     Error err;
 
@@ -177,8 +185,9 @@ static void relay(Connection *c) {
         relay_failed(c, up, HTTP_STATUS_BAD_REQUEST, &err);
         return;
     }
-    /* An origin may stop reading, and still have an answer. If it is the client that is gone, the origin now
-     * learns that no more will come. */
+    /* A failed upload does not end the download, because an origin may stop reading and still send an answer.
+     * If the upload failed because the client is gone, the shutdown tells the origin that no more will
+     * come. */
     if (up < 0) {
         flow_stop(&c->upload, shared);
         (void) shutdown(c->origin.fd, SHUT_WR);
@@ -202,7 +211,7 @@ static Ruling judge_request(const Proxy *proxy, const Destination *destination) 
     return proxy->n_admitted < proxy->policy.max_connections ? RULING_ALLOWED : RULING_CONNECTION_LIMIT;
 }
 
-static void admit(Connection *c) {
+static void admit(ProxyConnection *c) {
     Ruling ruling = judge_request(c->proxy, &c->request.destination);
 
     c->proxy->ledger->requests++;
@@ -217,7 +226,7 @@ static void admit(Connection *c) {
         turn_away(c, RULING_CONNECT_FAILED);
 }
 
-static void read_request(Connection *c) {
+static void read_request(ProxyConnection *c) {
     Error err;
 
     int r = flow_read(&c->upload, &err);
@@ -229,21 +238,22 @@ static void read_request(Connection *c) {
         admit(c);
 }
 
-static void discard_input(Connection *c) {
+static void discard_input(ProxyConnection *c) {
     ssize_t n = recv(c->client.fd, NULL, MIB, MSG_TRUNC);
     if (n == 0 || (n < 0 && errno != EAGAIN))
         c->phase = PHASE_OVER;
 }
 
-static uint64_t idle_deadline(const Connection *c) {
+static uint64_t idle_deadline(const ProxyConnection *c) {
     if (c->phase == PHASE_DIALING)
         return UINT64_MAX;
     return c->active_usec +
            (c->phase == PHASE_LINGERING ? LINGER_USEC : c->proxy->policy.idle_timeout_ms * USEC_PER_MSEC);
 }
 
-/* Ends every event: watches what the phase waits for, or frees the connection. */
-static int carry_on(Connection *c) {
+/* Every event handler ends with this. It watches for whatever the current phase needs, or frees the
+ * connection if it is over. */
+static int carry_on(ProxyConnection *c) {
     bool relaying = c->phase == PHASE_RELAYING;
     bool from_client =
         relaying ? flow_wants_input(&c->upload) : c->phase == PHASE_READING || c->phase == PHASE_LINGERING;
@@ -259,7 +269,7 @@ static int carry_on(Connection *c) {
 }
 
 static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *context) {
-    Connection *c = context;
+    ProxyConnection *c = context;
 
     if (c->phase == PHASE_READING)
         read_request(c);
@@ -273,7 +283,7 @@ static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t 
 }
 
 static int on_idle(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *context) {
-    Connection *c = context;
+    ProxyConnection *c = context;
 
     if (c->phase == PHASE_ASKING)
         turn_away(c, RULING_UPSTREAM_FAILED);
@@ -287,7 +297,7 @@ static int on_idle(UNUSED sd_event_source *source, UNUSED uint64_t usec, void *c
 }
 
 static void on_dialed(void *context) {
-    Connection *c = context;
+    ProxyConnection *c = context;
     bool through_upstream = c->request.is_raw && proxy_has_upstream(c->proxy);
 
     c->origin.fd = c->upload.to = c->download.from = move_fd(&c->dial.fd);
@@ -306,9 +316,9 @@ static void on_dialed(void *context) {
 }
 
 void connection_start(Proxy *proxy, int client_fd) {
-    Connection *c = new0(Connection);
+    ProxyConnection *c = new0(ProxyConnection);
 
-    *c = (Connection){
+    *c = (ProxyConnection){
         .proxy = proxy,
         .client.fd = client_fd,
         .origin.fd = -1,
@@ -320,7 +330,7 @@ void connection_start(Proxy *proxy, int client_fd) {
     http_message_init(&c->request,
                       proxy_has_upstream(proxy) ? HTTP_REQUEST_FOR_UPSTREAM : HTTP_REQUEST_FOR_ORIGIN);
 
-    /* The rest wait in the listener's backlog. */
+    /* At this limit we stop accepting, and further clients wait in the listener's backlog. */
     if (++proxy->n_accepted >= proxy->policy.max_connections + PROXY_SPARE_CONNECTIONS)
         sd_event_source_set_enabled(proxy->listener, SD_EVENT_OFF);
     if (sd_event_add_io(proxy->event, &c->client.source, client_fd, EPOLLIN, on_io, c) < 0 ||

@@ -9,11 +9,11 @@
 #define ATTEMPT_USEC (3 * USEC_PER_SEC)
 #define LAST_ATTEMPT_USEC (30 * USEC_PER_SEC)
 
-/* The kernel is asked each time, because a host's addresses change and a route can make a whole range local.
- * Without an answer, the address counts as the host's. */
+/* We ask the kernel each time, because a host's addresses change, and a route can make a whole range local.
+ * If the kernel gives no answer, the address counts as the host's, and so is refused. */
 static bool is_host_address(const Proxy *proxy, const Address *address) {
     struct in_addr ipv4 = address_to_ipv4(address);
-    Route route;
+    KernelRoute route;
 
     int r = address_is_ipv4(address) ? route_find(proxy->route_fd, AF_INET, &ipv4, &route)
                                      : route_find(proxy->route_fd, AF_INET6, address->bytes, &route);
@@ -25,7 +25,7 @@ static Ruling judge_address(const Proxy *proxy, const Address *address) {
         [ADDRESS_PUBLIC] = RULING_ALLOWED,
         [ADDRESS_PRIVATE] = RULING_PRIVATE_ADDRESS,
         [ADDRESS_LOOPBACK] = RULING_LOOPBACK_ADDRESS,
-        [ADDRESS_LINK_LOCAL] = RULING_LINK_LOCAL_ADDRESS, /* The pool of leases lies here too. */
+        [ADDRESS_LINK_LOCAL] = RULING_LINK_LOCAL_ADDRESS, /* This includes every sandbox's link. */
         [ADDRESS_METADATA] = RULING_METADATA_ADDRESS,
         [ADDRESS_RESERVED] = RULING_RESERVED_ADDRESS,
     };
@@ -40,7 +40,8 @@ static Ruling judge_address(const Proxy *proxy, const Address *address) {
     return egress_lists_private(&proxy->policy, address) ? RULING_ALLOWED : ruling;
 }
 
-/* Keeps the addresses that pass. If there were some and none does, returns what refused the first. */
+/* Removes the forbidden addresses from the lookup. If it had addresses and all were forbidden, returns the
+ * ruling on the first one; otherwise returns RULING_ALLOWED. */
 static Ruling keep_permitted(const Proxy *proxy, Lookup *lookup) {
     Ruling refusal = RULING_ALLOWED;
     size_t kept = 0;
@@ -61,7 +62,8 @@ static void wake_after(Dial *dial, uint64_t usec) {
     sd_event_source_set_enabled(dial->timer, SD_EVENT_ONESHOT);
 }
 
-/* The owner hears of it through the timer, and so never while c-ares is on the stack. */
+/* Ends the dial. on_done is called from the timer and not from here, because we may be inside a callback of
+ * c-ares, and on_done may free the dial. */
 static void settle(Dial *dial, Ruling ruling) {
     dial->io = sd_event_source_disable_unref(dial->io);
     dial->ruling = ruling;
@@ -145,7 +147,8 @@ static void on_destination_resolved(Lookup *lookup) {
 
     if (ruling != RULING_ALLOWED)
         settle(dial, ruling);
-    else if (proxy_has_upstream(dial->proxy)) /* Often only the upstream proxy can resolve outside names. */
+    /* An unresolved name is no error here: often only the upstream proxy can resolve outside names. */
+    else if (proxy_has_upstream(dial->proxy))
         resolve(dial, &dial->proxy->policy.upstream, on_upstream_resolved);
     else if (lookup->count == 0)
         settle(dial, RULING_NAME_NOT_RESOLVED);

@@ -1,5 +1,6 @@
-/* Reaches an allowed destination: resolves its name once, checks each address, and connects to one that
- * passed. With an upstream proxy it checks the same, and connects to that proxy. */
+/* A dial connects to an allowed destination: it resolves the name once, checks each address, and connects to
+ * one that passed. If there is an upstream proxy, it makes the same checks and then connects to that
+ * proxy. */
 #pragma once
 
 #include "egress/proxy.h"
@@ -8,13 +9,13 @@ typedef struct Dial Dial;
 struct Dial {
     Proxy *proxy;
     const Destination *destination;
-    /* Called once, from the event loop. The dial must stay until then. */
+    /* Called once, from the event loop. The dial must not be moved or freed before then. */
     void (*on_done)(void *context);
     void *context;
 
     Ruling ruling;
-    int fd;          /* connected, if the ruling allows */
-    Address address; /* that it leads to */
+    int fd;          /* the connected socket, if the ruling is RULING_ALLOWED */
+    Address address; /* the address that fd is connected to */
 
     Lookup lookup;
     size_t n_tried;
@@ -22,6 +23,6 @@ struct Dial {
     sd_event_source *timer, *io;
 };
 
-/* The first four fields are set, and fd is -1. */
+/* The caller sets the first four fields, sets fd to -1, and zeroes the rest. */
 int dial_start(Dial *dial);
 void dial_done(Dial *dial);

@@ -23,7 +23,8 @@ static bool is_request(const HttpMessage *m) {
 }
 
 static bool is_passed_on(const HttpMessage *m, const char *name) {
-    /* A response's body is not touched, so it keeps its framing. A request's is written again. */
+    /* A response's body is passed on unchanged, so its framing fields stay. For a request,
+     * write_request_head() writes the framing and the Host field anew. */
     if (list_has_token("Content-Length Transfer-Encoding Trailer Host", name))
         return !is_request(m);
     if (list_has_token("Connection Proxy-Connection Keep-Alive Proxy-Authorization TE Upgrade", name))
@@ -74,7 +75,8 @@ static int read_url(HttpMessage *m, const char **ret_path) {
     return 0;
 }
 
-/* Two things that llhttp takes, and that servers read in different ways. */
+/* Refuses two kinds of field that llhttp accepts but that servers read in different ways, which could let a
+ * client smuggle a second request. */
 static int check_fields(const HttpMessage *m) {
     for (size_t i = 0; i + 1 < m->fields.count; i += 2) {
         const char *name = m->fields.items[i], *value = m->fields.items[i + 1];
@@ -121,7 +123,8 @@ static void write_response_head(HttpMessage *m) {
 
     buf_printf(m->out, "HTTP/1.%d %03d %s\r\n", m->parser.http_minor, m->status, buf_string(&m->start));
     write_fields(m);
-    /* Or the client might send its next request, perhaps meant for another host, to this origin. */
+    /* Without "Connection: close", the client might send its next request on this connection, and so to this
+     * origin, even if the request is meant for another host. */
     buf_append_string(m->out, m->is_raw ? "Connection: close\r\n\r\n" : "\r\n");
 }
 
@@ -176,7 +179,8 @@ static int on_head_complete(llhttp_t *parser) {
     m->has_head = is_request(m) || m->is_raw;
     if (m->is_raw)
         return HPE_PAUSED;
-    return is_request(m) ? 0 : 1; /* 1: an interim response has no body, whatever its fields say */
+    /* Returning 1 tells llhttp that an interim response has no body, whatever its fields say. */
+    return is_request(m) ? 0 : 1;
 }
 
 static int on_body(llhttp_t *parser, const char *data, size_t length) {
@@ -218,7 +222,8 @@ void http_message_init(HttpMessage *m, HttpRole role) {
     *m = (HttpMessage){ .role = role };
     llhttp_init(&m->parser, is_request(m) ? HTTP_REQUEST : HTTP_RESPONSE, &settings);
     m->parser.data = m;
-    /* What a client would take from the origin directly, it should get through us. */
+    /* Responses are parsed leniently, so that one which a client would accept directly also works through the
+     * proxy. Requests are parsed strictly. */
     llhttp_set_lenient_headers(&m->parser, !is_request(m));
     llhttp_set_lenient_keep_alive(&m->parser, !is_request(m));
 }

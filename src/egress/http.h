@@ -1,6 +1,7 @@
 /* Reads a client's request or an origin's response, and writes what is to be passed on. Heads are written
- * anew from their parsed fields, and so is a request's framing: whoever comes next sees one request, for the
- * destination that was checked, however it would have read the original. No system calls. */
+ * anew from their parsed fields, and so is a request's framing. The next server therefore sees exactly one
+ * request, for the destination that was checked, however it would have read the original. This module makes
+ * no system calls. */
 #pragma once
 
 #include <llhttp.h>
@@ -21,11 +22,11 @@ typedef enum HttpRole {
 
 typedef struct HttpMessage {
     HttpRole role;
-    bool has_head;           /* for a response, the final one */
+    bool has_head;           /* the head has been read; interim responses do not count */
     bool is_raw;             /* the rest is passed on as it is: a tunnel, or a response's body */
     bool is_complete;        /* a request has ended, and whatever follows is dropped */
-    Destination destination; /* of a request */
-    int status;              /* of a response */
+    Destination destination; /* set for a request */
+    int status;              /* set for a response */
 
     llhttp_t parser;
     size_t head_bytes;
@@ -36,9 +37,10 @@ typedef struct HttpMessage {
     Error *err;
 } HttpMessage;
 
-/* The message must not move afterwards. */
+/* The parser points back at the message, so the message must not move afterwards. */
 void http_message_init(HttpMessage *message, HttpRole role);
 void http_message_done(HttpMessage *message);
 
-/* Takes the next bytes, split anywhere, and appends to out. After -EBADMSG the message takes no more. */
+/* Parses the next bytes, which may be split anywhere, and appends what is to be passed on to out. After
+ * -EBADMSG, the message must not be fed again. */
 int http_message_feed(HttpMessage *message, const char *data, size_t length, Buf *out, Error *err);

@@ -18,7 +18,8 @@ TrafficEntry *ledger_record(Ledger *ledger, const Destination *destination, Ruli
     TrafficEntry *entry = &page->entries[page->used];
     *entry = (TrafficEntry){ .port = destination->port, .ruling = ruling, .count = 1 };
     memcpy(entry->host, destination->host, sizeof entry->host);
-    atomic_signal_fence(memory_order_release); /* We may be killed at any instruction. */
+    /* The proxy may be killed at any instruction, so the entry must be complete before it is counted. */
+    atomic_signal_fence(memory_order_release);
     page->used++;
     return entry;
 }

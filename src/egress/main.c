@@ -28,7 +28,7 @@ static int on_connection(UNUSED sd_event_source *source, int listener, UNUSED ui
     return 0;
 }
 
-/* Opens what confinement will put out of reach. */
+/* Opens everything that the proxy will be unable to open later, and then confines the process. */
 static int prepare(Proxy *proxy, Error *err) {
     proxy->ledger = mmap(NULL, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED, PROXY_FD_LEDGER, 0);
     if (proxy->ledger == MAP_FAILED)
@@ -76,7 +76,9 @@ static int start(Proxy *proxy, Error *err) {
 
     r = sd_event_add_io(proxy->event, &proxy->listener, move_fd(&passed.fds[PROXY_START_LISTENER]), EPOLLIN,
                         on_connection, proxy);
-    if (r >= 0) /* Without a handler, the loop ends when the supervisor does. */
+    /* A source without a handler ends the loop when it fires, so the proxy exits when the supervisor's end of
+     * the control socket closes. */
+    if (r >= 0)
         r = sd_event_add_io(proxy->event, NULL, PROXY_FD_CONTROL, EPOLLIN, NULL, NULL);
     return r < 0 ? fail(err, r, "watch the sockets") : 0;
 }
@@ -101,5 +103,6 @@ int main(void) {
 
     bool served = report(prepare(&proxy, &err), &err) && report(start(&proxy, &err), &err) &&
                   sd_event_loop(proxy.event) >= 0;
-    _exit(served ? EXIT_SUCCESS : EXIT_FAILURE); /* Exit handlers would meet the seccomp filter. */
+    /* exit() would run handlers whose system calls the seccomp filter refuses. */
+    _exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
 }

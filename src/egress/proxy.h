@@ -1,4 +1,4 @@
-/* What the proxy's connections share. */
+/* The state that all of the proxy's connections share. */
 #pragma once
 
 #include "egress/relay.h"
@@ -6,7 +6,8 @@
 #include "shared/egress-rules/rules.h"
 #include "shared/egress-rules/wire.h"
 
-/* Connections beyond the policy's limit that are accepted, so that they can be told of it. */
+/* This many connections are accepted beyond the policy's limit, so that their clients get an error that names
+ * the limit. */
 #define PROXY_SPARE_CONNECTIONS 64
 
 typedef struct Proxy {
@@ -19,7 +20,7 @@ typedef struct Proxy {
     int route_fd;
     Relay relay;
     uint64_t n_accepted;
-    uint64_t n_admitted; /* those that reach out, or try to */
+    uint64_t n_admitted; /* the accepted connections that were allowed to dial */
 } Proxy;
 
 static inline bool proxy_has_upstream(const Proxy *proxy) {

@@ -4,7 +4,8 @@
 
 #define SPLICE_BYTES (256 * KIB)
 #define READ_BYTES (16 * KIB)
-/* Above this, flows take small steps, so that memory stays low however many receivers stall. */
+/* Once this much is waiting for slow receivers, flows read in small pieces, so that memory use stays low
+ * however many receivers stall. */
 #define HELD_BYTES_PLENTY MIB
 
 int relay_open(Relay *ret) {
@@ -13,7 +14,8 @@ int relay_open(Relay *ret) {
     int r = pipe_open(&relay.pipe);
     if (r < 0)
         return r;
-    (void) fcntl(relay.pipe.write, F_SETPIPE_SZ, (int) SPLICE_BYTES); /* A small pipe is only slower. */
+    /* If this fails, the smaller pipe is only slower. */
+    (void) fcntl(relay.pipe.write, F_SETPIPE_SZ, (int) SPLICE_BYTES);
     *ret = relay;
     return 0;
 }
@@ -60,7 +62,8 @@ static int flow_splice(Flow *flow, Relay *relay, Error *err) {
     ssize_t taken = splice(flow->from, NULL, relay->pipe.write, NULL, step, SPLICE_F_NONBLOCK);
     if (taken < 0 && errno != EAGAIN)
         return -errno;
-    /* splice() stops at TCP's urgent mark as if nothing followed, while the socket stays readable. */
+    /* splice() stops at TCP's urgent mark as if nothing followed, although the socket stays readable. recv()
+     * gets past the mark, and also tells whether the input has really ended. */
     if (taken <= 0)
         return flow_read(flow, err);
 
@@ -73,7 +76,8 @@ static int flow_splice(Flow *flow, Relay *relay, Error *err) {
         left -= (size_t) given;
     }
 
-    /* A byte that stayed in the pipe would go to the next connection, so nothing may go on if one does. */
+    /* What the receiver did not take moves from the pipe to this flow's buffer. All flows share the pipe, so
+     * a byte left in it would go to another connection. Aborting is better than that. */
     if (left > 0) {
         buf_reserve(&flow->pending, left);
         if (read(relay->pipe.read, flow->pending.data, left) != (ssize_t) left)

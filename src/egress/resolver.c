@@ -8,16 +8,16 @@
 #define QUERY_TIMEOUT_MS 2000
 #define QUERY_TRIES 3
 
-typedef struct Watch {
+typedef struct NameServerSocket {
     int fd;
-    sd_event_source *source; /* NULL in a free place */
-} Watch;
+    sd_event_source *source; /* NULL while c-ares is not using the descriptor */
+} NameServerSocket;
 
 struct Resolver {
     ares_channel channel;
     sd_event_source *timer;
-    Watch *watches;
-    size_t n_watches;
+    NameServerSocket *sockets;
+    size_t n_sockets;
 };
 
 static void schedule_timeout(Resolver *resolver) {
@@ -43,25 +43,25 @@ static int on_timeout(UNUSED sd_event_source *source, UNUSED uint64_t usec, void
     return on_socket(NULL, ARES_SOCKET_BAD, 0, context);
 }
 
-static Watch *find_watch(Resolver *resolver, int fd) {
-    for (size_t i = 0; i < resolver->n_watches; i++)
-        if (resolver->watches[i].fd == fd)
-            return &resolver->watches[i];
+static NameServerSocket *find_socket(Resolver *resolver, int fd) {
+    for (size_t i = 0; i < resolver->n_sockets; i++)
+        if (resolver->sockets[i].fd == fd)
+            return &resolver->sockets[i];
 
-    Watch *watch = ARRAY_PUSH(resolver->watches, resolver->n_watches);
-    watch->fd = fd;
-    return watch;
+    NameServerSocket *entry = ARRAY_PUSH(resolver->sockets, resolver->n_sockets);
+    entry->fd = fd;
+    return entry;
 }
 
 static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable) {
     Resolver *resolver = context;
-    Watch *watch = find_watch(resolver, fd);
+    NameServerSocket *entry = find_socket(resolver, fd);
     uint32_t events = (readable ? EPOLLIN : 0) | (writable ? EPOLLOUT : 0);
 
-    watch->source = sd_event_source_disable_unref(watch->source);
-    /* A socket that cannot be watched lets its queries time out. */
+    entry->source = sd_event_source_disable_unref(entry->source);
+    /* If the socket cannot be watched, its queries time out, so the error needs no handling here. */
     if (events != 0)
-        (void) sd_event_add_io(sd_event_source_get_event(resolver->timer), &watch->source, fd, events,
+        (void) sd_event_add_io(sd_event_source_get_event(resolver->timer), &entry->source, fd, events,
                                on_socket, resolver);
 }
 
@@ -120,7 +120,7 @@ static void on_answer(void *context, int status, UNUSED int timeouts, struct are
 }
 
 void resolver_look_up(Resolver *resolver, const char *name, Lookup *lookup) {
-    /* Sorting would connect() to addresses that have not been checked yet. */
+    /* To sort the answers, c-ares would connect() to addresses that have not been checked yet. */
     const struct ares_addrinfo_hints hints = { .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC };
 
     ares_getaddrinfo(resolver->channel, name, NULL, &hints, on_answer, lookup);

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "shared/egress-rules/address.h"
 
-/* Of each family. */
+/* A lookup keeps at most this many IPv4 addresses, and as many IPv6 addresses. */
 #define LOOKUP_ADDRESSES_MAX 8
 
 typedef struct Resolver Resolver;
@@ -22,5 +22,5 @@ struct Lookup {
 
 /* Reads /etc/resolv.conf. The resolver lasts as long as the process. */
 int resolver_new(sd_event *event, Resolver **ret, Error *err);
-/* on_done is called once, perhaps before this returns. The lookup must stay until then. */
+/* on_done is called once, perhaps before this returns. The lookup must not be moved or freed before then. */
 void resolver_look_up(Resolver *resolver, const char *name, Lookup *lookup);

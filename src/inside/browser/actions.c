@@ -10,7 +10,8 @@
 
 bool url_matches(const char *pattern, const char *url) {
     size_t length = strlen(url);
-    /* fits[i]: the pattern so far matches the first i bytes. Backtracking could take exponential time. */
+    /* fits[i] says whether the pattern so far matches the first i bytes of the URL. A matcher that backtracks
+     * could take exponential time. */
     autofree bool *fits = xcalloc(length + 1, sizeof *fits);
 
     fits[0] = true;

@@ -37,7 +37,7 @@ static const char *image_format(const char *path) {
     return ending && strcasecmp(ending, ".webp") == 0 ? "webp" : "png";
 }
 
-/* The part of the document to show, or NULL for what is in view. */
+/* Chooses the rectangle of the document to capture. Leaves *ret unset if the step wants just the viewport. */
 static int choose_area(Page *page, const Step *step, Json **ret, Error *err) {
     autoptr(json) Json *metrics = NULL;
 

@@ -14,12 +14,13 @@ static const char *const flags[] = {
     "--no-first-run",
     "--no-default-browser-check",
 
-    /* Its own sandbox needs namespaces, which ours refuses. The zygote serves only that sandbox. */
+    /* Chromium's own sandbox needs new namespaces, which our seccomp filter refuses. Its zygote process
+     * serves only that sandbox. */
     "--no-sandbox",
     "--no-zygote",
 
-    /* Pages get their proxy from their context (page.c). What the browser sends on its own account goes to
-     * this one, which does not exist, and so stays out of the operation's denials. */
+    /* Pages use the proxy of their browser context (see page_open()). Requests that Chromium makes for itself
+     * use the proxy named here. It does not exist, so they never show among the operation's denials. */
     "--proxy-server=nowhere.invalid:80",
     "--host-resolver-rules=MAP nowhere.invalid ~NOTFOUND",
     "--disable-background-networking",
@@ -27,7 +28,8 @@ static const char *const flags[] = {
     "--disable-sync",
     "--disable-quic",
 
-    /* The operation's memory limit, not one that V8 derives from the host's size, ends a greedy page. */
+    /* V8 would derive its heap limit from the host's memory. With a high fixed one, it is the operation's
+     * memory limit that ends a greedy page. */
     "--js-flags=--max-old-space-size=4096",
 
     "--disable-gpu",
@@ -42,7 +44,7 @@ static const char *const flags[] = {
     /* One process for each site that a page embeds would soon reach the task limit. */
     "--disable-site-isolation-trials",
 
-    /* Pages behave as in front of a person, and the same in every run. */
+    /* These make a page behave as it would in a person's foreground tab, and the same way every time. */
     "--allow-pre-commit-input",
     "--disable-back-forward-cache",
     "--disable-background-timer-throttling",
@@ -58,13 +60,14 @@ static const char *const flags[] = {
 };
 
 static const char disabled_features[] =
-    /* Requests that the page did not make. */
+    /* These features make requests that the page did not ask for. */
     "AutofillServerCommunication,HttpsUpgrades,HttpsFirstModeIncognito,HttpsFirstBalancedModeAutoEnable,"
     "MediaRouter,OptimizationHints,Translate,"
-    /* Renderers for a toolbar that nobody sees, which double the CPU time of a start. */
+    /* These start renderers that we never use, mostly for the toolbar, which doubles the CPU time of a
+     * start. */
     "InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton,"
     "SpareRendererForSitePerProcess,"
-    /* It shows the previous page for a moment after a navigation. */
+    /* This one keeps showing the previous page for a moment after a navigation. */
     "PaintHolding";
 
 /* Keeps the start of the browser's output, and goes on reading so that the browser never blocks. */
@@ -129,14 +132,16 @@ int chromium_start(Chromium *chromium, const char *program, int logs_fd, Devtool
 }
 
 void chromium_done(Chromium *chromium) {
-    /* The profile goes with the workspace, so there is nothing that an orderly exit would save. */
+    /* Chromium is simply killed. Its profile is deleted with the workspace, so an orderly exit would save
+     * nothing. */
     if (chromium->pid > 0) {
         kill(chromium->pid, SIGKILL);
         kill(-chromium->pid, SIGKILL);
         waitpid(chromium->pid, NULL, 0);
     }
 
-    /* The crash handler has left the group, and may hold the output open. */
+    /* Chromium's crash handler is in another process group, so it survives and may hold the output pipe open.
+     * We therefore wait only briefly for the logger to reach the end. */
     struct timespec limit = { .tv_sec = time(NULL) + 2 };
     if (chromium->logging && pthread_timedjoin_np(chromium->logger, NULL, &limit) != 0) {
         pthread_cancel(chromium->logger);

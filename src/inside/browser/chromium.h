@@ -1,4 +1,4 @@
-/* The browser's process. */
+/* Starts and stops Chromium, and keeps a log of its output. */
 #pragma once
 
 #include <pthread.h>
@@ -17,6 +17,6 @@ typedef struct Chromium {
 
 #define CHROMIUM_STOPPED ((Chromium){ .output_fd = -1, .log_fd = -1 })
 
-/* Starts it with a new profile below $TMPDIR and no window, and gives devtools its pipes. */
+/* Starts Chromium with no window and a new profile below $TMPDIR, and connects devtools to it. */
 int chromium_start(Chromium *chromium, const char *program, int logs_fd, Devtools *devtools, Error *err);
 void chromium_done(Chromium *chromium);

@@ -61,7 +61,8 @@ int devtools_take_result(Devtools *devtools, Json **ret, Error *err) {
     return 0;
 }
 
-/* The top six bits of the \uXXXX escape at s, which tell the halves of a pair; 0 for anything else. */
+/* Returns the top six bits of the \uXXXX escape at s, which show whether it is the high or the low half of a
+ * surrogate pair. Returns 0 if there is no such escape at s. */
 static unsigned long escape_kind(const char *s, size_t length) {
     char hex[5] = "";
 
@@ -101,7 +102,8 @@ static int handle_message(Devtools *devtools, Error *err) {
     if (text.length == 0)
         return 0;
     if (devtools_parse(text.data, text.length, JSON_LIMITS_TRUSTED, &message, err) < 0) {
-        /* Only replies start so. An event, with the odd headers of some server, is not worth failing for. */
+        /* Only a reply starts with its id. An event that cannot be parsed, perhaps because it quotes some
+         * server's odd headers, is skipped and does not fail the step. */
         if (!startswith(text.data, "{\"id\":"))
             return 0;
         return fail_within(err, -EBADMSG, "the browser's reply cannot be read");
@@ -146,7 +148,7 @@ int devtools_pump(Devtools *devtools, uint64_t deadline_usec, Error *err) {
     };
     char chunk[64 * KIB];
 
-    /* The clock decides, and not poll(): a page can keep the pipe busy for ever. */
+    /* We check the clock ourselves, because a page can keep the pipe so busy that poll() never times out. */
     if (now_usec() >= deadline_usec)
         return -ETIMEDOUT;
     if (poll(fds, ELEMENTS(fds), msec_until(deadline_usec)) < 0 && errno != EINTR)

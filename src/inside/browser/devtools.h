@@ -6,16 +6,17 @@
 
 #define DEVTOOLS_MESSAGE_MAX_BYTES (96 * MIB)
 
-/* session is NULL for an event of the browser itself. The handler may call devtools_send(). */
+/* session is the DevTools protocol's id for our attachment to one tab. It is NULL for an event of the browser
+ * itself. The handler may call devtools_send(). */
 typedef void (*EventHandler)(const char *session, const char *method, const Json *params, void *context);
 
 typedef struct Devtools {
-    int read_fd, write_fd; /* neither blocks */
+    int read_fd, write_fd; /* both are non-blocking */
     EventHandler on_event;
     void *context;
     Buf incoming, outgoing;
     uint64_t last_id, awaited_id;
-    Json *reply; /* to awaited_id */
+    Json *reply; /* the reply to the command awaited_id, once it has come */
 } Devtools;
 
 void devtools_done(Devtools *devtools);
@@ -24,18 +25,18 @@ void devtools_done(Devtools *devtools);
 uint64_t devtools_send(Devtools *devtools, const char *session, const char *method, Json *params);
 /* Queues a command whose reply will be kept in devtools->reply. Any earlier reply is forgotten. */
 void devtools_ask(Devtools *devtools, const char *session, const char *method, Json *params);
-/* Takes the result out of the reply. -EPROTO, with the browser's words, if it is an error. ret may be NULL.
- */
+/* Takes the result out of the reply. If the reply is an error, returns -EPROTO with the browser's message.
+ * ret may be NULL. */
 int devtools_take_result(Devtools *devtools, Json **ret, Error *err);
 
-/* Moves bytes both ways, once. -ETIMEDOUT, with no message, past the deadline; -EPIPE if the browser is gone.
- */
+/* Waits for the pipes, then writes and reads at most once each. Returns -ETIMEDOUT, without a message in err,
+ * if the deadline has passed, and -EPIPE if the browser is gone. */
 int devtools_pump(Devtools *devtools, uint64_t deadline_usec, Error *err);
-/* Handles bytes from the browser, cut anywhere. */
+/* Handles bytes from the browser, which may be split anywhere. */
 int devtools_feed(Devtools *devtools, const char *data, size_t length, Error *err);
 
-/* Parses JSON that came from JavaScript, whose strings may hold half of a surrogate pair. Such a half becomes
- * U+FFFD, in text too. */
+/* Parses JSON that came from JavaScript, whose strings may hold half of a surrogate pair. Such a half is
+ * replaced with U+FFFD, which modifies the text that was passed in. */
 int devtools_parse(char *text, size_t length, JsonLimits limits, Json **ret, Error *err);
 
 /* Makes an object of keys and values: PARAMS("url", json_new_string(url), "flatten", json_new_bool(true)). */

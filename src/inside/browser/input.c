@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 
-/* Input that closes its own tab has done its work, and the rest of it belongs to no other tab. */
+/* -ESTALE means that the input closed its own tab, which counts as success. The remaining events are dropped,
+ * so that they do not reach another tab. */
 static int finished(int r) {
     return r == -ESTALE ? 0 : r;
 }
@@ -80,7 +81,8 @@ int input_type(Page *page, const char *text, Error *err) {
         return finished(insert_text(page, text, left, err));
 
     while (r >= 0 && left > 0) {
-        /* CRLF is one line break. As a key, a tab would move the rest of the text to another field. */
+        /* CRLF is one line break. A character without a key number is inserted as text. That includes a tab,
+         * which as a key press would move the rest of the text to another field. */
         size_t length = startswith(text, "\r\n") ? 2 : max_u64(utf8_decode(text, left, NULL), 1);
         Chord chord = { .keys = { key_for_character(text, length) }, .count = 1 };
 

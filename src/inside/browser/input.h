@@ -3,7 +3,8 @@
 
 #include "inside/browser/page.h"
 
-/* Longer text goes in at once, as if pasted: each key costs a round trip. */
+/* Text longer than this is inserted at once, as if pasted, because each key press costs round trips to the
+ * browser. */
 #define TYPED_KEYS_MAX_BYTES 256
 
 /* point has x and y, in CSS pixels from the viewport's corner. */

@@ -24,16 +24,17 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 
-/* The leak check traces its own process, which no sandbox allows. */
+/* LeakSanitizer uses ptrace() on its own process, which no sandbox allows. */
 __attribute__((visibility("default"))) int __lsan_is_turned_off(void) {
     return 1;
 }
 #endif
 
 #define PATIENCE_DEFAULT_USEC (30 * USEC_PER_SEC)
-/* The part of the operation's time, a quarter at most, that is kept for reporting a failure. */
+/* This much of the operation's time, but never more than a quarter, is kept for reporting a failure. */
 #define RESERVE_USEC (10 * USEC_PER_SEC)
-/* A page that hangs gives neither its title nor a picture. */
+/* These limit the wait for a page's title and for the picture of a failure, since a page that hangs gives
+ * neither. */
 #define TITLE_USEC (5 * USEC_PER_SEC)
 #define PICTURE_USEC (20 * USEC_PER_SEC)
 
@@ -42,14 +43,14 @@ typedef struct Instructions {
     uint64_t timeout_ms;
 } Instructions;
 
-typedef struct Run {
+typedef struct Adapter {
     Page page;
     Report report;
     int logs_fd;
-    uint64_t give_up_usec;   /* the reserve begins */
-    uint64_t last_call_usec; /* the operation's time is nearly up */
-    uint64_t abandon_usec;   /* well after: the supervisor should have ended us */
-} Run;
+    uint64_t give_up_usec;   /* when we stop waiting for conditions, and the reserve begins */
+    uint64_t last_call_usec; /* the report of a failure must be ready by now */
+    uint64_t abandon_usec;   /* well past the timeout; the supervisor should have killed us */
+} Adapter;
 
 static int read_instructions(Json **ret_document, Instructions *ret, Error *err) {
     static const Field fields[] = {
@@ -70,13 +71,14 @@ static int read_instructions(Json **ret_document, Instructions *ret, Error *err)
     return r < 0 ? r : browser_steps_check(ret->steps, ret->viewport, err);
 }
 
-/* A wait for an element ends early enough to say what is missing. Loading and scripts have all of the
- * operation's time, unless the step sets its own, so a page that hangs makes the operation time out. */
-static void set_deadlines(Run *run, const Step *step) {
+/* A wait for an element ends early enough to report what is missing. Loading and scripts may use all of the
+ * operation's time, unless the step has its own timeoutMs, so a page that hangs makes the operation time
+ * out. */
+static void set_deadlines(Adapter *adapter, const Step *step) {
     uint64_t own = now_usec() + (step->timeout_ms ? step->timeout_ms * USEC_PER_MSEC : PATIENCE_DEFAULT_USEC);
 
-    run->page.deadline_usec = step->timeout_ms ? own : run->abandon_usec;
-    run->page.patience_usec = min_u64(own, run->give_up_usec);
+    adapter->page.deadline_usec = step->timeout_ms ? own : adapter->abandon_usec;
+    adapter->page.patience_usec = min_u64(own, adapter->give_up_usec);
 }
 
 static void describe_page(Page *page, uint64_t limit_usec, Json *entry) {
@@ -85,7 +87,7 @@ static void describe_page(Page *page, uint64_t limit_usec, Json *entry) {
 
     page->deadline_usec = min_u64(now_usec() + TITLE_USEC, limit_usec);
     const Tab *tab = tabs_current(&page->tabs);
-    /* A tab that is closing gives way to the one that the next step will see. */
+    /* If the tab is closing, retry until it has gone, and describe the tab that the next step will see. */
     if (tab && !tab->navigating)
         while (script_probe(page, "title", &(Step){ 0 }, &title, &ignored) == -EAGAIN)
             if (page_pause(page, 10 * USEC_PER_MSEC, &ignored) < 0)
@@ -101,20 +103,20 @@ static void describe_page(Page *page, uint64_t limit_usec, Json *entry) {
         json_set(entry, "dialogs", move_ptr(&page->tabs.dialogs));
 }
 
-/* The operation has failed whether or not this works. */
-static void picture_failure(Run *run, size_t number) {
+/* Saves a screenshot of a failed step in the logs. Errors are ignored, since the step has failed anyway. */
+static void picture_failure(Adapter *adapter, size_t number) {
     autofree char *name = xasprintf("step-%zu-failed.png", number);
     autoptr(json) Json *size = NULL;
     Error ignored;
 
-    /* Neither a busy script nor a pending navigation lets the page draw. */
-    const Tab *tab = tabs_current(&run->page.tabs);
+    /* A page cannot draw while a script is busy or a navigation is pending, so stop both. */
+    const Tab *tab = tabs_current(&adapter->page.tabs);
     if (tab) {
-        devtools_send(&run->page.devtools, tab->session.text, "Page.stopLoading", NULL);
-        devtools_send(&run->page.devtools, tab->session.text, "Runtime.terminateExecution", NULL);
+        devtools_send(&adapter->page.devtools, tab->session.text, "Page.stopLoading", NULL);
+        devtools_send(&adapter->page.devtools, tab->session.text, "Runtime.terminateExecution", NULL);
     }
-    run->page.deadline_usec = min_u64(now_usec() + PICTURE_USEC, run->last_call_usec);
-    (void) capture_screenshot(&run->page, &(Step){ 0 }, run->logs_fd, name, &size, &ignored);
+    adapter->page.deadline_usec = min_u64(now_usec() + PICTURE_USEC, adapter->last_call_usec);
+    (void) capture_screenshot(&adapter->page, &(Step){ 0 }, adapter->logs_fd, name, &size, &ignored);
 }
 
 static int blame_step(const Step *step, size_t number, int r, Error *err) {
@@ -127,32 +129,32 @@ static int blame_step(const Step *step, size_t number, int r, Error *err) {
                        subject ? " " : "", shown);
 }
 
-static int run_step(Run *run, const Step *step, size_t number, Error *err) {
+static int run_step(Adapter *adapter, const Step *step, size_t number, Error *err) {
     autoptr(json) Json *entry = json_new_object();
     uint64_t start = now_usec();
 
     json_set_string(entry, "action", step_action_names[step->action]);
     json_set_string(entry, "outcome", "ok");
-    set_deadlines(run, step);
+    set_deadlines(adapter, step);
 
-    int r = action_run(&run->page, step, number, entry, err);
+    int r = action_run(&adapter->page, step, number, entry, err);
     uint64_t duration_ms = (now_usec() - start) / USEC_PER_MSEC;
     json_set_u64(entry, "durationMs", duration_ms);
     if (r == -ETIMEDOUT)
         r = fail_within(err, r, "gave up after %" PRIu64 " ms", duration_ms);
     if (r < 0)
-        picture_failure(run, number);
+        picture_failure(adapter, number);
 
-    describe_page(&run->page, r < 0 ? run->last_call_usec : UINT64_MAX, entry);
+    describe_page(&adapter->page, r < 0 ? adapter->last_call_usec : UINT64_MAX, entry);
     if (r >= 0)
-        r = report_add(&run->report, entry, false, err);
+        r = report_add(&adapter->report, entry, false, err);
     if (r >= 0)
         return 0;
 
     json_free(json_take(entry, "value"));
     json_set_string(entry, "outcome", "failed");
     json_set_string(entry, "error", err->message);
-    (void) report_add(&run->report, entry, true, NULL);
+    (void) report_add(&adapter->report, entry, true, NULL);
     return blame_step(step, number, r, err);
 }
 
@@ -160,15 +162,16 @@ static int exit_status(int r, int otherwise) {
     return r == -ENOSPC || r == -EDQUOT || r == -EFBIG ? HANDLER_NO_SPACE : otherwise;
 }
 
-static int run_instructions(Run *run, const Instructions *instructions, const char *program, Error *err) {
+static int run_instructions(Adapter *adapter, const Instructions *instructions, const char *program,
+                            Error *err) {
     autodone(chromium) Chromium chromium = CHROMIUM_STOPPED;
 
-    int r = chromium_start(&chromium, program, run->logs_fd, &run->page.devtools, err);
+    int r = chromium_start(&chromium, program, adapter->logs_fd, &adapter->page.devtools, err);
     if (r < 0)
         return exit_status(r, HANDLER_BROKEN);
 
-    run->page.deadline_usec = run->abandon_usec;
-    r = page_open(&run->page, getenv("http_proxy"), err);
+    adapter->page.deadline_usec = adapter->abandon_usec;
+    r = page_open(&adapter->page, getenv("http_proxy"), err);
     if (r < 0) {
         (void) fail_within(err, r, "Chromium did not start (see " CHROMIUM_LOG " in the logs)");
         return HANDLER_BROKEN;
@@ -178,7 +181,7 @@ static int run_instructions(Run *run, const Instructions *instructions, const ch
         Step step;
         r = step_read(instructions->steps->items[i], &step, err);
         if (r >= 0)
-            r = run_step(run, &step, i + 1, err);
+            r = run_step(adapter, &step, i + 1, err);
         if (r < 0)
             return exit_status(r, HANDLER_STEP_FAILED);
     }
@@ -201,16 +204,16 @@ static int run_adapter(const char *program, Error *err) {
 
     uint64_t timeout_usec = instructions.timeout_ms * USEC_PER_MSEC, end = now_usec() + timeout_usec;
     uint64_t reserve_usec = min_u64(timeout_usec / 4, RESERVE_USEC);
-    Run run = {
+    Adapter adapter = {
         .report = { .fd = FD_REPORT },
         .logs_fd = logs_fd,
         .give_up_usec = end - reserve_usec,
         .last_call_usec = end - reserve_usec / 4,
         .abandon_usec = end + PATIENCE_DEFAULT_USEC,
     };
-    page_init(&run.page, viewport);
-    int status = run_instructions(&run, &instructions, program, err);
-    page_done(&run.page);
+    page_init(&adapter.page, viewport);
+    int status = run_instructions(&adapter, &instructions, program, err);
+    page_done(&adapter.page);
     return status;
 }
 

@@ -2,7 +2,8 @@
 
 #include "base/clock.h"
 
-/* A page can announce a navigation and not make it, and no event says so. */
+/* How long we wait for a navigation that a page has announced. The page may never start it, and no event
+ * would tell us so. */
 #define ANNOUNCEMENT_USEC (2 * USEC_PER_SEC)
 /* After input, how long a new document's images and styles may hold up the next step. */
 #define SETTLE_LOAD_USEC (5 * USEC_PER_SEC)
@@ -29,7 +30,8 @@ static int check_alive(Page *page, Error *err) {
     return 0;
 }
 
-/* Returns 0 at the given time too; the page's deadline is the only one that is an error. */
+/* Handles whatever the browser sends next, waiting until the time usec at most. Reaching that time is no
+ * error. Reaching the page's deadline gives -ETIMEDOUT, with the complaint as its message. */
 static int pump_until(Page *page, uint64_t usec, const char *complaint, Error *err) {
     int r = devtools_pump(&page->devtools, min_u64(usec, page->deadline_usec), err);
     if (r != -ETIMEDOUT)
@@ -104,7 +106,8 @@ int page_open(Page *page, const char *proxy, Error *err) {
     while (r >= 0 && page->tabs.count == 0)
         r = pump_until(page, UINT64_MAX, "the browser opened no tab", err);
 
-    /* The answer comes after the events of the blank page, which must not be taken for the first step's. */
+    /* This call only waits. Its reply comes after the blank page's events, so those cannot be mistaken for
+     * events of the first step. */
     return r < 0 ? r : page_call(page, "Page.getFrameTree", NULL, NULL, err);
 }
 
@@ -118,7 +121,8 @@ static int refuse_load(const char *error, Error *err) {
     return refuse(err, -EHOSTUNREACH, "the page could not be loaded: %s%s", error, hint);
 }
 
-/* An error status with no body is still the server's answer, though the browser shows a page of its own. */
+/* Fails if the tab shows the browser's own error page. The browser also shows one for an HTTP error status
+ * without a body, but then the server did answer, so that is no failure. */
 static int check_reached(const Tab *tab, Error *err) {
     return tab->unreachable && tab->response.status < 400 ? refuse_load(tab->response.error, err) : 0;
 }
@@ -145,7 +149,8 @@ static int wait_for_state(Page *page, LoadState state, uint64_t give_up_usec, Er
     }
 }
 
-/* The reply to Page.navigate can come before the document does. */
+/* Waits until the tab has a document from another loader than former. The reply to Page.navigate can come
+ * before the new document does. */
 static int wait_for_document(Page *page, Id session, Id former, Error *err) {
     int r = 0;
 
@@ -176,7 +181,8 @@ int page_navigate(Page *page, const char *url, LoadState until, Error *err) {
     if (streq(error, "net::ERR_ABORTED"))
         return refuse_load(error, err);
 
-    /* Only a new document has a loader. A new fragment has none, and its event precedes any later reply. */
+    /* The reply has a loaderId only if a new document is loading. If just the URL's fragment changed, any
+     * call serves as the wait, because the event for that change comes before the call's reply. */
     if (json_get(result, "loaderId"))
         r = wait_for_document(page, session, former, err);
     else
@@ -187,7 +193,8 @@ int page_navigate(Page *page, const char *url, LoadState until, Error *err) {
 }
 
 int page_settle(Page *page, Error *err) {
-    /* The page answers only after it has announced what the input set off. */
+    /* This call only waits. By the time it is answered, the page has announced any navigation that the input
+     * started. */
     int r = page_call(page, "Page.getFrameTree", NULL, NULL, err);
     if (r < 0 && r != -ESTALE && r != -EPROTO)
         return r;

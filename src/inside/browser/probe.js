@@ -1,5 +1,6 @@
-// Looks at the page for one step, once. It runs in a world of its own, where the page's scripts cannot have
-// replaced anything. The answer is {value}, {wait: why not yet} or {fail: why never}.
+// Finds a step's element and checks, once, whether it is ready for the task. This runs in an isolated world,
+// where the page's scripts cannot have replaced any built-in. It returns {value} on success, {wait: reason} if
+// a later attempt may succeed, and {fail: reason} if none can.
 async function probe(task, { selector, text, state, append }) {
     const normalize = (s) => s.replace(/\s+/g, " ").trim();
     const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
@@ -92,7 +93,8 @@ async function probe(task, { selector, text, state, append }) {
         return hit;
     }
 
-    // Where a click would reach the element. Each further scroll may bring it out from under a sticky bar.
+    // Finds a point where a click would reach the element. If something covers it, such as a sticky bar,
+    // scrolling it to another position may uncover it.
     async function aim(e) {
         const target = e.closest("button, a, [role=button], [role=link]") ?? e;
         const reaches = (hit) => isWithin(hit, target) || hit?.closest("label")?.control === e;
@@ -108,7 +110,7 @@ async function probe(task, { selector, text, state, append }) {
         return { wait: cover ? `the element is covered by ${nameOf(cover)}` : "the element is out of view" };
     }
 
-    // For controls that are filled in through a picker, which has no keys to press.
+    // Sets the value directly. A person fills such a control in through a picker, so there are no keys to press.
     function assign(e, value) {
         e.value = value;
         if (e.value.toLowerCase() !== value.toLowerCase())
@@ -124,7 +126,8 @@ async function probe(task, { selector, text, state, append }) {
         return option ? assign(select, option.value) : { wait: "the list has no such option" };
     }
 
-    // Leaves the keyboard where the text should go: over what is there, or after it.
+    // Focuses the element and selects its content, so that typing replaces it. With `append`, the caret goes to
+    // the end instead.
     function prepareTyping(e) {
         const isField = e.matches("textarea, input");
         e.focus();

@@ -1,11 +1,12 @@
-/* The lines that become payload.steps: one for each step, written as it ends. */
+/* Writes the report that becomes payload.steps: one line of JSON for each step, as the step ends. */
 #pragma once
 
 #include "base/json.h"
 
 #define REPORT_MAX_BYTES (16 * MIB)
 #define REPORT_MAX_VALUES 500000
-/* Kept back for the line of a step that fails, which has no value and whose texts are bounded. */
+/* This much room is kept for the line of a step that fails. Such a line has no "value" and its texts are
+ * bounded, so it always fits. */
 #define REPORT_RESERVE_BYTES MIB
 #define REPORT_RESERVE_VALUES 100
 
@@ -14,5 +15,5 @@ typedef struct Report {
     size_t bytes, values;
 } Report;
 
-/* -E2BIG, with nothing written, if the line does not fit. Only the last line may use the reserve. */
+/* Returns -E2BIG, and writes nothing, if the line does not fit. Only the last line may use the reserve. */
 int report_add(Report *report, const Json *entry, bool use_reserve, Error *err);

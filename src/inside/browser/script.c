@@ -23,11 +23,12 @@ static int refuse_exception(const Json *details, Error *err) {
 
     if (!text)
         text = plain;
-    /* The stack follows the first line. */
+    /* Only the first line is kept. The rest is the stack trace. */
     return refuse(err, -EINVAL, "the script threw %.*s", (int) min_u64(strcspn(text, "\n"), 400), text);
 }
 
-/* Gives the RemoteObject. -EAGAIN if the document went away meanwhile. */
+/* Calls a method of the Runtime domain, and sets *ret to the RemoteObject that it returns. Returns -EAGAIN if
+ * the document went away meanwhile. */
 static int runtime_call(Page *page, const char *method, Json *params, Json **ret, Error *err) {
     autoptr(json) Json *result = NULL;
 
@@ -43,7 +44,7 @@ static int runtime_call(Page *page, const char *method, Json *params, Json **ret
     return 0;
 }
 
-/* Takes over both arguments. */
+/* Builds the parameters of Runtime.callFunctionOn. Takes over first and second, the function's arguments. */
 static Json *call_params(const char *function, Json *first, Json *second) {
     Json *arguments = json_new_array();
 
@@ -57,7 +58,8 @@ static int open_world(Page *page, uint64_t *ret_context, Error *err) {
     const Tab *tab = tabs_current(&page->tabs);
     autoptr(json) Json *world = NULL;
 
-    /* A document has one world of each name, however often it is asked for. */
+    /* An isolated world shares the document with the page's scripts, but none of their variables. Asking
+     * again for the same name returns the same world, so worlds do not pile up. */
     int r = page_call(page, "Page.createIsolatedWorld",
                       PARAMS("frameId", json_new_string(tab ? tab->frame.text : ""), "worldName",
                              json_new_string("browser-action")),
@@ -95,7 +97,7 @@ int script_probe(Page *page, const char *task, const Step *step, Json **ret, Err
     return 0;
 }
 
-/* On its own, "function () { ... }" is a syntax error. */
+/* Puts a function in parentheses, because "function () { ... }" on its own is a syntax error. */
 static Json *expression_source(const char *expression) {
     const char *start = expression + strspn(expression, " \t\r\n"), *last = strrchr(start, '}');
     bool is_function = (startswith(start, "function") || startswith(start, "async function")) && last &&
@@ -104,7 +106,8 @@ static Json *expression_source(const char *expression) {
     return is_function ? json_new_printf("(%s)", start) : json_new_string(expression);
 }
 
-/* What JSON has no word for (undefined, NaN, Infinity) is null. A BigInt is its digits, as a string. */
+/* A value that JSON cannot express (undefined, NaN, Infinity) becomes null. A BigInt becomes a string of its
+ * digits. */
 static Json *primitive_value(Json *object) {
     const char *odd = json_string(json_get(object, "unserializableValue"));
 
@@ -129,7 +132,8 @@ static bool primitive_is_truthy(const Json *object) {
 static int run_expression(Page *page, const Step *step, bool as_condition, Json **ret, Error *err) {
     autoptr(json) Json *object = NULL, *serialized = NULL;
 
-    /* As in the console, await works at the top level, and a later step may declare the same names. */
+    /* With replMode, as in the browser's console, await works at the top level, and a later step may declare
+     * the same names again. */
     int r = runtime_call(
         page, "Runtime.evaluate",
         PARAMS("expression", expression_source(step->expression), "replMode", json_new_bool(true)), &object,

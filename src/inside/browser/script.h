@@ -1,4 +1,5 @@
-/* JavaScript in the page. Selectors, text and arguments always travel as values, never as source. */
+/* Runs JavaScript in the page. Selectors, text and arguments are always passed as values, and never pasted
+ * into source code. */
 #pragma once
 
 #include "inside/browser/page.h"
@@ -6,15 +7,17 @@
 #define VALUE_DEPTH_MAX 48
 #define VALUE_COUNT_MAX 500000
 
-/* Runs probe.js once, for the task of that name. -EAGAIN, with the reason, if the page is not ready. */
+/* Runs probe.js once, for the task of that name. Returns -EAGAIN, with the reason in err, if the page is not
+ * ready. */
 int script_probe(Page *page, const char *task, const Step *step, Json **ret, Error *err);
 /* Runs the step's expression among the page's own scripts. */
 int script_evaluate(Page *page, const Step *step, Json **ret, Error *err);
-/* The same as an Attempt, which gives no value: -EAGAIN unless the expression is truthy. */
+/* Runs the step's expression as a condition, and returns -EAGAIN unless it is truthy. ret is unused; it is
+ * there so that this function can serve as an Attempt. */
 int script_test(Page *page, const Step *step, Json **ret, Error *err);
 
-/* Repeats an attempt while it gives -EAGAIN. When the page's patience ends, -ETIMEDOUT with the last reason.
- */
+/* script_retry() repeats an attempt for as long as it returns -EAGAIN. At page->patience_usec it returns
+ * -ETIMEDOUT, and err holds the last attempt's reason. */
 typedef int (*Attempt)(Page *page, const Step *step, Json **ret, Error *err);
 int script_retry(Page *page, Attempt attempt, const Step *step, Json **ret, Error *err);
 /* Waits until the step's element is ready for the step's action, and gives what probe.js found. */

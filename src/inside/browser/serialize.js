@@ -1,5 +1,5 @@
-// Finishes a caller's expression, whose value is `this`: calls a function, awaits a promise, and gives JSON
-// text, or with `asCondition` only whether the outcome is truthy.
+// Turns the value of a caller's expression, which is `this`, into JSON text. A function is called first, and a
+// promise is awaited. With `asCondition`, the text says only whether the outcome is truthy.
 async function serialize(arg, asCondition) {
     "use strict";
     const outcome = await (typeof this === "function" ? this(arg) : this);

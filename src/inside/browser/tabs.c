@@ -58,7 +58,7 @@ static void tab_configure(Tabs *tabs, const char *session) {
     devtools_send(devtools, session, "Page.bringToFront", NULL);
     for (size_t i = 0; i < ELEMENTS(switches); i++)
         devtools_send(devtools, session, switches[i], PARAMS("enabled", json_new_bool(true)));
-    /* Only statuses are wanted, so the browser need keep no bodies. */
+    /* We want only the statuses of responses, so the browser need not keep their bodies. */
     devtools_send(devtools, session, "Network.enable",
                   PARAMS("maxTotalBufferSize", json_new_u64(0), "maxPostDataSize", json_new_u64(1)));
     devtools_send(devtools, session, "Emulation.setDeviceMetricsOverride",
@@ -72,7 +72,8 @@ static void on_attached(Tabs *tabs, const Json *params) {
     Id session = id_from_json(json_get(params, "sessionId"));
     Id target = id_from_json(json_find(params, "targetInfo.targetId"));
     bool opened_by_page = json_find(params, "targetInfo.openerId");
-    /* A middle click opens a tab in the background, with no opener, and no step could turn to it. */
+    /* A tab without an opener is closed, unless it is the first. A middle click opens such a tab in the
+     * background, and no step could switch to it. */
     bool wanted = tabs->count == 0 || (opened_by_page && tabs->count < TABS_MAX);
 
     if (wanted) {
@@ -135,7 +136,8 @@ static void on_started(Tab *tab, UNUSED const Json *params) {
     tab->navigating = true;
 }
 
-/* Also how a navigation ends that brings no document: a download, or status 204. */
+/* Loading has stopped. A navigation that brings no document, such as a download or status 204, also ends with
+ * this event. */
 static void on_stopped(Tab *tab, UNUSED const Json *params) {
     tab->navigating = false;
     if (tab->state < LOAD_COMPLETE)
@@ -187,7 +189,7 @@ static void on_response(Tab *tab, const Json *params) {
                                 .status = json_u64_or(json_find(params, "response.status"), 0) };
 }
 
-/* The request for a document has its loader's id. */
+/* Called when the request for the next document fails. That request's id is the same as its loader's. */
 static void on_load_failed(Tab *tab, const Json *params) {
     const char *error = json_string(json_get(params, "errorText"));
 

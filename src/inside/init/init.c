@@ -1,8 +1,9 @@
 /* sandbox-init: process 1 of every sandbox, started by bwrap under its seccomp filter, with no capability.
  *
- * It applies Landlock, starts capability-shell, reports ready and waits at the gate. Only a go message opens
- * the gate; end-of-file means that the supervisor is gone. It then reaps, answers refused system calls, and
- * reports how the first process ended. When it exits, the kernel kills whatever is left.
+ * It applies Landlock, starts capability-shell, reports on the lifeline that it is ready, and waits for go.
+ * Only a go message starts the job; end-of-file means that the supervisor is gone. After go it reaps
+ * children, answers refused system calls, and reports how the first process ended. When it exits, the kernel
+ * kills whatever is left.
  *
  * Its reports are evidence, so the program must not reach it: it is not dumpable, its descriptors close on
  * exec, it handles no signal, and seccomp refuses the calls that aim at process 1. */
@@ -20,7 +21,8 @@
 #include "inside/init/landlock.h"
 #include "inside/init/refusals.h"
 
-/* Counts go out this often, so that they survive a kill and a flood costs the supervisor nothing. */
+/* The counts of refused calls are sent at most this often. Sending them during the job means that they
+ * survive a kill, and the interval keeps a flood of refused calls from keeping the supervisor busy. */
 #define REPORT_INTERVAL_USEC (100 * USEC_PER_MSEC)
 
 typedef struct Init {
@@ -47,7 +49,7 @@ static int must(int result, const char *what) {
 
 static void confine(Init *init, char *const *rules) {
     must(prctl(PR_SET_DUMPABLE, 0), "become non-dumpable");
-    must(fcntl(FD_LIFELINE, F_SETFD, FD_CLOEXEC), "guard the gate");
+    must(fcntl(FD_LIFELINE, F_SETFD, FD_CLOEXEC), "guard the lifeline");
     must((int) syscall(SYS_close_range, FD_INIT_END, ~0U, 0), "close what bwrap left open");
 
     const char *path = NULL;
@@ -73,7 +75,8 @@ static _Noreturn void exec_shell(const Init *init, int socket_fd) {
     if (r < 0)
         give_up(r, "apply Landlock's signal scope", NULL);
 
-    /* This takes the gate's place, so the gate is gone from here on. */
+    /* The shell's socket replaces the lifeline on its descriptor, so the shell never holds the lifeline. From
+     * here on, a failure is reported to sandbox-init through that socket. */
     if (dup2(socket_fd, FD_LIFELINE) >= 0)
         execve(INSIDE_SHELL, (char *[]){ INSIDE_SHELL, NULL }, (char *[]){ NULL });
     r = errno;
@@ -81,7 +84,7 @@ static _Noreturn void exec_shell(const Init *init, int socket_fd) {
     _exit(EXIT_FAILURE);
 }
 
-/* Started ahead of the gate, so that after it only the program's own exec is left to do. */
+/* The shell is started before go, so that only the program's own exec is left to do afterwards. */
 static void start_shell(Init *init) {
     sigset_t children;
     sigemptyset(&children);
@@ -119,7 +122,8 @@ static void wait_for_go(Init *init) {
     close_fd(&init->shell_fd);
 }
 
-/* Returns whether the first process has ended. */
+/* Reaps every child that has ended. Returns whether one was the first process: the shell, or the program that
+ * it has become. */
 static bool reap(const Init *init, int *ret_status) {
     struct signalfd_siginfo ignored;
     if (read(init->children_fd, &ignored, sizeof ignored) < 0 && errno != EAGAIN)
@@ -138,7 +142,7 @@ static void report(const Init *init, MessageType type, int wait_status) {
                 MSG_NOSIGNAL | (type == MESSAGE_REFUSED ? MSG_DONTWAIT : 0));
 }
 
-/* Returns the first process's wait status. */
+/* Serves the sandbox until the first process ends, and returns that process's wait status. */
 static int watch(Init *init) {
     struct pollfd fds[] = { { FD_LIFELINE, POLLIN },
                             { init->children_fd, POLLIN },
@@ -176,7 +180,8 @@ int main(int argc, char **argv) {
     wait_for_go(&init);
     int status = watch(&init);
 
-    /* Before the report: once the supervisor has it, it lifts the I/O limit. */
+    /* Kill the remaining processes before reporting, because the supervisor lifts the I/O limit as soon as it
+     * has the report. */
     (void) kill(-1, SIGKILL);
     report(&init, MESSAGE_EXITED, status);
     return EXIT_SUCCESS;

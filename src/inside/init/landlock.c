@@ -101,7 +101,8 @@ int landlock_fence_signals(int abi) {
     if (abi < 6)
         return 0;
 
-    /* Every layer forbids moving files between folders unless it says otherwise. */
+    /* Every Landlock layer forbids moving files between folders unless it grants FS_REFER. This layer is only
+     * about signals, so it grants that right everywhere. */
     autoclose int fd = ruleset_create((RulesetAttr){ FS_REFER, 0, SCOPE_SIGNAL });
     int r = fd < 0 ? fd : add_rule(fd, FS_REFER, "/");
     return r < 0 ? r : ruleset_enter(fd);

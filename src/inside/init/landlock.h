@@ -1,11 +1,14 @@
-/* Landlock, with every filesystem right that the running kernel knows. */
+/* Confines a process with Landlock. Every filesystem right that the running kernel knows is denied, unless a
+ * rule grants it. */
 #pragma once
 
 /* The kernel's ABI version, or 0 where it has no Landlock. */
 int landlock_abi(void);
 
-/* rules: pairs of a RIGHT_* and a path, ending with NULL. On failure, ret_path may say which. */
+/* rules holds pairs of a RIGHT_* and a path, and ends with NULL. If a rule fails, ret_path is set to its
+ * path. */
 int landlock_apply(int abi, char *const *rules, const char **ret_path);
 
-/* Enters a nested domain from which no signal leaves. Does nothing before ABI 6. */
+/* Enters a nested Landlock domain, whose processes cannot signal any process outside it, such as
+ * sandbox-init. Does nothing before ABI 6. */
 int landlock_fence_signals(int abi);

@@ -35,7 +35,7 @@ static void count(Refusals *refusals, uint64_t number) {
 bool refusals_answer(Refusals *refusals) {
     struct seccomp_notif call = { 0 };
     if (syscall(SYS_ioctl, refusals->listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-        return false; /* The caller was interrupted or killed meanwhile. */
+        return false; /* The calling process was interrupted or killed meanwhile. */
 
     /* A call newer than the policy gets ENOSYS, so that libc falls back to an older one. */
     bool known = call.data.nr >= 0 && call.data.nr < SYSCALL_NUMBERS && refusals->table.known[call.data.nr];

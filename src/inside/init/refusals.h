@@ -1,5 +1,6 @@
-/* Names the system calls that seccomp refuses. bwrap's filter refuses them whatever happens here; ours sends
- * the same calls to a listener first, which counts each and answers EPERM. It never lets one continue. */
+/* Counts the system calls that seccomp refuses, so that the result can name them. bwrap's filter refuses
+ * these calls whatever happens here. A second filter sends the same calls to a listener in sandbox-init,
+ * which counts each one and answers EPERM. The listener never lets a call continue. */
 #pragma once
 
 #include "base/macro.h"

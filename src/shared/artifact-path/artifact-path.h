@@ -1,4 +1,4 @@
-/* The path of a file in a run. */
+/* The rules for an artifact's path, which is relative to its run. */
 #pragma once
 
 #include "base/macro.h"
@@ -7,8 +7,10 @@
 /* The part of a run that holds logs. Callers can read there, and never write. */
 #define RESERVED_FOLDER ".sandbox"
 
-/* NULL if a path can name an artifact as it stands, else what is wrong with it. */
+/* Returns NULL if the path can name an artifact as it stands. Otherwise returns what is wrong with it, as the
+ * end of a sentence that begins with the path. */
 const char *artifact_path_fault(const char *path);
-/* A caller's path without its "." parts and final slash. What is left may be "", the whole run. */
+/* Returns a copy of a caller's path without its "." parts and its final slash. An empty result means the
+ * whole run. */
 char *artifact_path_tidy(const char *path);
 bool artifact_path_is_reserved(const char *path);

@@ -28,7 +28,7 @@ static const Key named_keys[] = {
     { "Delete", "Delete", "", 46 },
 };
 
-/* The keys that type a digit or a sign: without Shift, and with it. */
+/* The keys that type a digit or a sign. Each has two characters: without Shift, and with it. */
 static const struct {
     char characters[3];
     const char *code;

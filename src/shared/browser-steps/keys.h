@@ -1,4 +1,4 @@
-/* Key names, as in "Enter", "a" or "Control+Shift+ArrowLeft", for a US keyboard. */
+/* Parses key names, such as "Enter", "a" or "Control+Shift+ArrowLeft", for a US keyboard. */
 #pragma once
 
 #include "base/error.h"
@@ -14,19 +14,19 @@ enum {
 typedef struct Key {
     char name[16];     /* KeyboardEvent.key */
     char code[16];     /* KeyboardEvent.code; empty for a character that the keyboard lacks */
-    char text[5];      /* what it types, if anything */
+    char text[5];      /* the text that the key types, if any */
     unsigned number;   /* KeyboardEvent.keyCode */
-    unsigned modifier; /* the one that it holds, if it is such a key */
+    unsigned modifier; /* the key's MODIFIER_* bit, or 0 if it is not a modifier */
 } Key;
 
 #define CHORD_KEYS_MAX 5
 
-/* Keys that go down in this order, and come up in the reverse. */
+/* A combination of keys. They are pressed in this order, and released in the reverse order. */
 typedef struct Chord {
     Key keys[CHORD_KEYS_MAX];
     size_t count;
 } Chord;
 
 int chord_parse(const char *text, Chord *ret, Error *err);
-/* The key that types one UTF-8 character of this length. */
+/* Returns the key that types one UTF-8 character, which is length bytes long. */
 Key key_for_character(const char *character, size_t length);

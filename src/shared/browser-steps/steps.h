@@ -1,5 +1,6 @@
-/* The arguments of browser_action. The supervisor checks them before anything starts, and the adapter reads
- * them with the same tables. What is read points into the document. */
+/* Reads the arguments of browser_action. The supervisor checks them before anything starts, and the adapter
+ * reads them with the same tables. The strings in a Step point into the JSON document, which must outlive
+ * it. */
 #pragma once
 
 #include "base/json.h"
@@ -24,7 +25,7 @@ typedef enum StepAction {
     ACTION_PDF,
 } StepAction;
 
-/* In the order in which a page gets there. */
+/* The states are in the order in which a loading page reaches them. */
 typedef enum LoadState {
     LOAD_COMMIT,
     LOAD_DOM,
@@ -78,8 +79,8 @@ typedef struct Viewport {
 } Viewport;
 
 int step_read(const Json *json, Step *ret, Error *err);
-/* NULL and null give the default. */
+/* If json is NULL or JSON null, the viewport has the default size. */
 int viewport_read(const Json *json, Viewport *ret, Error *err);
 
-/* viewport may be NULL. */
+/* Checks every step, and the viewport, which may be NULL. */
 int browser_steps_check(const Json *steps, const Json *viewport, Error *err);

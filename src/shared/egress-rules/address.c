@@ -14,7 +14,7 @@
 
 static const AddressRange ipv4_range = V4(0, 0, 0, 0, 0);
 
-/* The first match decides. What matches nothing is reserved. */
+/* The first range that holds an address decides its class. An address in no range is reserved. */
 static const struct {
     AddressRange range;
     AddressClass kind;
@@ -41,7 +41,7 @@ static const struct {
     { V6(10, 0xfe, 0x80), ADDRESS_LINK_LOCAL },
     { V6(10, 0xfe, 0xc0), ADDRESS_PRIVATE },
     { V6(7, 0xfc), ADDRESS_PRIVATE },
-    { V6(32, 0x20, 0x01), ADDRESS_RESERVED }, /* Teredo hides an IPv4 address of the sender's choice */
+    { V6(32, 0x20, 0x01), ADDRESS_RESERVED }, /* Teredo, which can tunnel to any IPv4 address */
     { V6(3, 0x20), ADDRESS_PUBLIC },
 };
 

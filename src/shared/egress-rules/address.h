@@ -1,4 +1,5 @@
-/* IP addresses, and what kind of place each leads to. No system calls. */
+/* Parses IP addresses, and classifies them as public, private and so on. This module makes no system
+ * calls. */
 #pragma once
 
 #include <netinet/in.h>
@@ -12,7 +13,7 @@ typedef struct Address {
 
 typedef struct AddressRange {
     Address first;
-    unsigned prefix_bits; /* of all 128 */
+    unsigned prefix_bits; /* counted in the 128-bit form, so an IPv4 /8 has 104 */
 } AddressRange;
 
 typedef enum AddressClass {
@@ -30,15 +31,15 @@ typedef struct AddressText {
 
 Address address_from_ipv4(struct in_addr ipv4);
 bool address_is_ipv4(const Address *address);
-/* The last four bytes. */
+/* Returns the last four bytes, which are meaningful only if address_is_ipv4(). */
 struct in_addr address_to_ipv4(const Address *address);
 bool address_equal(const Address *a, const Address *b);
 
-/* Dotted decimal, or IPv6 without brackets. */
+/* Accepts IPv4 in dotted decimal, or IPv6 without brackets. */
 int address_parse(const char *text, Address *ret);
 AddressText address_format(const Address *address);
 
-/* "10.0.0.0/8", "fd00::/8", or one address. -EDOM if bits are set after the prefix. */
+/* Accepts "10.0.0.0/8", "fd00::/8", or a single address. Returns -EDOM if bits are set after the prefix. */
 int address_range_parse(const char *text, AddressRange *ret);
 bool address_range_contains(const AddressRange *range, const Address *address);
 

@@ -1,4 +1,5 @@
-/* A host and a port, brought to one spelling so that what is matched is what is connected to. */
+/* A destination is a host and a port. Each has one canonical spelling, so that the host that the allowlist
+ * matches is the host that the proxy connects to. */
 #pragma once
 
 #include "base/error.h"
@@ -18,8 +19,8 @@ typedef struct DestinationText {
     char text[DESTINATION_HOST_MAX + sizeof "[]:65535"];
 } DestinationText;
 
-/* "host", "host:port" or "[ipv6]:port". The port is 0 where none is given. IPv4 is taken in every spelling
- * that a resolver would take (2130706433, 0x7f.1), so that none of them passes for a name. */
+/* Accepts "host", "host:port" or "[ipv6]:port". The port is 0 if none is given. IPv4 is recognised in every
+ * spelling that a resolver accepts (2130706433, 0x7f.1), so that no address can pass for a name. */
 int destination_parse(const char *text, size_t length, Destination *ret, Error *err);
 /* A port of 0 is left out. */
 DestinationText destination_format(const Destination *destination);

@@ -20,7 +20,7 @@ static int rule_read(const Json *value, EgressRule *ret, Error *err) {
         return json_refuse(value, err, "%s", cause.message);
     if (rule.subdomains && rule.destination.is_address)
         return json_refuse(value, err, "a wildcard cannot stand before an address");
-    /* To a resolver 010.0.0.1 is 8.0.0.1, which is not what its author meant. */
+    /* A resolver reads 010.0.0.1 as octal, giving 8.0.0.1, which is unlikely to be what the author meant. */
     if (rule.destination.is_address && host[0] != '[' && !startswith(host, rule.destination.host))
         return json_refuse(value, err, "write an IPv4 address as four decimal numbers without leading zeros");
     *ret = rule;
@@ -163,7 +163,8 @@ bool egress_lists_private(const EgressPolicy *policy, const Address *address) {
     return false;
 }
 
-/* An entry without a port gets whichever of the two web ports the manifest has for it. */
+/* Returns whether the policy covers a requested entry. An entry without a port stands for ports 80 and 443.
+ * If the policy allows only one of those, the entry is narrowed to that port. */
 static bool narrow_rule(const EgressPolicy *policy, EgressRule *wanted) {
     if (wanted->destination.port != 0)
         return policy_covers(policy, wanted, wanted->destination.port);

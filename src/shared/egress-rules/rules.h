@@ -1,5 +1,6 @@
-/* What a sandbox may reach through its proxy: the manifest's "egress" object, which docs/network.md
- * describes. No system calls. Wherever that object is an argument, NULL stands for an empty one. */
+/* The rules for what a sandbox may reach through its proxy. They come from the manifest's "egress" object,
+ * which docs/network.md describes. Wherever that object is an argument, NULL stands for an empty one. This
+ * module makes no system calls. */
 #pragma once
 
 #include "base/json.h"
@@ -28,12 +29,13 @@ int egress_policy_read(const Json *egress, EgressPolicy *ret, Error *err);
 void egress_policy_done(EgressPolicy *policy);
 int egress_policy_check(const Json *egress, Error *err);
 
-/* The object that governs one operation: every field present, every entry in one spelling, and "allow"
- * replaced by requested (an array of strings) unless that is NULL. -EINVAL for a malformed entry, -EPERM for
- * one that the manifest does not cover. */
+/* Builds the "egress" object for one operation, with every field present and every entry in its canonical
+ * spelling. If requested, an array of strings, is not NULL, it replaces "allow". Returns -EINVAL for a
+ * malformed entry, and -EPERM for an entry that the manifest does not cover. */
 int egress_narrow(const Json *egress, const Json *requested, Json **ret_effective, Error *err);
 
 bool egress_allows_host(const EgressPolicy *policy, const Destination *destination);
 bool egress_allows(const EgressPolicy *policy, const Destination *destination);
-/* Whether "privateRanges" lists the address. That opens only those of the class ADDRESS_PRIVATE. */
+/* Returns whether "privateRanges" lists the address. Being listed permits an address only if its class is
+ * ADDRESS_PRIVATE. */
 bool egress_lists_private(const EgressPolicy *policy, const Address *address);

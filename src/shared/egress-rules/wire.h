@@ -24,7 +24,7 @@ enum {
 };
 
 typedef struct ProxyStart {
-    struct in_addr peer; /* the only address that is served */
+    struct in_addr peer; /* the sandbox's address; connections from any other are closed */
 } ProxyStart;
 
 typedef struct ProxyReply {
@@ -35,12 +35,12 @@ typedef struct ProxyReply {
 typedef enum Ruling {
     RULING_ALLOWED,
 
-    /* Allowed, but out of reach. */
+    /* The destination is allowed, but could not be reached. */
     RULING_NAME_NOT_RESOLVED,
     RULING_CONNECT_FAILED,
     RULING_UPSTREAM_FAILED,
 
-    /* Denied. */
+    /* The request is denied. */
     RULING_HOST_NOT_ALLOWED,
     RULING_PORT_NOT_ALLOWED,
     RULING_LOOPBACK_ADDRESS,
@@ -68,7 +68,7 @@ typedef struct Traffic {
     uint64_t sent, received; /* bytes, as the sandbox sees them */
 } Traffic;
 
-/* All requests for one host and port that met one ruling. */
+/* One entry sums up all requests for the same host and port that got the same ruling. */
 typedef struct TrafficEntry {
     char host[DESTINATION_HOST_MAX + 1];
     uint16_t port;
@@ -86,7 +86,7 @@ typedef struct LedgerPage {
 } LedgerPage;
 
 /* Denials have a page of their own, so that no amount of allowed traffic can crowd them out. The totals also
- * count what found no room. */
+ * count the requests for which a page had no room. */
 typedef struct Ledger {
     uint64_t requests, denials;
     Traffic traffic;

@@ -7,7 +7,7 @@ int netlink_open(int protocol) {
 
 struct nlmsghdr *netlink_request(NetlinkBuffer *buffer, uint16_t type, uint16_t flags, const void *header,
                                  size_t header_size) {
-    *buffer = (NetlinkBuffer){ .bytes = { 0 } }; /* libmnl leaves padding as it finds it */
+    *buffer = (NetlinkBuffer){ .bytes = { 0 } }; /* libmnl does not zero the padding. */
 
     struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
     request->nlmsg_type = type;
@@ -20,8 +20,8 @@ int netlink_exchange(int fd, const void *requests, size_t length, mnl_cb_t on_an
     if (TEMP_FAILURE_RETRY(send(fd, requests, length, 0)) < 0)
         return -errno;
 
-    /* The kernel does the work within send(), so every answer is queued by now. All are read, also after an
-     * error, so that none is taken for an answer to the next request. */
+    /* The kernel does the work within send(), so every answer is queued by now. We read them all, even after
+     * an error, so that none is mistaken for an answer to the next request. */
     int r = 0;
     for (bool answered = false;; answered = true) {
         NetlinkBuffer answer;

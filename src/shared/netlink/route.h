@@ -1,12 +1,12 @@
-/* Where the kernel would send a packet. Asking needs no privilege. */
+/* Asks the kernel where it would send a packet. This needs no privilege. */
 #pragma once
 
 #include "shared/netlink/netlink.h"
 
-typedef struct Route {
-    bool is_local; /* it is delivered to this host, alone or among others */
+typedef struct KernelRoute {
+    bool is_local; /* this host receives the packet, perhaps as a broadcast or multicast */
     unsigned prefix_bits;
-} Route;
+} KernelRoute;
 
-/* address is a struct in_addr or a struct in6_addr. */
-int route_find(int fd, int family, const void *address, Route *ret);
+/* address points to a struct in_addr or a struct in6_addr. If it leads nowhere, *ret is all zero. */
+int route_find(int fd, int family, const void *address, KernelRoute *ret);

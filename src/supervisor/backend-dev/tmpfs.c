@@ -1,5 +1,5 @@
-/* The development backend's storage: a sized tmpfs for each area. They exist only in the anteroom and through
- * our descriptors, so nothing of them outlives the supervisor. */
+/* The development backend's storage: a tmpfs of limited size for each area. These are mounted only in the
+ * anteroom, and the supervisor reaches them by descriptor, so nothing of them outlives the operation. */
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -40,7 +40,7 @@ int storage_mount(UNUSED const Workspace *workspace, const WorkspaceCaps *caps, 
     return 0;
 }
 
-/* A tmpfs frees a file as it is unlinked. */
+/* There is nothing to wait for: a tmpfs frees a file's space as soon as the file is unlinked. */
 int storage_release(UNUSED const Workspace *workspace, UNUSED Error *err) {
     return 0;
 }

@@ -5,7 +5,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 
-/* A process that has just ended reads as empty. */
+/* Reads /proc/PID/FILE. Returns an empty string if the process has just ended. */
 static char *read_of(int proc_fd, const char *pid, const char *file) {
     autofree char *path = xasprintf("%s/%s", pid, file);
     char *text;
@@ -17,7 +17,8 @@ static uint64_t value_of(const char *text, const char *label) {
     return line ? strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
-/* Its own time and that of the children that it has reaped: fields 14 to 17, counted past the name. */
+/* The CPU time of a process and of the children that it has reaped, from fields 14 to 17 of its stat file.
+ * Field 2 is the name, which may hold spaces, so counting starts at its closing parenthesis. */
 static uint64_t cpu_usec_of(int proc_fd, const char *pid) {
     autofree char *stat = read_of(proc_fd, pid, "stat");
     const char *field = strrchr(stat, ')');

@@ -1,10 +1,11 @@
+/* The addresses and the port that a proxy-only sandbox uses, all derived from its lease and the settings. */
 #pragma once
 
 #include <netinet/in.h>
 
 #include "shared/host/subnet.h"
 
-/* The two ends of the one conversation that a link carries. */
+/* A link carries only TCP between the sandbox's address and the proxy's port at the host's address. */
 typedef struct Endpoints {
     struct in_addr subnet, host, sandbox;
     uint16_t port;

@@ -5,9 +5,10 @@
 #include "base/error.h"
 #include "supervisor/network/link.h"
 
-/* Only loopback, and TCP to the proxy. */
+/* Lets the sandbox use only loopback, and TCP to the proxy. */
 int firewall_load_sandbox(int fd, const Endpoints *ends, Error *err);
 
-/* From this link, only TCP from the sandbox's address to the proxy, whether for the host or to be forwarded.
- * The table belongs to the socket: `nft flush ruleset` leaves it alone, and it goes when the socket does. */
+/* Drops every packet that arrives on this link, for the host or to be forwarded, except TCP from the
+ * sandbox's address to the proxy. The table belongs to the socket: `nft flush ruleset` leaves it alone, and
+ * the kernel removes it when the socket closes. */
 int firewall_load_host(int fd, const Link *link, const Endpoints *ends, Error *err);

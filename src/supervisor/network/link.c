@@ -15,9 +15,10 @@
 #include "shared/netlink/route.h"
 
 #define SANDBOX_LINK_NAME "eth0"
-/* Many hosts route all of 169.254.0.0/16 to some link by habit. Only a narrower route is a claim. */
+/* Many hosts have a catch-all route for 169.254.0.0/16. Only a narrower route shows that the host really uses
+ * an address in that range. */
 #define LINK_LOCAL_PREFIX_BITS 16
-/* Every change waits for a lock that all links of the host share. */
+/* This is generous because every change to a link waits for a kernel lock that all links share. */
 #define CHANGE_TIMEOUT_USEC (10 * USEC_PER_SEC)
 
 typedef struct LinkState {
@@ -43,7 +44,7 @@ static int on_link(const struct nlmsghdr *answer, void *context) {
     return mnl_attr_parse(answer, sizeof *info, on_link_attribute, context);
 }
 
-/* By index once that is known, and by name before. */
+/* Looks the link up by its index if that is known, and otherwise by name. */
 static int read_state(const LinkEnd *end, const char *name, LinkState *ret) {
     NetlinkBuffer buffer;
     struct nlmsghdr *request = link_request(&buffer, RTM_GETLINK, 0, end->index);
@@ -63,7 +64,8 @@ static int find_index(LinkEnd *end, const char *name) {
     return r >= 0 && state.index == 0 ? -ENODEV : r;
 }
 
-/* Notifications only wake us. The state is always asked for, so it does not matter if some are lost. */
+/* Waits until the host's end of the link reaches a state. Notifications only wake us, and we then ask the
+ * kernel for the state, so it does not matter if some of them are lost. */
 static int await_host_end(const Link *link, bool (*is_reached)(const LinkState *state)) {
     uint64_t deadline = now_usec() + CHANGE_TIMEOUT_USEC;
     struct sockaddr_nl changes = { .nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK };
@@ -89,7 +91,7 @@ static int await_host_end(const Link *link, bool (*is_reached)(const LinkState *
 
 static int check_unused(int route_fd, struct in_addr address, Error *err) {
     char text[INET_ADDRSTRLEN];
-    Route route;
+    KernelRoute route;
 
     inet_ntop(AF_INET, &address, text, sizeof text);
     int r = route_find(route_fd, AF_INET, &address, &route);
@@ -101,7 +103,8 @@ static int check_unused(int route_fd, struct in_addr address, Error *err) {
     return 0;
 }
 
-/* udev would replace a random hardware address a moment later, behind the back of the other end's ARP. */
+/* Describes one end of the pair. We choose its hardware address, because udev would replace a random one a
+ * moment later, and the other end's ARP cache would then be wrong. */
 static void put_end(struct nlmsghdr *request, const char *name, struct in_addr address) {
     uint8_t hardware_address[6] = { 0x02 };
 
@@ -207,8 +210,8 @@ static bool is_up(const LinkState *state) {
 }
 
 int link_bring_up(const Link *link, const Endpoints *ends, Error *err) {
-    /* This also keeps IPv6's multicast route off the link. Where /proc/sys is read-only, the link still has
-     * no IPv6 address, and both firewalls drop the protocol. */
+    /* Disabling IPv6 keeps even its multicast route off the link. A failure, as where /proc/sys is read-only,
+     * is safe: the link still gets no IPv6 address, and both firewalls drop the protocol. */
     autofree char *disable_ipv6 = xasprintf("/proc/sys/net/ipv6/conf/%s/disable_ipv6", link->name.text);
     (void) file_write_value_at(AT_FDCWD, disable_ipv6, "1");
 
@@ -222,7 +225,8 @@ int link_bring_up(const Link *link, const Endpoints *ends, Error *err) {
     return r < 0 ? fail(err, r, "bring up the link %s", link->name.text) : 0;
 }
 
-/* The sandbox's end takes ours with it. The outcome is read from the host's side. */
+/* Deletes the sandbox's end, which deletes the host's end too. The answer is ignored, because link_remove()
+ * checks on the host's side that the link is gone. */
 static void *delete_pair(void *context) {
     const LinkEnd *end = context;
     NetlinkBuffer buffer;
@@ -239,8 +243,8 @@ int link_remove(Link *link, Error *err) {
     if (link->sandbox.index == 0)
         return 0;
 
-    /* The link is gone within a millisecond, but the call stays in the kernel for some 25 more, until its
-     * memory can be freed. A thread sits that out. */
+    /* The link disappears within a millisecond, but the call then blocks for about 25 ms more, until the
+     * kernel can free its memory. A thread makes the call, so that we need not wait for that. */
     if (!link->has_remover)
         link->has_remover = pthread_create(&link->remover, NULL, delete_pair, &link->sandbox) == 0;
     if (!link->has_remover)

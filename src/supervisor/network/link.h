@@ -1,4 +1,4 @@
-/* The veth pair. */
+/* The link: the veth pair that joins a sandbox's network namespace to the host's. */
 #pragma once
 
 #include <pthread.h>
@@ -7,8 +7,8 @@
 #include "supervisor/network/endpoints.h"
 
 typedef struct LinkEnd {
-    int route_fd; /* in the namespace where this end lies */
-    int index;    /* 0 while there is none */
+    int route_fd; /* a routing socket in the namespace of this end */
+    int index;    /* the interface's index; 0 until it exists */
 } LinkEnd;
 
 typedef struct Link {
@@ -20,8 +20,8 @@ typedef struct Link {
 
 #define LINK_NONE ((Link){ .host.route_fd = -1, .sandbox.route_fd = -1 })
 
-/* Makes the pair with both ends down, unless the host has another use for its addresses. The caller has set
- * sandbox.route_fd. */
+/* Makes the pair, with both ends down. Fails if the host already uses one of the two addresses. The caller
+ * must have set sandbox.route_fd. */
 int link_create(Link *link, const Endpoints *ends, int namespace_fd, Error *err);
 /* Returns once packets can pass. */
 int link_bring_up(const Link *link, const Endpoints *ends, Error *err);

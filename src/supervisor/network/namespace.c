@@ -39,10 +39,12 @@ static int visitor(void *context) {
     return 0;
 }
 
-/* There is no way back from a user namespace, so a child goes in. It shares our memory and descriptors, and
- * we stand still until it is gone. */
+/* Opens the sockets of an Inside. A process cannot return from a user namespace that it has entered, so a
+ * short-lived child does this. The child shares our memory and descriptors, and we are suspended until it
+ * exits. */
 static int visit_namespace(Inside *inside) {
-    /* Not the process's own user namespace, which is nested further. */
+    /* We need the user namespace that owns the network namespace. The sandbox's processes are in another one,
+     * which is nested below it. */
     autoclose int owner_fd = ioctl(inside->namespace_fd, NS_GET_USERNS);
     if (owner_fd < 0)
         return -errno;
@@ -61,7 +63,7 @@ int inside_open(pid_t pid, int pidfd, Inside *ret, Error *err) {
     autofree char *path = xasprintf("/proc/%d/ns/net", pid);
 
     inside.namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
-    /* If the process is still there afterwards, the number was still its own. */
+    /* If the pidfd shows that the process still exists, the pid that we just used had not been reused. */
     int r = inside.namespace_fd < 0 ? -errno : process_signal(pidfd, 0);
     if (r < 0)
         return fail(err, r, "open the sandbox's network namespace");
@@ -82,7 +84,7 @@ void inside_done(Inside *inside) {
 }
 
 static bool become_root(uid_t uid, gid_t gid) {
-    /* The maps of a process that is not dumpable belong to the host's root. */
+    /* A process that is not dumpable cannot write its own id maps, because they belong to the host's root. */
     return prctl(PR_SET_DUMPABLE, 1) == 0 &&
            file_write_value_at(AT_FDCWD, "/proc/self/setgroups", "deny") >= 0 &&
            file_write_value_at(AT_FDCWD, "/proc/self/uid_map", "0 %u 1", uid) >= 0 &&

@@ -3,8 +3,9 @@
 
 #include "base/error.h"
 
-/* The namespace, and sockets that belong to it. Whoever made a user namespace has every capability in it, so
- * we can configure the sandbox's side through them, and the sandbox cannot undo it. */
+/* A sandbox's network namespace, and sockets that were opened in it. Our user made the user namespace that
+ * owns it, and so has every capability there. We can therefore configure the sandbox's side through these
+ * sockets, and the sandbox cannot undo that. */
 typedef struct Inside {
     int namespace_fd, route_fd, firewall_fd, tcp_fd;
 } Inside;

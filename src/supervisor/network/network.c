@@ -15,13 +15,13 @@
 #include "supervisor/network/proxy-process.h"
 #include "supervisor/network/report.h"
 
-/* Long enough for one lost packet. */
+/* This leaves time for one lost packet to be sent again. */
 #define REACH_TIMEOUT_USEC (2500 * USEC_PER_MSEC)
 
 struct Network {
     Endpoints ends;
     Link link;
-    int firewall_fd; /* owns the host's table */
+    int firewall_fd; /* the host's nftables table lasts as long as this socket */
     int listener;
     ProxyProcess proxy;
     Hash config_hash;
@@ -37,8 +37,9 @@ static int set_option(int fd, int level, int name, int value) {
     return setsockopt(fd, level, name, &value, sizeof value);
 }
 
-/* Bound to the link as well as the address, so that nothing else can reach it, and so that what it leaves in
- * the kernel can never meet the lease's next holder. Accepted sockets inherit the options. */
+/* Opens the proxy's listening socket. It is bound to the link as well as to the address, so that only the
+ * sandbox can reach it, and so that connections which linger in the kernel cannot disturb the lease's next
+ * holder. Accepted sockets inherit the options. */
 static int open_listener(Network *n, Error *err) {
     struct sockaddr_in address = endpoints_proxy(&n->ends);
     int fd = n->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -56,7 +57,8 @@ static int open_listener(Network *n, Error *err) {
     return fail(err, -errno, "listen on port %u", n->ends.port);
 }
 
-/* The host's own firewall has a say too. Better to learn that now than from a program that hangs. */
+/* Makes one connection from the sandbox to the listener. The host's own firewall may block it, and an error
+ * now is better than a program that hangs later. */
 static int check_reach(const Network *n, int sandbox_socket, Error *err) {
     struct sockaddr_in address = endpoints_proxy(&n->ends);
 
@@ -64,7 +66,8 @@ static int check_reach(const Network *n, int sandbox_socket, Error *err) {
         errno != EINPROGRESS)
         return fail(err, -errno, "connect from the sandbox to its proxy");
 
-    (void) fd_wait(n->listener, POLLIN, now_usec() + REACH_TIMEOUT_USEC); /* accept4() tells. */
+    /* If this times out, accept4() fails. */
+    (void) fd_wait(n->listener, POLLIN, now_usec() + REACH_TIMEOUT_USEC);
     autoclose int accepted = accept4(n->listener, NULL, NULL, SOCK_CLOEXEC);
     if (accepted < 0)
         return refuse(
@@ -72,13 +75,13 @@ static int check_reach(const Network *n, int sandbox_socket, Error *err) {
             "the sandbox cannot reach its proxy; the host's firewall must admit TCP port %u on links "
             "named " LINK_NAME_PREFIX "*",
             n->ends.port);
-    /* A reset leaves no socket waiting on either side. */
+    /* Closing with a reset leaves no socket in TIME_WAIT on either side. */
     (void) setsockopt(accepted, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
                       sizeof(struct linger));
     return 0;
 }
 
-/* The rules are in place before the link is up. */
+/* Both sets of firewall rules are loaded before the link comes up, so no packet passes unfiltered. */
 static int connect_sandbox(Network *n, Inside *inside, Error *err) {
     n->firewall_fd = netlink_open(NETLINK_NETFILTER);
     if (n->firewall_fd < 0)
@@ -159,7 +162,8 @@ void network_free(Network *n) {
     if (!n)
         return;
 
-    (void) network_finish(n, NULL); /* At worst the link goes with the sandbox's namespace. */
+    /* If this fails, the link still disappears with the sandbox's namespace. */
+    (void) network_finish(n, NULL);
     proxy_process_done(&n->proxy);
     close_fd(&n->firewall_fd);
     link_done(&n->link);
@@ -170,7 +174,7 @@ int network_drop_privilege(Error *err) {
     static const cap_value_t net_admin = CAP_NET_ADMIN;
     cap_t caps = cap_get_proc();
 
-    /* The kernel takes it out of the ambient set with the other two. */
+    /* The kernel then clears the capability from the ambient set too. */
     bool dropped = caps && cap_set_flag(caps, CAP_EFFECTIVE, 1, &net_admin, CAP_CLEAR) == 0 &&
                    cap_set_flag(caps, CAP_PERMITTED, 1, &net_admin, CAP_CLEAR) == 0 &&
                    cap_set_flag(caps, CAP_INHERITABLE, 1, &net_admin, CAP_CLEAR) == 0 &&
@@ -180,7 +184,8 @@ int network_drop_privilege(Error *err) {
     return r;
 }
 
-/* Asks to change a link without naming one. The kernel checks the right first. */
+/* Asks the kernel to change a link, without naming one. The request always fails, but the kernel checks the
+ * capability first, so EPERM shows that we lack it. */
 int network_check_privilege(Error *err) {
     NetlinkBuffer buffer;
 

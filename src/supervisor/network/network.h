@@ -2,8 +2,9 @@
  *
  *   sandbox: eth0 (.2) ── hwsb… (.1): host ── proxy ──> what the rules allow
  *
- * Nothing here can outlive the supervisor. The link and the sandbox's rules go with the sandbox's namespace,
- * the host's rules with a socket that the supervisor holds, and the proxy with its parent. */
+ * Nothing here can outlive the supervisor. The kernel removes the link and the sandbox's rules with the
+ * sandbox's namespace, and the host's rules when a socket that the supervisor holds is closed. The proxy is
+ * killed when the supervisor dies. */
 #pragma once
 
 #include <netinet/in.h>
@@ -18,27 +19,29 @@ typedef struct NetworkSetup {
     struct in_addr subnet; /* the leased /30 */
     uint16_t port;
     const char *proxy_program;
-    int cgroup_fd; /* for the proxy, or -1 */
+    int cgroup_fd; /* the cgroup to start the proxy in, or -1 */
 } NetworkSetup;
 
-/* Does all that needs no request, and sees a connection from the sandbox arrive. Only this step needs
- * CAP_NET_ADMIN. A failure leaves no link behind. */
+/* Does everything that does not depend on the dispatch: starts the proxy, makes the link and the firewall
+ * rules, and checks that the sandbox can connect. Only this function needs CAP_NET_ADMIN. A failure leaves no
+ * link behind. */
 int network_prepare(const NetworkSetup *setup, Network **ret, Error *err);
-/* The proxy starts to serve, by rules from egress_narrow(). */
+/* Gives the proxy its rules, which come from egress_narrow(), and lets it serve. */
 int network_start(Network *network, const Json *rules, Error *err);
-/* Ends the proxy, and sees the link gone. Safe to repeat. */
+/* Ends the proxy, removes the link and waits until the link is gone. It is safe to call this again. */
 int network_finish(Network *network, Error *err);
-/* After network_finish(): the result's "proxy" and "denials.egress". */
+/* These return the result's "proxy" and "denials.egress". Call network_finish() first. */
 Json *network_report(const Network *network);
 Json *network_denials(const Network *network);
-/* Finishes if need be. Then it waits some 30 ms for the kernel to free what is already out of use, so it
- * belongs after the reply. */
+/* Calls network_finish(), and then waits about 30 ms for the kernel to free the link. Call this after the
+ * reply has been sent, so that the client does not wait too. */
 void network_free(Network *network);
 DEFINE_AUTOPTR(Network, network, network_free)
 
 /* Gives up CAP_NET_ADMIN for good, if it is held. */
 int network_drop_privilege(Error *err);
-/* Whether this process may make links in its network namespace, as the kernel answers. Changes nothing. */
+/* Asks the kernel whether this process may make links in its network namespace. Changes nothing. */
 int network_check_privilege(Error *err);
-/* That, and a rehearsal of all three steps with one request, in namespaces made for it. */
+/* Checks the privilege, and then rehearses preparing, starting and finishing a network with one request to
+ * the proxy. The rehearsal runs in namespaces of its own. */
 int network_probe(const char *proxy_program, uint16_t port, Error *err);

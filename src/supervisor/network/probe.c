@@ -1,5 +1,6 @@
-/* A rehearsal, with stand-ins for the host and the sandbox, so that the real host's links and rules are not
- * touched and no lease is needed. */
+/* The health check of proxy-only networking. It builds a whole network between two new namespaces, which
+ * stand in for the host and the sandbox. So the real host's links and rules are not touched, and no lease is
+ * needed. */
 
 #include <poll.h>
 #include <sched.h>

@@ -16,7 +16,8 @@
 static int open_ledger(ProxyProcess *proxy) {
     autoclose int fd = memfd_create("egress-ledger", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-    /* Were the proxy to shrink it, reading it would kill us. */
+    /* The size is sealed. If the proxy could shrink the file, reading our mapping would kill us with
+     * SIGBUS. */
     if (fd < 0 || ftruncate(fd, sizeof(Ledger)) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return -errno;
@@ -27,8 +28,8 @@ static int open_ledger(ProxyProcess *proxy) {
     return move_fd(&fd);
 }
 
-/* By descriptor, since the child has lost any capability that let us reach the file. Returns only on failure.
- */
+/* Executes the proxy by descriptor, because the child has lost any capability that let the supervisor reach
+ * the file by its path. Returns only on failure. */
 static int execute(int program_fd) {
     char *argv[] = { (char[]){ PROXY_PROGRAM }, NULL }, *environment[] = { NULL };
     struct stat st;
@@ -37,7 +38,8 @@ static int execute(int program_fd) {
     if (errno != EACCES)
         return -errno;
 
-    /* A build that only its owner may execute. */
+    /* In a checkout, only the file's owner may be allowed to execute it. We can still run a copy in
+     * memory. */
     autoclose int copy = memfd_create(PROXY_PROGRAM, MFD_CLOEXEC);
     if (copy < 0 || fstat(program_fd, &st) < 0 || file_copy(program_fd, copy, (uint64_t) st.st_size) < 0)
         return -EACCES;
@@ -45,7 +47,8 @@ static int execute(int program_fd) {
     return -errno;
 }
 
-/* It gets none of our descriptors, not even the way to the journal. */
+/* The proxy inherits only its control socket and its ledger. Even its standard error is /dev/null, so that it
+ * cannot write to the journal. */
 _Noreturn static void become_proxy(int program_fd, int control_fd, int ledger_fd) {
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     int fds[PROXY_FD_END] = { null_fd, null_fd, null_fd, control_fd, ledger_fd };

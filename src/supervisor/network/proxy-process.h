@@ -1,5 +1,5 @@
-/* The supervisor's hold on humanwork-sandbox-egress. The proxy reads hostile bytes, so once it serves nothing
- * is taken from it but its ledger, and that as untrusted data. */
+/* Starts and stops the proxy, humanwork-sandbox-egress. The proxy reads hostile bytes, so once it serves, the
+ * supervisor reads nothing from it but its ledger, and treats that as untrusted data. */
 #pragma once
 
 #include "base/json.h"
@@ -13,7 +13,7 @@ typedef struct ProxyProcess {
 
 #define PROXY_PROCESS_NONE ((ProxyProcess){ .pidfd = -1, .control_fd = -1 })
 
-/* Returns at once, and the proxy confines itself meanwhile. */
+/* Does not wait for the proxy, which confines itself while the caller goes on. */
 int proxy_process_spawn(ProxyProcess *proxy, const char *program, int cgroup_fd, Error *err);
 int proxy_process_await_confined(const ProxyProcess *proxy, Error *err);
 int proxy_process_serve(const ProxyProcess *proxy, int listener, struct in_addr peer, const Json *rules,

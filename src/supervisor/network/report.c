@@ -6,7 +6,8 @@ static size_t page_used(const LedgerPage *page) {
     return min_u64(page->used, LEDGER_PAGE_ENTRIES);
 }
 
-/* Parsing it again leaves nothing in the host but what a host name may hold. */
+/* The ledger is untrusted, so the destination is parsed again. That lets through only the characters that a
+ * host name or an address may hold. */
 static bool read_destination(const TrafficEntry *entry, Destination *ret) {
     autofree char *host = xmemdup0(entry->host, DESTINATION_HOST_MAX);
     autofree char *text =

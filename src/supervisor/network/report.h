@@ -1,4 +1,4 @@
-/* The proxy's ledger as results show it. An entry that is not well formed is left out. */
+/* Turns the proxy's ledger into fields of a result. An entry that is not well formed is left out. */
 #pragma once
 
 #include "base/json.h"

@@ -34,7 +34,8 @@ int enter_user_namespace(Error *err) {
 }
 
 static int furnish_workspace(const Plan *plan, Error *err) {
-    /* bwrap's binds keep these flags. Landlock alone would not stop `ld.so FILE`. */
+    /* bwrap's bind mounts keep these flags. noexec is needed because Landlock alone would not stop a program
+     * from running a file with `ld.so FILE`. */
     struct mount_attr flags = {
         .attr_set =
             MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (plan->workspace_executable ? 0 : MOUNT_ATTR_NOEXEC),
@@ -54,7 +55,8 @@ static int furnish_workspace(const Plan *plan, Error *err) {
     return 0;
 }
 
-/* Adds "/usr" for "/usr/lib/x", and for "usr/lib" as the target of a link in the root. */
+/* Adds the top folder of a path: "/usr" for "/usr/lib/x". The path may also be relative to the root, as the
+ * target "usr/lib" of the link /lib is. */
 static void add_top(Strv *tops, const char *path) {
     path += strspn(path, "/");
     autofree char *top = xasprintf("/%.*s", (int) strcspn(path, "/"), path);
@@ -62,7 +64,8 @@ static void add_top(Strv *tops, const char *path) {
         strv_add_unique(tops, top);
 }
 
-/* Repeats an entry of the host's root in the working directory. What a link leads to is added to tops. */
+/* Recreates one entry of the host's root in the working directory, as a bind mount or as the same symbolic
+ * link. For a link, the top folder of its target is added to tops, so that it is brought in too. */
 static int carry_over(const char *top, Strv *tops) {
     char target[PATH_MAX] = "";
     const char *name = top + 1;
@@ -81,9 +84,8 @@ static int carry_over(const char *top, Strv *tops) {
     return mount(top, name, NULL, MS_BIND | MS_REC, NULL) < 0 ? -errno : 0;
 }
 
-/* bwrap reads the whole mount table after each of its mounts, which with a few dozen is a third of a launch.
- * So it gets a root with only the top folders that it will use, however many mounts the host has elsewhere.
- */
+/* Moves into a new root that holds only the top folders that bwrap will use. bwrap reads the whole mount
+ * table after each of its mounts, and with a few dozen mounts on the host that takes a third of a launch. */
 static int narrow_root(const Blueprint *b, Error *err) {
     autodone(strv) Strv tops = { 0 };
 
@@ -103,7 +105,8 @@ static int narrow_root(const Blueprint *b, Error *err) {
         if (r < 0)
             return fail(err, r, "bring %s into the anteroom", tops.items[i]);
     }
-    /* bwrap builds the sandbox's root on /tmp. The old root ends up on top of ours, and is taken off. */
+    /* bwrap needs /tmp, where it builds the sandbox's root. pivot_root(".", ".") stacks the old root on top
+     * of the new one, and umount2() then removes the old one. */
     if ((mkdir("tmp", 0755) < 0 && errno != EEXIST) || syscall(SYS_pivot_root, ".", ".") < 0 ||
         umount2(".", MNT_DETACH) < 0)
         return fail(err, -errno, "enter the anteroom's root");

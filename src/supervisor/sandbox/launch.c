@@ -20,7 +20,8 @@
 
 #define VERSION_USEC (20 * USEC_PER_SEC)
 
-/* Programs size their thread pools by the CPUs that they may use. Slots take turns along the host's. */
+/* Limits the caller to the wanted number of CPUs, because programs size their thread pools by the CPUs that
+ * they may use. Each slot starts at a different CPU, which spreads the sandboxes over the host. */
 static int narrow_cpus(uint64_t wanted, unsigned slot) {
     cpu_set_t allowed, chosen;
     if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
@@ -53,16 +54,18 @@ static int set_process_limits(const Launch *l, Error *err) {
     if (r >= 0)
         r = rlimit_set(RLIMIT_FSIZE, plan->workspace.total_bytes);
 
-    if (r >= 0) /* Linux ignores this one, but sort sizes its buffer by it. */
+    /* Linux ignores RLIMIT_RSS, but sort(1) sizes its buffer by it. */
+    if (r >= 0)
         r = rlimit_set(RLIMIT_RSS, plan->limits.memory_max_bytes / 2);
     if (r >= 0)
         r = narrow_cpus(limits_cpus(&plan->limits), l->slot);
-    if (r >= 0) /* When the host runs short of memory, sandboxes go first. */
+    if (r >= 0) /* When the host runs short of memory, the kernel kills sandboxes first. */
         r = file_write_value_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
     return r < 0 ? fail(err, r, "set the sandbox's process limits") : 0;
 }
 
-/* bwrap takes root's capabilities into the sandbox, and refuses to start with any other's. */
+/* Refuses to run as root, because bwrap would then pass root's capabilities into the sandbox. The caller's
+ * capabilities in its user namespace end at the exec; bwrap would refuse to start with them. */
 static int exec_bwrap(int bwrap_fd, char *const *argv) {
     if (geteuid() == 0)
         return -EPERM;
@@ -70,7 +73,8 @@ static int exec_bwrap(int bwrap_fd, char *const *argv) {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -errno;
     fexecve(bwrap_fd, argv, (char *[]){ NULL });
-    /* A wrapper script's interpreter has to open it through the descriptor. */
+    /* If bwrap is a script, its interpreter opens it through /dev/fd, so the descriptor must survive the
+     * exec. */
     if (errno == ENOENT && fcntl(bwrap_fd, F_SETFD, 0) == 0)
         fexecve(bwrap_fd, argv, (char *[]){ NULL });
     return -errno;
@@ -83,7 +87,9 @@ static int open_plan_file(const Blueprint *b, const PlanFile *file) {
     return lseek(fd, 0, SEEK_SET) < 0 ? -errno : fd;
 }
 
-/* Returns bwrap's own descriptor, moved out of the way. Nothing else of ours stays open across the exec. */
+/* Gives each descriptor that bwrap inherits the number that the plan expects, and marks all others
+ * close-on-exec. Returns a descriptor of the bwrap program. That one and *lifeline_fd are first copied to
+ * higher numbers, so that the new arrangement does not overwrite them. */
 static int arrange_descriptors(const Launch *l, int *lifeline_fd) {
     const Blueprint *b = l->blueprint;
     size_t count = FD_FIRST_FILE + b->plan.file_count;
@@ -138,7 +144,7 @@ static pid_t fork_spawner(int cgroup_fd, int *ret_procs_fd) {
     return *ret_procs_fd < 0 ? -1 : fork_for_bwrap();
 }
 
-/* The spawner's whole life. Returns only on failure. */
+/* Runs in the spawner, and returns only on failure. */
 static int become_bwrap(const Launch *l, const ParentIds *parent, int procs_fd, int *lifeline_fd,
                         Error *err) {
     PassedFds made = { .count = 0 };

@@ -10,8 +10,8 @@ typedef struct Launch {
     const Blueprint *blueprint;
     const Workspace *workspace;
     unsigned slot;
-    int cgroup_fd;                         /* or -1 */
-    int lifeline_fd, stdout_fd, stderr_fd; /* the sandbox's ends */
+    int cgroup_fd;                         /* -1 if the sandbox has no cgroup */
+    int lifeline_fd, stdout_fd, stderr_fd; /* the sandbox's end of each channel */
 } Launch;
 
 /* Returns as soon as the spawner exists. Its pid becomes bwrap's. */
