@@ -1,3 +1,4 @@
+/* Time in microseconds. A deadline is a value of now_usec(), which reads the monotonic clock. */
 #pragma once
 
 #include <stdint.h>
@@ -16,7 +17,7 @@ static inline uint64_t now_usec(void) {
     return clock_usec(CLOCK_MONOTONIC);
 }
 
-/* The time left, rounded up, in the form that poll() takes. */
+/* Returns the milliseconds until the deadline, rounded up, for use as poll()'s timeout. */
 static inline int msec_until(uint64_t deadline_usec) {
     uint64_t now = now_usec();
     uint64_t left = deadline_usec > now ? (deadline_usec - now - 1) / USEC_PER_MSEC + 1 : 0;

@@ -1,12 +1,12 @@
-/* Functions return a negative errno and describe the failure here. The top of the program reports it, once.
- */
+/* How failures are reported. A function that fails returns a negative errno and describes the failure in an
+ * Error. Its callers pass the Error up, and only the top of the program prints it. */
 #pragma once
 
 #include "base/macro.h"
 
 typedef struct Error {
     char message[768];
-    size_t offset; /* for a fault in a document: the byte at which it lies */
+    size_t offset; /* for a mistake in a document: its position, in bytes */
 } Error;
 
 typedef enum ErrorStyle {
@@ -15,10 +15,10 @@ typedef enum ErrorStyle {
     ERROR_AS_PREFIX,
 } ErrorStyle;
 
-/* err may be NULL. errno is kept, so a macro's arguments may read it in any order. */
+/* err may be NULL. errno is left unchanged, so the arguments of the macros below may use it. */
 PRINTF(4, 5) void error_set(Error *err, ErrorStyle style, int code, const char *format, ...);
 
-/* A failure never comes out as success, even where libc left errno at zero. */
+/* Makes sure that a failure has a negative code, even where libc left errno at zero. */
 static inline int error_code(int code) {
     return code < 0 ? code : -EIO;
 }
@@ -30,9 +30,9 @@ static inline int error_code(int code) {
         error_code_;                                     \
     })
 
-/* Something that we tried went wrong: "<what we tried>: <strerror>". */
+/* Reports a failed call as "<what we tried>: <strerror>". Like the next two macros, it returns the code. */
 #define fail(err, code, ...) ERROR_RETURN(err, ERROR_WITH_ERRNO, code, __VA_ARGS__)
-/* The message is the whole cause. */
+/* Reports a message that explains the failure by itself, so no errno text is added. */
 #define refuse(err, code, ...) ERROR_RETURN(err, ERROR_PLAIN, code, __VA_ARGS__)
-/* Adds what only the caller knows: "<context>: <message so far>". */
+/* Puts the caller's context before the message that err already holds: "<context>: <message>". */
 #define fail_within(err, code, ...) ERROR_RETURN(err, ERROR_AS_PREFIX, code, __VA_ARGS__)

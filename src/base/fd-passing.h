@@ -1,4 +1,5 @@
-/* Messages that carry descriptors. All inline, because the static programs inside the sandbox use it too. */
+/* Sends and receives descriptors over Unix sockets. The functions are inline because the static programs
+ * inside the sandbox, which link none of our modules, use them too. */
 #pragma once
 
 #include <sys/socket.h>
@@ -22,7 +23,7 @@ static inline void passed_fds_done(PassedFds *passed) {
         close_fd(&passed->fds[--passed->count]);
 }
 
-/* Returns the bytes sent. Never raises SIGPIPE. */
+/* Returns the number of bytes sent. Never raises SIGPIPE. */
 static inline ssize_t send_with_fds(int socket_fd, const void *data, size_t length, const int *fds,
                                     size_t count) {
     PassingControl control = { .bytes = { 0 } };
@@ -43,8 +44,8 @@ static inline ssize_t send_with_fds(int socket_fd, const void *data, size_t leng
     return n < 0 ? -errno : n;
 }
 
-/* Returns the bytes received, and adds any descriptors to passed, closing those that do not fit. ret_sender,
- * which may be NULL, is set if the socket has SO_PASSCRED. */
+/* Returns the number of bytes received. Descriptors that came with them are added to passed, or closed if it
+ * is full. If the socket has SO_PASSCRED and ret_sender is not NULL, ret_sender gets the sender's pid. */
 static inline ssize_t receive_with_fds(int socket_fd, void *data, size_t length, int flags, PassedFds *passed,
                                        pid_t *ret_sender) {
     PassingControl control;

@@ -57,7 +57,8 @@ int fd_from_data(const char *name, const void *data, size_t length) {
 }
 
 int fd_arrange(int *fds, size_t count) {
-    /* Lift every source clear of the targets first, so that no move overwrites a later source. */
+    /* First copy each descriptor to a number above the targets, so that dup2() cannot close one that is still
+     * needed. */
     for (size_t i = 0; i < count; i++)
         if (fds[i] >= 0 && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, (int) count)) < 0)
             return -errno;

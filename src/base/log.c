@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-/* JOURNAL_STREAM is inherited, so it counts only if it names our own standard error. */
+/* A process can inherit JOURNAL_STREAM and have its standard error redirected, so compare the two. */
 static bool stderr_is_journal(void) {
     struct stat st;
     if (fstat(STDERR_FILENO, &st) < 0)

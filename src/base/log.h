@@ -1,5 +1,6 @@
-/* One line on standard error, with a priority prefix when that leads to the journal. Control characters are
- * escaped. The journal holds no text that a caller chose, so daemons log ids and reasons, not messages. */
+/* Logs one line to standard error, with a priority prefix if standard error is the journal. Control
+ * characters are escaped. The journal must hold no text that a caller chose, so services log ids and reasons,
+ * never a result's message. */
 #pragma once
 
 #include <syslog.h>

@@ -37,7 +37,7 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
-/* Two NULLs are not equal: a missing value matches nothing. */
+/* A NULL string equals nothing, not even another NULL, so a missing value never matches. */
 static inline bool streq(const char *a, const char *b) {
     return a && b && *a == *b && strcmp(a, b) == 0;
 }
@@ -80,7 +80,8 @@ static inline void free_pointee(void *pointer) {
             release(*object);                                  \
     }
 
-/* Handovers: the variable is left empty, and the receiver owns the value. */
+/* These transfer ownership: they return the variable's value and leave it empty, so its cleanup does
+ * nothing. */
 static inline int move_fd(int *fd) {
     int moved = *fd;
     *fd = -1;

@@ -1,4 +1,4 @@
-/* Resource limits. Inline, so that the static programs can use them. */
+/* Sets resource limits. The function is inline so that the static programs inside the sandbox can use it. */
 #pragma once
 
 #include <sys/resource.h>
@@ -11,7 +11,7 @@ typedef __rlimit_resource_t Resource;
 typedef int Resource;
 #endif
 
-/* Both limits become value, or the hard limit if that is lower. */
+/* Sets the soft and the hard limit to value, or to the present hard limit if that is lower. */
 static inline int rlimit_set(Resource resource, uint64_t value) {
     struct rlimit limit;
     if (getrlimit(resource, &limit) < 0)

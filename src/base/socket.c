@@ -8,7 +8,8 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 
-/* A path too long for sun_path is reached through a descriptor of its directory, which the caller holds. */
+/* A path that is too long for sun_path is rewritten to go through /proc/self/fd and a descriptor of its
+ * directory. The caller must keep *ret_dir_fd open for as long as it uses the address. */
 static int address_of(const char *path, struct sockaddr_un *ret, int *ret_dir_fd) {
     *ret = (struct sockaddr_un){ .sun_family = AF_UNIX };
     const char *slash = strrchr(path, '/');

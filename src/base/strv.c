@@ -11,7 +11,7 @@ void strv_done(Strv *v) {
 }
 
 void strv_take(Strv *v, char *s) {
-    /* Room doubles at each power of two, with one more for the NULL. */
+    /* The array grows whenever count reaches a power of two, and always has room for the final NULL. */
     if (!v->items || (v->count & (v->count - 1)) == 0)
         v->items = xreallocarray(v->items, v->count * 2 + 2, sizeof *v->items);
     v->items[v->count + 1] = NULL;

@@ -70,7 +70,7 @@ void utf8_repair(const char *s, size_t length, Buf *out) {
     }
 }
 
-/* Marks that reorder the text around them would let one line pose as another. */
+/* These characters break a line or reorder the text around them, so they could disguise what a log says. */
 static bool unicode_is_bidi_control(uint32_t code) {
     return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 }
@@ -118,7 +118,7 @@ bool text_is_near(const char *a, const char *b) {
         x++, y++;
     if (!*x && !*y)
         return true;
-    if (strlen(folded_b) < 4) /* one typo away from a short name is anything */
+    if (strlen(folded_b) < 4) /* a short name is one typo away from too many others */
         return false;
     if ((*x && streq(x + 1, y)) || (*y && streq(x, y + 1)))
         return true;
@@ -135,7 +135,7 @@ int base64_decode(const char *s, size_t length, Buf *out) {
     int variant = url ? (padded ? sodium_base64_VARIANT_URLSAFE : sodium_base64_VARIANT_URLSAFE_NO_PADDING)
                       : (padded ? sodium_base64_VARIANT_ORIGINAL : sodium_base64_VARIANT_ORIGINAL_NO_PADDING);
 
-    if (memchr(s, '\0', length)) /* libsodium would take it for one of the characters to skip */
+    if (memchr(s, '\0', length)) /* libsodium would skip a NUL as it skips white space */
         return -EINVAL;
 
     size_t room = buf_reserve(out, length / 4 * 3 + 3), decoded = 0;

@@ -11,7 +11,8 @@ typedef struct Level {
     ino_t inode;
 } Level;
 
-/* A position in a tree. Only the current directory is open; the way back is "..", checked by inode. */
+/* A position in a tree. Only the current directory is open. To go back up we open "..", and check by its
+ * inode that it is the directory that we came from. */
 typedef struct Cursor {
     int fd;
     Level *levels;
@@ -80,7 +81,8 @@ static int walk_entry(Cursor *c, Level *level, TreeVisitor visit, void *context)
     return r == TREE_CONTINUE && S_ISDIR(entry.st.st_mode) ? cursor_enter(c, c->fd, entry.name) : r;
 }
 
-/* "." cannot even be looked up in a directory of mode 000. */
+/* The top directory's mode is repaired through its descriptor, because with mode 000 even "." cannot be
+ * looked up in it. */
 static int cursor_start(Cursor *c, int dir_fd) {
     struct stat st;
     if (fstat(dir_fd, &st) < 0 || ((st.st_mode & S_IRWXU) != S_IRWXU && fchmod(dir_fd, S_IRWXU) < 0))

@@ -1,14 +1,14 @@
-/* Walking and deleting directory trees that hostile code has shaped. Neither follows a link, opens anything
- * but a directory, or recurses; each holds a fixed number of descriptors at any depth. Both give the owner
- * back the right to enter a directory that lacks it. Nothing may be changing the tree meanwhile. */
+/* Walks and deletes directory trees that hostile code has made. These functions never follow a link, open
+ * only directories, and use a fixed amount of stack and descriptors at any depth. If a directory's mode shuts
+ * its owner out, they change the mode. The tree must not change while they work. */
 #pragma once
 
 #include <sys/stat.h>
 
 typedef struct TreeEntry {
-    int dir_fd; /* its parent */
+    int dir_fd; /* the directory that holds the entry */
     const char *name;
-    const char *path; /* from the root of the walk */
+    const char *path; /* relative to the top of the walk */
     struct stat st;
 } TreeEntry;
 

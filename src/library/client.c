@@ -1,3 +1,4 @@
+/* The library's client: it sends a dispatch to the supervisor, and has the result verified. */
 #include "shared/supervisor-client/client.h"
 
 #include "base/alloc.h"
@@ -100,8 +101,9 @@ static Json *judge(const hws_client *client, const Keyring *keys, const char *di
                                    });
 }
 
-/* A key that cannot be read leaves the ring empty, so that no receipt holds, and the caller still gets the
- * result of an operation that has run. */
+/* Verifies a result and wraps it for the caller. If the host's key cannot be read, we go on with no keys: the
+ * receipt then fails as a finding, but the caller still gets the result of an operation that has already
+ * run. */
 static hws_result *conclude(hws_client *client, const char *dispatch_text, Json *document) {
     autodone(keyring) Keyring host_key = { 0 };
 

@@ -1,3 +1,4 @@
+/* The library's accessors for a verified result. */
 #include "shared/protocol/result.h"
 
 #include "base/alloc.h"
@@ -7,7 +8,7 @@
 
 struct hws_result {
     Json *document, *findings;
-    Json *texts; /* strings that were made for the caller, each once */
+    Json *texts; /* strings that were returned to the caller, kept until the result is freed */
     Buf output[2];
 };
 

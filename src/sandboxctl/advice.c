@@ -16,7 +16,8 @@ enum {
     EXIT_NOT_FOUND = 127,
 };
 
-/* Of the denials that have this reason, or none. */
+/* Returns the names of the first few denials that have this reason, or NULL if there are none. A reason of
+ * NULL matches every denial. */
 static char *name_some(const Json *denials, const char *reason) {
     autodone(strv) Strv names = { 0 };
     size_t more = 0;
@@ -76,7 +77,8 @@ void advice_print_refusals(const Json *result) {
     }
 }
 
-/* A limit that ends an operation is in its message already, by its name on the wire. */
+/* Says where a limit is set. limit is its name in the result, which can differ from its name in the
+ * policy. */
 static void print_limit(const Json *result, const char *limit) {
     static const char where[] = "in the runtime's file or in operation-manifest.json sets it";
     uint64_t peak = json_u64_or(json_find(result, "usage.memoryPeakBytes"), 0);
@@ -92,8 +94,8 @@ static void print_limit(const Json *result, const char *limit) {
         log_notice("workspace in operation-manifest.json sets the caps");
 }
 
-/* No layer sees a program being looked for in vain, so this says only what the status conventionally means.
- */
+/* The sandbox cannot tell that a program was looked for and not found, so this only says what the exit status
+ * means by convention. */
 static void print_exit_code(uint64_t code) {
     if (code == EXIT_NOT_FOUND)
         log_notice(
@@ -104,7 +106,7 @@ static void print_exit_code(uint64_t code) {
                    "its executable bit, and a runtime that has workspaceExecutable, such as --allow exec");
 }
 
-/* Limits that the program met by itself, so that no layer counted them. */
+/* Explains signals that suggest a limit which the sandbox does not report in limitsHit. */
 static void print_signal(const Json *result) {
     uint64_t number = json_u64_or(json_get(result, "signal"), 0);
     uint64_t peak = json_u64_or(json_find(result, "usage.memoryPeakBytes"), 0);
@@ -114,8 +116,8 @@ static void print_signal(const Json *result) {
                    format_bytes(json_u64_or(json_find(result, "limits.workspaceMaxBytes"), 0)).text);
     else if (number == SIGABRT &&
              peak > json_u64_or(json_find(result, "limits.memoryMaxBytes"), UINT64_MAX) / 2)
-        print_limit(result,
-                    "memoryMaxBytes"); /* Runtimes size their heaps by it, and abort when those are full. */
+        /* Interpreters size their heaps by the memory limit, and abort when the heap is full. */
+        print_limit(result, "memoryMaxBytes");
 }
 
 void advice_print(const Json *result) {

@@ -1,5 +1,6 @@
-/* Runs wherever the signing key is kept. It needs no sandbox host: the smoke names the build and the policy.
- */
+/* sandboxctl attest: signs the attestation that opens the cutover gate. It runs wherever the signing key is
+ * kept. That need not be a sandbox host, because the report of hostsmoke/run names the build and the
+ * policy. */
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -55,7 +56,7 @@ static Hash hash_field(const Json *statement, const char *key) {
     return hash;
 }
 
-/* Judges it as a host will, so that nothing is printed that the gate would refuse. */
+/* Checks the attestation as a host will, so that we never print one that the gate would refuse. */
 static int rehearse(const char *text, const Json *statement, const CutoverRules *rules, const PublicKey *key,
                     uint64_t now_sec, Error *err) {
     autodone(keyring) Keyring trusted = { 0 };

@@ -1,4 +1,4 @@
-/* sandboxctl browse: a picture of one page. */
+/* sandboxctl browse: loads one page in a sandboxed browser, and saves a screenshot or a PDF of it. */
 #include <inttypes.h>
 #include <strings.h>
 
@@ -23,7 +23,7 @@ static const char *output_ending(const char *output) {
     return ".png";
 }
 
-/* Before the browser starts, so that its work is not lost to a mistyped folder. */
+/* This is checked before the browser starts, so that a mistyped folder does not waste the browser's work. */
 static int check_output(const Invocation *inv, const char *output, Error *err) {
     autofree char *folder = path_dirname(output);
     struct stat st;
@@ -95,7 +95,7 @@ static int fetch(const Invocation *inv, const Json *result, const char *artifact
     return r < 0 ? r : result_expect_ok(read, err);
 }
 
-/* A picture of an error page is saved, and is still not what was asked for. */
+/* If the server answered with an HTTP error, the picture of its error page is kept, but the command fails. */
 static int conclude(const Invocation *inv, const Json *result, const char *output, Error *err) {
     const Json *steps = json_find(result, "payload.steps");
     const Json *last = steps && steps->count > 0 ? steps->items[steps->count - 1] : NULL;
@@ -125,7 +125,8 @@ static int browse(const Invocation *inv, Error *err) {
     if (r < 0)
         return r;
 
-    /* Also after a success: a refused style sheet or image explains a page that looks wrong. */
+    /* Advice is printed after a success too, because a refused style sheet or image explains a page that
+     * looks wrong. */
     if (option_given(inv, "json"))
         print_json(result);
     else

@@ -70,7 +70,7 @@ int print_finish(Error *err) {
     if (fflush(stdout) != 0)
         print_errno = errno;
 
-    /* A reader that has left, as head does, has all that it wanted. */
+    /* It is no failure if the reader has closed the pipe, as head does once it has read enough. */
     int events = fd_wait(STDOUT_FILENO, 0, 0);
     bool has_left = events > 0 && events & (POLLERR | POLLHUP);
     return ferror(stdout) && !has_left ? fail(err, -print_errno, "write to standard output") : 0;

@@ -1,4 +1,6 @@
-/* A command is a row that describes it and a function. Parsing and help both come from the row. */
+/* How sandboxctl's commands are declared. Each is a Command, which describes its operands and options and
+ * names the function that runs it. Both the parsing of the command line and the help come from that
+ * description. */
 #pragma once
 
 #include "base/error.h"
@@ -45,7 +47,7 @@ struct Command {
 
 void command_register(const Command *command);
 
-/* DEFINE_COMMAND(get, .name = "get", ...) */
+/* Defines a command and registers it before main() runs: DEFINE_COMMAND(get, .name = "get", ...) */
 #define DEFINE_COMMAND(id, ...)                                    \
     static const Command id##_command = { __VA_ARGS__ };           \
     __attribute__((constructor)) static void id##_register(void) { \
@@ -54,11 +56,11 @@ void command_register(const Command *command);
 
 /* All commands, in name order. */
 const Command *const *command_list(size_t *ret_count);
-/* A command's own options and then the common ones that it takes. The caller frees the array. */
+/* Returns a command's own options, followed by the common ones that it takes. The caller frees the array. */
 Option *command_options(const Command *command);
 
 bool option_given(const Invocation *inv, const char *name);
-/* The last value given, or fallback. */
+/* Returns the last value given for the option, or fallback. */
 const char *option_value(const Invocation *inv, const char *name, const char *fallback);
 void option_values(const Invocation *inv, const char *name, Strv *values);
 /* Leaves *value alone if the option was not given. */
@@ -66,5 +68,5 @@ int option_u64(const Invocation *inv, const char *name, uint64_t *value, Error *
 
 /* Prints a document: indented on a terminal, else as one line. */
 void print_json(const Json *json);
-/* Fails if anything that was printed has been lost. */
+/* Flushes standard output, and fails if anything that was printed could not be written. */
 int print_finish(Error *err);

@@ -1,5 +1,6 @@
-/* sandboxctl dev: stands in for systemd. It holds the sockets, keeps a registry, starts a development
- * supervisor for each connection, and runs the development worker until that has drained. */
+/* sandboxctl dev: does for the development backend what systemd does in production. It listens on the
+ * sockets, keeps a registry running, starts a development supervisor for each connection, and runs the
+ * development worker. It exits when the worker does. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -139,7 +140,7 @@ static char *token_generate(void) {
     return xstrdup(sodium_bin2hex(text, sizeof text, random, sizeof random));
 }
 
-/* Only the worker gets the token. */
+/* The token is in our environment only while the worker starts, so that no other child inherits it. */
 static int start_worker(Stack *s, int listen_fd, const char *token, Error *err) {
     if (setenv(TOKEN_VARIABLE, token, true) < 0)
         return fail(err, -errno, "set the environment");
@@ -148,7 +149,7 @@ static int start_worker(Stack *s, int listen_fd, const char *token, Error *err) 
     return r;
 }
 
-/* A token of the user's own may be a real secret, so it is named and not shown. */
+/* A token that the user supplied may be a real secret, so the greeting shows only its variable's name. */
 static void print_greeting(const char *url, const char *made_up_token) {
     printf("The development backend serves %s. Its limits are weaker than production's. Ctrl-C stops it.\n\n"
            "export SANDBOX_WORKER_URL=%s%s%s\n\n",

@@ -9,7 +9,8 @@
 #include "base/fs.h"
 #include "base/socket.h"
 
-/* Reports a failed exec through the pipe, which a successful one closes. */
+/* Runs in the child. If exec fails, the errno is written to report_fd. If it succeeds, report_fd closes and
+ * the parent reads end-of-file. */
 static _Noreturn void exec_activated(char **argv, int socket_fd, int report_fd) {
     sigset_t none;
     sigemptyset(&none);
@@ -56,7 +57,8 @@ int development_spawn(const Settings *settings, const char *program, const char 
 }
 
 int development_hold_registry(const Settings *settings, Error *err) {
-    /* An idle registry takes the same lock before it looks for a last connection and unlinks its socket. */
+    /* An idle registry takes this same lock while it checks for a last connection and removes its socket. So
+     * while we hold the lock, we cannot connect to a registry that is about to exit. */
     autoclose int dir_fd = dir_make_at(AT_FDCWD, settings->runtime_dir, 0700);
     if (dir_fd < 0)
         return fail(err, dir_fd, "create %s", settings->runtime_dir);

@@ -1,4 +1,4 @@
-/* What systemd does for production, done by hand for the development backend. */
+/* Starts the development backend's programs, in the way that systemd starts the production ones. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,12 +6,14 @@
 #include "base/error.h"
 #include "shared/host/settings.h"
 
-/* Starts one of our programs as socket activation would, with socket_fd as descriptor 3 and in a session of
- * its own, so that Ctrl-C reaches only us. arguments ends with NULL and may be NULL. */
+/* Starts one of this project's programs as socket activation would, with socket_fd as descriptor 3. The child
+ * is detached from the terminal, so Ctrl-C reaches only sandboxctl. arguments ends with NULL, and may itself
+ * be NULL. */
 int development_spawn(const Settings *settings, const char *program, const char *const *arguments,
                       int socket_fd, pid_t *ret_pid, Error *err);
 
-/* Makes sure that a registry serves the state directory. It stays while the returned descriptor is open. */
+/* Connects to the state directory's registry, and starts one first if none is running. The registry keeps
+ * running while the returned descriptor is open. */
 int development_hold_registry(const Settings *settings, Error *err);
 
 /* Starts a supervisor on a connection. */

@@ -1,4 +1,5 @@
-/* The commands that take a dispatch file: dispatch sends it as it is, and explain shows what it would get. */
+/* The commands that take a dispatch file. `dispatch` sends the file unchanged, and `explain` shows the
+ * sandbox that it would get. */
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -10,7 +11,8 @@
 #include "shared/protocol/control.h"
 #include "shared/protocol/result.h"
 
-/* One byte past the limit is enough for the reader to refuse it by name. */
+/* Reads at most one byte more than a request may have. That is enough for the request's parser to refuse it
+ * as too large. */
 static int read_request(const char *path, Buf *text, Error *err) {
     text->limit = REQUEST_MAX_BYTES + 1;
     int r = streq(path, "-") ? buf_read_all(text, STDIN_FILENO) : file_read_at(AT_FDCWD, path, text);
@@ -27,7 +29,7 @@ static int dispatch(const Invocation *inv, Error *err) {
     if (r < 0)
         return r;
 
-    /* Only for the ids. It is the supervisor that judges the request. */
+    /* The request is parsed only to learn its ids. Mistakes are left for the supervisor to report. */
     (void) dispatch_parse(buf_string(&text), text.length, false, &d, &ignored);
     Call call = { buf_string(&text), text.length, d.identity.id, d.identity.org_id, d.identity.run_id };
     r = target_call(inv, &call, &reply, err);

@@ -1,13 +1,14 @@
-/* Values and tables for people. Every text is made safe for a terminal. */
+/* Formats values and tables for people. The functions that return a string allocate it. */
 #pragma once
 
 #include "base/json.h"
 
-/* A string or a number as it reads, "-" for null, and anything else as JSON. */
+/* Returns a string without quotes, "-" for null, and any other value as JSON, all made safe for a
+ * terminal. */
 char *display_value(const Json *value);
-/* "2031-05-04 13:02:59", in local time. */
+/* Formats a time in the local time zone, such as "2031-05-04 13:02:59". */
 char *display_time(uint64_t epoch_ms);
-/* "850 ms", "12.3 s", "4 min 5 s" */
+/* Formats a duration, such as "850 ms", "12.3 s" or "4 min 5 s". */
 char *display_duration(uint64_t ms);
 
 /* Prints cells, row after row, in columns as wide as their contents. */

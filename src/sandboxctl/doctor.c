@@ -1,4 +1,5 @@
-/* sandboxctl doctor: the supervisor's readiness probe, for a person. */
+/* sandboxctl doctor: asks a supervisor to check the host, and prints each check, with a cure for each
+ * failure. */
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -11,7 +12,8 @@
 #include "shared/protocol/control.h"
 #include "shared/supervisor-client/client.h"
 
-/* Where no service answers, the program itself can still say what the host lacks. It runs no operation. */
+/* If nothing listens on the supervisor socket, we start the supervisor program ourselves, which can still
+ * report what the host lacks. It is sent only the health control, never a dispatch. */
 static int ask_program(const Invocation *inv, const Json *control, Json **ret_health, Error *err) {
     autofree char *request = json_to_string(control, JSON_COMPACT);
     int pair[2];
@@ -107,7 +109,8 @@ static int doctor(const Invocation *inv, Error *err) {
         print_verdict(inv, health);
     }
 
-    /* The gate is not the host's to mend, so it does not decide the exit status. */
+    /* The cutover gate needs an attestation and not a repair of the host, so it does not affect the exit
+     * status. */
     bool is_well = inv->dev ? json_is_true(json_get(primitives, "operable"))
                             : streq(json_string(json_get(primitives, "status")), "GO");
     return is_well ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -1,9 +1,9 @@
-/* Files that a person names on the command line. "-" is standard input, and a pipe is as good as a file. */
+/* Reads a file that is named on the command line. The file may be a pipe, and "-" is standard input. */
 #pragma once
 
 #include "base/json.h"
 
-/* Reads to the end, or fails at out's limit. */
+/* Reads the whole file, and fails if it exceeds out's limit. */
 int document_read_text(const char *path, Buf *out, Error *err);
-/* A fault is reported as "PATH:LINE: cause". */
+/* Reads the file as JSON. A syntax error is reported as "PATH:LINE: cause". */
 int document_read(const char *path, uint64_t max_bytes, Json **ret, Error *err);

@@ -16,7 +16,7 @@ typedef struct CurlCall {
     struct curl_slist *headers;
     Progress progress;
     unsigned interrupts_seen;
-    int failure; /* of one of our callbacks, which has described it in err */
+    int failure; /* the code with which one of our callbacks failed; err has the message */
     Error *err;
     char detail[CURL_ERROR_SIZE];
 } CurlCall;
@@ -37,7 +37,8 @@ static size_t on_upload(char *data, UNUSED size_t one, size_t room, void *contex
         t->failure = fail(t->err, -errno, "read the file to upload");
         return CURL_READFUNC_ABORT;
     }
-    /* Ctrl-C also ends the program that feeds a pipe, and what it wrote so far is not the whole file. */
+    /* Ctrl-C also ends the program that feeds our input pipe. Abort, so that what it wrote so far is not
+     * saved as if it were the whole file. */
     if (interrupts_count() > 0) {
         t->failure = refuse(t->err, -EINTR, "interrupted");
         return CURL_READFUNC_ABORT;
@@ -117,9 +118,11 @@ static int set_destination(CurlCall *t) {
     autofree char *url =
         xasprintf("%.*s%s", (int) strlen(base) - endswith(base, "/"), base, t->fetch->target);
     set_option(t, URL, url);
-    set_option(t, PATH_AS_IS, 1L); /* so that the worker, which can say what is wrong with "..", sees it */
+    /* Send ".." in a path unchanged, so that the worker can explain why it is refused. */
+    set_option(t, PATH_AS_IS, 1L);
 
-    /* A proxy's loopback is not ours, and it has no need to see the token. */
+    /* Never use a proxy for a worker on this machine. The proxy would connect to its own loopback address,
+     * and would see the token. */
     if (startswith(host, "127.0.0.1:") || startswith(host, "localhost:") || startswith(host, "[::1]:"))
         set_option(t, PROXY, "");
     const char *authorities = getenv("CURL_CA_BUNDLE");

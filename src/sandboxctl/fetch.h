@@ -1,4 +1,4 @@
-/* One blocking HTTP exchange with a worker. */
+/* Makes one HTTP request to a worker with libcurl, and waits for the answer. */
 #pragma once
 
 #include "base/buf.h"
@@ -12,22 +12,24 @@ struct Fetch {
     const char *run_id; /* for the load balancer; may be NULL */
     const char *accept; /* may be NULL */
 
-    /* The request's body is one of these, or neither. */
+    /* The request's body comes from json or from upload_fd. With neither, it has none. */
     const char *json;
     size_t json_length;
     const int *upload_fd;
     uint64_t upload_bytes; /* or NOT_GIVEN */
 
-    /* The body of a 200 goes here if this is set. Any other is added to `body`, and on_body() is told how
-     * many bytes are new. */
+    /* If download_fd is set, the body of a 200 answer is written to it. Every other body is appended to
+     * `body`. For a 200 answer, on_body() is then called with the number of new bytes. */
     const int *download_fd;
     int (*on_body)(Fetch *fetch, size_t added, Error *err);
 
-    /* Called at the first SIGINT or SIGTERM. If it returns true the exchange goes on; else, and at the second
-     * signal, it ends with -EINTR. Without it the signals keep their usual effect. */
+    /* Called at the first SIGINT or SIGTERM. If it returns true, the request goes on until a second signal;
+     * otherwise the request ends at once. Either ending gives -EINTR. If on_interrupt is NULL, the signals
+     * keep their usual effect. */
     bool (*on_interrupt)(Fetch *fetch);
     void *context;
 
+    /* fetch_perform() fills in the rest. */
     bool upload_ended;
     long status;
     Buf body;
@@ -36,5 +38,5 @@ struct Fetch {
 int fetch_perform(Fetch *fetch, Error *err);
 void fetch_done(Fetch *fetch);
 
-/* Appends text with every byte percent-encoded that could mean something in a URL. */
+/* Appends text, and percent-encodes every byte that has a special meaning in a URL. */
 int url_append_escaped(Buf *url, const char *text, Error *err);

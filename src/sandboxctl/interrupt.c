@@ -44,7 +44,8 @@ int write_until_interrupted(int fd, const char *data, size_t length) {
         if (count > 0 && fd_wait(fd, POLLOUT, 0) < 0)
             return -EINTR;
         ssize_t n = write(fd, data, count > 0 ? min_u64(length, PIPE_BUF) : length);
-        if (n < 0 && errno == EAGAIN) /* Whoever shares the descriptor has made it non-blocking. */
+        /* Another process that shares the descriptor may have made it non-blocking. */
+        if (n < 0 && errno == EAGAIN)
             (void) poll(&(struct pollfd){ fd, POLLOUT }, 1, -1);
         else if (n < 0 && errno != EINTR)
             return -errno;

@@ -1,4 +1,5 @@
-/* SIGINT and SIGTERM during a call, where they mean "cancel" and must not simply end us. */
+/* Catches SIGINT and SIGTERM while a request is in flight, so that sandboxctl can cancel the operation
+ * instead of dying. */
 #pragma once
 
 #include <signal.h>
@@ -10,12 +11,11 @@ typedef struct Interrupts {
     struct sigaction old_int, old_term;
 } Interrupts;
 
-/* From here they are counted, and end a read or a write that waits. Returns a descriptor that is readable, as
- * an eventfd is, once one has come. It stays open. */
+/* Until interrupts_done(), the signals are counted, and make a blocked read or write fail with EINTR. Returns
+ * an eventfd that becomes readable when a signal comes. The caller must not close it. */
 int interrupts_catch(Interrupts *interrupts);
 void interrupts_done(Interrupts *interrupts);
 unsigned interrupts_count(void);
 
-/* Like fd_write_all(), but after an interrupt it waits for no reader, and gives -EINTR where it would have
- * to. */
+/* Like fd_write_all(), but once a signal has come it returns -EINTR instead of waiting for a slow reader. */
 int write_until_interrupted(int fd, const char *data, size_t length);

@@ -1,3 +1,4 @@
+/* sandboxctl log: prints the records of finished operations. */
 #include <stdio.h>
 
 #include "base/alloc.h"

@@ -1,5 +1,6 @@
-/* sandboxctl: everything that a person does. It has the caller's privileges and no more. This file turns the
- * command line into an Invocation; each command registers itself (command.h). */
+/* sandboxctl: the command line for running operations and looking after a host. It has the privileges of
+ * whoever runs it, and no more. This file turns the command line into an Invocation; each command registers
+ * itself (command.h). */
 #include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
@@ -105,8 +106,8 @@ static int parse_invocation(Invocation *inv, int argc, char **argv, Error *err) 
     return 0;
 }
 
-/* The development backend's programs are told where their state is as the production ones are, by variables.
- */
+/* Points the settings at the development backend's state. This is done through environment variables, so that
+ * the programs that we start inherit them. */
 static int export_development_paths(Error *err) {
     const char *given = getenv("HUMANWORK_SANDBOX_ROOT"), *state = getenv("XDG_STATE_HOME"),
                *home = getenv("HOME");
@@ -144,7 +145,9 @@ static int report(const Invocation *inv, const Error *err, int status) {
     return inv->command && inv->command->failure_status ? inv->command->failure_status : status;
 }
 
-/* So that nothing of ours takes a closed one's number. Reading input or printing results still fails. */
+/* If a standard descriptor is closed, a file that we open later would take its number. So put /dev/null
+ * there, opened in the wrong direction for stdin and stdout so that reading input or printing a result still
+ * fails. */
 static void occupy_standard_descriptors(void) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)

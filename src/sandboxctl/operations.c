@@ -96,7 +96,8 @@ static void fill_from_log(const Json *entry, void *answer) {
     json_set(answer, "receipt", json_copy(json_get(entry, "receipt")));
 }
 
-/* The journal remembers for longer than the registry, for those who may read it. */
+/* Asks this host's registry. If it has forgotten the operation, looks in the journal, which keeps records for
+ * longer but which not every user may read. */
 static int inspect_here(const Invocation *inv, const char *id, Json **ret, Error *err) {
     int r = ask(inv, QUESTION_INSPECT, id, ret, err);
     if (r >= 0 && !json_get(*ret, "startedMs") && !json_is(json_get(*ret, "record"), JSON_OBJECT))

@@ -49,7 +49,8 @@ static int fetch_one(const Invocation *inv, const Json *result, const Json *arti
     if (!path || artifact_path_fault(path))
         return refuse(err, -EBADMSG, "the list of artifacts has a path that is not safe to write to");
 
-    /* The program chose the path, so no link on it may lead out of the directory. */
+    /* The sandboxed program chose the path, so follow no link on the way: one could lead out of the
+     * directory. */
     autofree char *local_path = xasprintf("%s/%s", directory, path), *folder = path_dirname(path);
     autoclose int top_fd = dir_open_at(AT_FDCWD, directory);
     autoclose int fd = top_fd < 0 ? top_fd : open_beneath(top_fd, folder, O_PATH | O_DIRECTORY, 0);

@@ -1,5 +1,5 @@
-/* One line on standard error that follows a transfer. It appears only on a terminal, and only once the
- * transfer has lasted long enough for a person to wonder. */
+/* Shows the progress of a transfer as one line on standard error. The line appears only on a terminal, and
+ * only after the first half second. */
 #pragma once
 
 #include "base/macro.h"

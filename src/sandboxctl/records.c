@@ -10,15 +10,16 @@
 #include "shared/journal/journal.h"
 #include "shared/registry-client/names.h"
 
-/* A registry that is killed just as it writes a record writes it again when it is back. */
+/* A registry that is killed just as it writes a record writes that record again after its restart. We
+ * remember this many record ids, so as to show each record once. */
 #define REPEAT_WINDOW 256
 
 typedef struct RecordsReader {
     const RecordsQuery *query;
     char *recent_ids[REPEAT_WINDOW];
     size_t seen;
-    uint64_t skip; /* matching entries to pass over */
-    bool counting; /* only count them, in skip */
+    uint64_t skip; /* how many matching records are still to be skipped */
+    bool counting; /* print nothing, and count the matching records in skip */
 } RecordsReader;
 
 static void reader_done(RecordsReader *reader) {
@@ -62,7 +63,7 @@ static void offer(RecordsReader *reader, const char *record_id, uint64_t time_ms
     query->visit(entry, query->context);
 }
 
-/* NULL for anything that is not JSON, and for NULL. */
+/* Returns NULL if text is NULL or is not JSON. */
 static Json *parse_or_null(const char *text, size_t length) {
     Json *json = NULL;
     return text && json_parse(text, length, JSON_LIMITS_DEFAULT, &json, NULL) >= 0 ? json : NULL;
@@ -94,7 +95,8 @@ static void offer_journal_entry(RecordsReader *reader, sd_journal *journal) {
     offer(reader, record_id, usec / USEC_PER_MSEC, record, receipt);
 }
 
-/* Anybody can send the journal our message id, but journald itself says who sent it. */
+/* Any process can log with our message id, so also match on _UID, which journald sets and a sender cannot
+ * forge. */
 static int journal_select(sd_journal *journal, const RecordsQuery *query, Error *err) {
     static const char *const writers[] = { REGISTRY_USER, SERVICE_USER };
     const char *const filters[][2] = {
@@ -115,7 +117,7 @@ static int journal_select(sd_journal *journal, const RecordsQuery *query, Error 
         if (filters[i][1])
             strv_addf(&matches, "%s=%s", filters[i][0], filters[i][1]);
 
-    /* Files that we may not open are passed over in silence, which would look like an empty log. */
+    /* sd-journal silently skips the files that we may not open, which would look like an empty log. */
     if (sd_journal_next(journal) <= 0)
         return refuse(err, -EACCES,
                       "cannot read the system journal: be root, or in the group systemd-journal");
@@ -133,7 +135,9 @@ static int read_journal(RecordsReader *reader, Error *err) {
     const RecordsQuery *query = reader->query;
 
     int r = sd_journal_open(&journal, SD_JOURNAL_LOCAL_ONLY | SD_JOURNAL_SYSTEM);
-    if (r >= 0 && query->follow) /* Starts the watch, so that nothing slips by from here on. */
+    /* Getting the descriptor starts the watch on the journal, so that no record written from now on is
+     * missed. */
+    if (r >= 0 && query->follow)
         r = sd_journal_get_fd(journal);
     if (r < 0)
         return fail(err, r, "open the journal");
@@ -157,7 +161,7 @@ static int read_journal(RecordsReader *reader, Error *err) {
 }
 
 typedef struct RecordsFile {
-    int fd;       /* -1 while there is none */
+    int fd;       /* -1 while the file does not exist */
     off_t offset; /* just after the last whole line that was read */
 } RecordsFile;
 

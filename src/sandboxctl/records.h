@@ -1,14 +1,16 @@
-/* Reads closing records: from the journal, or with --dev from the standalone registry's own file. */
+/* Reads the records of finished operations from the journal, or with --dev from the standalone registry's own
+ * file. */
 #pragma once
 
 #include "sandboxctl/command.h"
 
 typedef struct RecordsQuery {
     const char *id, *org_id, *run_id, *status; /* NULL matches any */
-    uint64_t last;                             /* how many of those already written; at least 1 */
+    uint64_t last;                             /* how many existing records to read, at least 1 */
     bool follow;
 
-    /* Gets {recordId, timeMs, record, receipt}, oldest first. The receipt of an unsigned record is null. */
+    /* Called with {recordId, timeMs, record, receipt} for each record, oldest first. The receipt of an
+     * unsigned record is null. */
     void (*visit)(const Json *entry, void *context);
     void *context;
 } RecordsQuery;

@@ -1,4 +1,4 @@
-/* --url: each call becomes a request to one of the worker's routes. */
+/* Translates each call into an HTTP request to one of the worker's routes. */
 #include "sandboxctl/remote.h"
 
 #include "base/alloc.h"
@@ -11,11 +11,11 @@
 
 typedef struct Remote {
     const Call *call;
-    Json *request; /* NULL if it is not JSON, which the worker will say better than we could */
+    Json *request; /* NULL if the request is not JSON; it is still sent, for the worker to refuse */
     Identity identity;
     Buf target;
     Fetch fetch;
-    Json *last_line; /* of a stream */
+    Json *last_line; /* the latest line of a streamed answer; the final one is the result */
 } Remote;
 
 static void remote_done(Remote *remote) {
@@ -74,8 +74,8 @@ int remote_cancel(const Invocation *inv, const char *id, char **ret_state, Error
     return r;
 }
 
-/* Hanging up cancels too, but only an explicit cancel leaves us there to hear how the operation ended. A
- * transfer that is under way can only be cut. */
+/* Hanging up would cancel the operation too, but an explicit cancel keeps the connection open, so that we
+ * still get the result. While a file's content is being transferred, hanging up is the only way. */
 static bool on_interrupt(Fetch *f) {
     const Remote *remote = f->context;
     autoptr(json) Json *answer = NULL;
@@ -202,7 +202,7 @@ static int read_reply(Remote *remote, Json **ret, Error *err) {
     autoptr(json) Json *reply = move_ptr(&remote->last_line);
     if (!reply && parse_answer(f, &reply, err) < 0)
         return -EBADMSG;
-    /* A result says more than its HTTP status does, and so does the health document. */
+    /* A result or a health document is a proper answer whatever HTTP status it came with. */
     bool is_answer = is_control(remote->request) ? f->status == 200 || json_get(reply, "status")
                                                  : result_status(reply) != STATUS_COUNT;
     if (!is_answer)

@@ -1,4 +1,4 @@
-/* sandboxctl run: a program in a sandbox, as if it ran here. */
+/* sandboxctl run: runs a program in a sandbox, and passes on its output and its exit status. */
 #include <signal.h>
 
 #include "base/alloc.h"
@@ -13,7 +13,7 @@
 #include "shared/protocol/names.h"
 #include "shared/protocol/result.h"
 
-/* As timeout(1), env(1) and the shells have them. */
+/* These follow the conventions of timeout(1), env(1) and the shells. */
 enum {
     EXIT_TIMEOUT = 124,
     EXIT_OUR_FAILURE = 125,
@@ -21,7 +21,7 @@ enum {
     EXIT_CANCELLED = 130,
 };
 
-/* What fits in a request, once it is base64. */
+/* This much still fits in a request after it has been encoded as base64. */
 #define STDIN_MAX_BYTES (20 * MIB)
 #define SKIPPED_NAMED_MAX 3
 
@@ -29,7 +29,9 @@ static Json *entry_point_path(const char *name) {
     return strchr(name, '/') ? json_new_string(name) : json_new_printf(ENTRY_POINT_DIR "/%s", name);
 }
 
-/* A runtime comes whole with any one of its entry points, and only the host knows their names. */
+/* --allow takes the name of an entry point or of a runtime, but a dispatch can name only entry points. Any
+ * one of them brings in its whole runtime, so we ask the host for the runtime's entry points and name the
+ * first. */
 static int add_allowed(const Invocation *inv, Json *allowed, Error *err) {
     autodone(strv) Strv names = { 0 };
     autoptr(json) Json *question = control_new(CONTROL_RUNTIMES), *answer = NULL;
@@ -117,7 +119,8 @@ static int fill_dispatch(const Invocation *inv, Json *dispatch, Error *err) {
     return r < 0 || !option_given(inv, "stdin") ? r : set_stdin(args, err);
 }
 
-/* If one is not saved, that operation's result stands for the whole. */
+/* Uploads the files of --input. If an upload fails, ret_failure gets its result, which the command then
+ * reports in place of the program's. */
 static int put_inputs(const Invocation *inv, Json *dispatch, Json **ret_failure, Error *err) {
     autodone(strv) Strv files = { 0 }, names = { 0 };
     Json *args = json_get(dispatch, "args");
@@ -152,7 +155,8 @@ static int print_bytes(const Json *object, const char *key, bool is_stdout) {
     return write_until_interrupted(is_stdout ? STDOUT_FILENO : STDERR_FILENO, bytes.data, bytes.length);
 }
 
-/* After Ctrl-C, output that nobody takes is dropped, so that the cancel and its result get through. */
+/* After Ctrl-C, output is dropped if its reader is not keeping up, so that we can still send the cancel and
+ * receive the result. */
 static int print_event(const Json *event, void *was_dropped) {
     const char *name = json_string(json_get(event, "event"));
     if (*(bool *) was_dropped || (!streq(name, "stdout") && !streq(name, "stderr")))
@@ -223,7 +227,8 @@ static int run(const Invocation *inv, Error *err) {
     bool is_live = !option_given(inv, "json") && !option_given(inv, "truncate"), was_dropped = false;
     autodone(outputs) Outputs outputs = { 0 };
 
-    /* Before the program runs, so that its work is not lost to a mistyped folder. */
+    /* Create the folder before the program runs, so that a mistyped name does not waste the program's
+     * work. */
     autoclose int output_fd = output_dir ? dir_make_at(AT_FDCWD, output_dir, 0777) : -1;
     if (output_dir && output_fd < 0)
         return fail(err, output_fd, "create %s", output_dir);
@@ -237,8 +242,9 @@ static int run(const Invocation *inv, Error *err) {
         r = compose_call(inv, dispatch,
                          &(Call){ .on_event = is_live ? print_event : NULL, .context = &was_dropped },
                          &result, err);
+    /* A cancel can come too late to stop the program. If output was dropped, that is still no success. */
     if (r >= 0 && was_dropped && result_status(result) == STATUS_OK)
-        r = refuse(err, -EINTR, "interrupted"); /* too late to cancel */
+        r = refuse(err, -EINTR, "interrupted");
     if (r >= 0)
         r = present(inv, result, is_live, err);
     if (r >= 0 && output_dir && result_status(result) == STATUS_OK &&
@@ -246,7 +252,8 @@ static int run(const Invocation *inv, Error *err) {
         log_notice("not every file was fetched; they are in the run %s",
                    json_string(json_get(result, "runId")));
 
-    if (r == -EPIPE) /* as if we had died of it, like any program piped into head */
+    /* Exit as if SIGPIPE had ended us, like any other program whose output is piped into head. */
+    if (r == -EPIPE)
         return EXIT_SIGNAL_BASE + SIGPIPE;
     return r == -EINTR || r == -ECANCELED ? EXIT_CANCELLED : r < 0 ? r : exit_status_of(result);
 }

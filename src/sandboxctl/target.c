@@ -27,16 +27,18 @@ typedef struct Local {
     Interrupts interrupts;
     bool is_cancelling;
 
-    /* An artifact's bytes, between the caller's descriptor and our end of the pipe. */
+    /* For put and get. We copy the artifact's bytes between the user's file and a pipe to the supervisor;
+     * from_fd and to_fd are those two, in the order of the copy. */
     int pipe_fd, from_fd, to_fd;
     Buf chunk;
     uint64_t moved;
     Progress progress;
-    int content_failure; /* at the caller's descriptor */
+    int content_failure; /* the error that stopped the copy, or 0 */
 } Local;
 
 static void local_done(Local *l) {
-    /* The connection first: a pipe that ends while it is open is a finished upload. */
+    /* Close the connection first. If the pipe closed while the connection was open, the supervisor would take
+     * a partial upload for a finished one. */
     close_fd(&l->socket_fd);
     close_fd(&l->pipe_fd);
     interrupts_done(&l->interrupts);
@@ -87,7 +89,7 @@ static int catch_signals(Local *l, Exchange *x) {
     return 0;
 }
 
-/* One read or one write. Returns 0 once there is no more to move. */
+/* Does one read or one write of the artifact's bytes. Returns 0 once there is nothing more to copy. */
 static int move_content(Local *l) {
     if (l->chunk.length == 0) {
         ssize_t n = buf_read(&l->chunk, l->from_fd);
@@ -144,7 +146,7 @@ static int open_content(Local *l, Exchange *x, int *ret_theirs) {
     return fd_set_nonblocking(l->pipe_fd);
 }
 
-/* The result can overtake the last of the bytes. */
+/* The result can arrive while the last bytes of a download are still in the pipe. */
 static int finish_download(Local *l) {
     int r = 1;
     while (l->pipe_fd >= 0 && (r = move_content(l)) > 0)
@@ -158,7 +160,7 @@ static int on_event(const Json *event, void *context) {
 }
 
 int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err) {
-    /* One that came too late for the call before is meant for the whole command. */
+    /* A signal that came too late to cancel the previous call still stops the command. */
     if (interrupts_count() > 0)
         return refuse(err, -EINTR, "interrupted");
     if (inv->url)

@@ -1,26 +1,29 @@
-/* Where an operation goes: the supervisor socket, the development backend or a worker. Never a second choice.
- */
+/* Sends a request to the target that the command line chose: the supervisor socket, the development backend
+ * (--dev) or a worker (--url). If that target fails, no other is tried. */
 #pragma once
 
 #include "sandboxctl/command.h"
 
-/* One request, a dispatch or a control object. Ctrl-C cancels a dispatch, and its result still comes. */
+/* One request, which is a dispatch or a control. Ctrl-C cancels a dispatch, and its result is still
+ * returned. */
 typedef struct Call {
     const char *request;
     size_t request_length;
-    const char *id, *org_id, *run_id; /* where known */
+    const char *id, *org_id, *run_id; /* NULL where not known */
 
-    /* If set, gets the program's output as it comes. */
+    /* If set, this is called with the program's output as it is written. */
     int (*on_event)(const Json *event, void *context);
     void *context;
 
-    /* For put and get, whose request is the artifact operation without its content. */
+    /* These are only for put and get. Their request is an artifact operation whose content travels
+     * separately. */
     const char *artifact_path;
     bool is_executable;
     const int *upload_fd;   /* read to its end */
     uint64_t upload_bytes;  /* or NOT_GIVEN */
-    const int *download_fd; /* gets the bytes; they count only if the result is ok */
+    const int *download_fd; /* receives the bytes, which are complete only if the result is ok */
 } Call;
 
-/* Gives the result, or a control's answer. A download from a worker gives only status, reason and message. */
+/* Gives a dispatch's result or a control's answer. The result of a download from a worker has only status,
+ * reason and message. */
 int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err);

@@ -1,4 +1,5 @@
-/* put and get, and the same for the inputs and outputs of run. Each file is a sandboxed operation. */
+/* sandboxctl put and get. run and browse use the same functions for their files. Each file is moved by an
+ * operation of its own, in a sandbox. */
 #include <linux/openat2.h>
 #include <signal.h>
 #include <stdio.h>
@@ -35,8 +36,8 @@ int artifact_put(const Invocation *inv, const char *org_id, const char *run_id, 
     if (S_ISDIR(st.st_mode))
         return refuse(err, -EISDIR, "%s is a folder; name its files, or pack it with tar", local_path);
 
-    /* A size lets the other end tell a whole file from one that was cut short. Files in /proc say 0,
-     * and those in /sys one page. */
+    /* With the size, the receiver can tell a whole file from one that was cut short. We send no size for what
+     * looks like a file in /proc or /sys, which report 0 or one page whatever they hold. */
     bool has_size = S_ISREG(st.st_mode) && (st.st_blocks > 0 || st.st_size > getpagesize()) &&
                     lseek(fd, 0, SEEK_CUR) == 0;
     Call call = { .artifact_path = path,
@@ -46,14 +47,16 @@ int artifact_put(const Invocation *inv, const char *org_id, const char *run_id, 
     return call_for_file(inv, OP_ARTIFACT_WRITE, org_id, run_id, &call, ret_result, err);
 }
 
-/* Such as /dev/stdout, which names a file that somebody has open. */
+/* Whether the path stands for an open descriptor, as /dev/stdout does. Such a file must be written to and not
+ * replaced. */
 static bool is_descriptor(const char *path) {
     struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
     autoclose int fd = (int) syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
     return fd < 0 && errno == ELOOP;
 }
 
-/* Through a draft beside the file. With is_exact, the umask takes nothing from mode. */
+/* Downloads to a temporary file beside local_path, and renames it into place. With is_exact, the file gets
+ * mode whatever the umask is. */
 static int replace_file(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
                         const char *local_path, mode_t mode, bool is_exact, Json **ret_result, Error *err) {
     autofree char *folder = path_dirname(local_path), *suffix = id_generate(".part-");
@@ -63,7 +66,7 @@ static int replace_file(const Invocation *inv, const char *org_id, const char *r
     autoclose int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0)
         return fail(err, -errno, "write %s", local_path);
-    if (is_exact) /* Not every filesystem has modes. */
+    if (is_exact) /* A failure is ignored, because not every filesystem has modes. */
         (void) fchmod(fd, mode);
 
     Call call = { .artifact_path = path, .download_fd = &fd };
@@ -145,7 +148,8 @@ static int put(const Invocation *inv, Error *err) {
     return r < 0 ? r : conclude(inv, result, err);
 }
 
-/* Only the listing knows. Whatever keeps us from asking, the download will meet too, and report. */
+/* A download does not say whether the file is executable, so look it up in the run's listing. A failure is
+ * ignored here, because the download will run into it too and report it. */
 static bool is_executable(const Invocation *inv, const char *org_id, const char *run_id, const char *path) {
     autofree char *tidy = artifact_path_tidy(path);
     autoptr(json) Json *files = NULL;

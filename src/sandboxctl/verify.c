@@ -1,3 +1,4 @@
+/* sandboxctl verify: checks the evidence of a saved result, and prints each finding. */
 #include "shared/verify/verify.h"
 
 #include <stdio.h>
@@ -18,7 +19,7 @@ static int load_keys(const Invocation *inv, Keyring *keys, Error *err) {
         if (r < 0)
             return r;
     }
-    /* With no key the receipt fails, and the other findings are still worth having. */
+    /* Carry on without a key. The receipt will fail, but the other findings are still useful. */
     if (paths.count == 0 && receipt_host_key(inv->settings.runtime_dir, keys, err) < 0)
         log_warning("%s; give the public key of the result's host with --key", err->message);
     return 0;
@@ -28,7 +29,7 @@ static int load_dispatch(const char *path, Dispatch *dispatch, Error *err) {
     autodone(buf) Buf text = { .limit = 2 * REQUEST_MAX_BYTES };
     Verdict ignored;
 
-    /* A dispatch that is not valid has a result too, which denies it. */
+    /* An invalid dispatch is accepted here, because it has a result too: the one that denies it. */
     int r = document_read_text(path, &text, err);
     if (r >= 0)
         (void) dispatch_parse(buf_string(&text), text.length, false, dispatch, &ignored);

@@ -1,4 +1,5 @@
-/* sandboxctl runtimes: what can be run, adding to it, and trying it. */
+/* sandboxctl runtimes: lists the host's runtimes, drafts a new one (add), or tries them in a sandbox
+ * (check). */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -17,7 +18,7 @@
 #include "shared/protocol/result.h"
 
 #define NAMES_SHOWN_MAX 7
-/* What the supervisor gives as the reason for a runtime in which nothing is wrong. */
+/* The reason that the supervisor gives when a runtime's file is fine but its programs are missing. */
 #define NOT_INSTALLED "not installed"
 
 static int ask_host(const Invocation *inv, Json **ret, Error *err) {
@@ -73,7 +74,8 @@ static int list(const Invocation *inv, Error *err) {
     return 0;
 }
 
-/* Resolves the folder and keeps the name, which may be a link that matters: an environment's bin/python. */
+/* Makes a path absolute. Links are resolved in its folders but not in a file's own name, because that link
+ * can matter: a virtual environment's bin/python is a link to the system's Python. */
 static int make_absolute(const char *path, char **ret, Error *err) {
     struct stat st;
     if (stat(path, &st) < 0)
@@ -105,7 +107,8 @@ static int keep(const Invocation *inv, const char *name, const char *text, Error
     return 0;
 }
 
-/* We may see more than the sandbox's user will. It could be in the folder's group, so this is no refusal. */
+/* Warns of each folder on the path that other users cannot enter, since sandboxes run as another user than we
+ * do. It is only a warning, because that user may be in the folder's group. */
 static void warn_if_closed(const char *path) {
     autofree char *folder = xstrdup(path);
     struct stat st;
@@ -136,7 +139,8 @@ static int add(const Invocation *inv, const Policy *policy, Error *err) {
     return 0;
 }
 
-/* A shipped file names paths for every kind of host. In an operator's, one that is not here may be a typo. */
+/* Lists the paths in an operator's runtime that do not exist, since they may be typos. Shipped runtimes are
+ * not checked, because they name the paths of every kind of host. */
 static void mention_absent_paths(const Invocation *inv, const Runtime *runtime) {
     const Json *const lists[] = { runtime->entry_points, runtime->helpers, runtime->mounts, runtime->etc };
     autofree char *own = xasprintf("%s/%s", inv->settings.config_dir, runtime->file->name);
@@ -190,12 +194,14 @@ static char *describe_ending(const Json *result) {
                      errors + start);
 }
 
-/* With no check of its own, a program that fails may only know no --version. The loader and the shell exit
- * with 126 or 127 when they cannot start it. */
+/* A runtime without a "check" is tried with --version. A failure may then mean only that the program lacks
+ * that option, so the outcome is "unsure". The exceptions are 126 and 127, with which the loader and the
+ * shell report that they could not start the program. */
 static const char *outcome_of(const Runtime *runtime, const Json *result) {
     uint64_t code = json_u64_or(json_get(result, "exitCode"), NOT_GIVEN);
 
-    /* Such as make without gcc: a part is installed, but not the program that the check starts. */
+    /* Some of the runtime is installed but the program that the check starts is not, as with make but no
+     * gcc. */
     if (streq(text_of(result, "reason"), "runtime_unavailable"))
         return "unavailable";
     if (result_status(result) != STATUS_OK || code == NOT_GIVEN)

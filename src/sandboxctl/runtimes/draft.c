@@ -12,7 +12,8 @@
 #include "shared/policy/runtime.h"
 #include "shared/protocol/names.h"
 
-#define SCRIPT_LINE_MAX 256 /* as the kernel has them */
+/* These two are the kernel's limits on the length of a #! line and on a chain of interpreters. */
+#define SCRIPT_LINE_MAX 256
 #define INTERPRETERS_MAX 5
 #define SANDBOX_PATH ENTRY_POINT_DIR ":/usr/bin:/bin"
 
@@ -21,7 +22,7 @@ typedef struct RuntimeDraft {
     const Settings *settings;
     const char *name;
     Strv uses, helpers, mounts;
-    Strv path_dirs; /* to go before the sandbox's PATH */
+    Strv path_dirs; /* folders to put at the front of the sandbox's PATH */
     char *venv;
     bool uses_shell;
     Error *err;
@@ -45,7 +46,8 @@ static void use(RuntimeDraft *d, const char *runtime) {
         strv_add_unique(&d->uses, runtime);
 }
 
-/* A runtime that has this program already knows more of its needs than reading it could tell. */
+/* If an existing runtime has this program as an entry point, the draft uses that runtime, which lists more of
+ * the program's needs than reading it could reveal. */
 static bool use_runtime_of(RuntimeDraft *d, const char *program) {
     for (const Runtime *r = d->policy->runtimes; r < d->policy->runtimes + d->policy->runtime_count; r++)
         JSON_FOREACH (entry, r->entry_points) {
@@ -58,7 +60,8 @@ static bool use_runtime_of(RuntimeDraft *d, const char *program) {
     return false;
 }
 
-/* For guesses, which are dropped if they are not there or not permitted. */
+/* Adds the folders that match a pattern. The pattern is a guess, so a folder that may not be mounted is
+ * skipped silently. */
 static void add_folders(RuntimeDraft *d, Strv *list, const char *pattern) {
     glob_t found = { 0 };
     struct stat st;
@@ -73,19 +76,21 @@ static void add_folders(RuntimeDraft *d, Strv *list, const char *pattern) {
     globfree(&found);
 }
 
-/* PREFIX, for PREFIX/bin/NAME; else NULL. */
+/* Returns PREFIX for a program at PREFIX/bin/NAME or PREFIX/sbin/NAME, and NULL for any other. */
 static char *prefix_of(const char *program) {
     autofree char *dir = path_dirname(program);
     return streq(path_basename(dir), "bin") || streq(path_basename(dir), "sbin") ? path_dirname(dir) : NULL;
 }
 
-/* What a program loads later does not show in its headers, so this goes by where packages put such things. */
+/* A program's headers do not show the plugins and data that it loads later, so add the folders in which
+ * packages usually put those. */
 static void add_usual_folders(RuntimeDraft *d, const char *program) {
     autofree char *real = realpath(program, NULL), *prefix = real ? prefix_of(real) : NULL;
     if (!prefix)
         return;
 
-    /* Under a prefix that many share, its folders go by its name, with or without a version. */
+    /* Many packages share a prefix such as /usr. There, take only the folders that are named after the
+     * program, with or without a version. */
     bool is_top = streq(prefix, "/"),
          is_shared = is_top || streq(prefix, "/usr") || streq(prefix, "/usr/local");
     const char *name = path_basename(real);
@@ -100,7 +105,8 @@ static void add_usual_folders(RuntimeDraft *d, const char *program) {
     add_folders(d, &d->mounts, data);
 }
 
-/* Whether the runtime "system" brings it. A link from there to elsewhere, as BLAS has, needs more. */
+/* Whether the runtime "system" already provides this library. It does not if the library is a link that leads
+ * out of the system's library folder, as BLAS does through /etc/alternatives. */
 static bool is_system_library(const char *path) {
     autofree char *real = realpath(path, NULL);
     char target[PATH_MAX] = "";
@@ -132,7 +138,7 @@ static bool is_venv(const char *folder) {
     return access(config, F_OK) == 0;
 }
 
-/* The folder of the Python that an environment was made from. */
+/* Gives the folder of the Python from which a virtual environment was made. */
 static int venv_home(const char *venv, char **ret, Error *err) {
     autofree char *config = xasprintf("%s/pyvenv.cfg", venv);
     autodone(buf) Buf text = { .limit = MIB };
@@ -172,7 +178,8 @@ static int add_venv(RuntimeDraft *d, const char *venv) {
     return 0;
 }
 
-/* Where `env NAME` would find it. What the sandbox has on its own PATH goes before what our caller has. */
+/* Finds a program as `env NAME` would. /usr/bin and /bin, which are on the sandbox's PATH, are searched
+ * before the user's own PATH. */
 static char *find_on_path(RuntimeDraft *d, const char *name) {
     const char *own = getenv("PATH");
     autofree char *list = xasprintf("/usr/bin:/bin:%s", own ? own : "");
@@ -188,7 +195,7 @@ static char *find_on_path(RuntimeDraft *d, const char *name) {
     return NULL;
 }
 
-/* The program that the rest of a `#!/usr/bin/env` line names, after any options and assignments. */
+/* Finds the program that the rest of a `#!/usr/bin/env` line names, after any options and assignments. */
 static int find_env_program(RuntimeDraft *d, const char *script, char **words, char **ret) {
     const char *word;
     while ((word = strtok_r(NULL, " \t", words)) && (*word == '-' || strchr(word, '=')))
@@ -203,7 +210,7 @@ static int find_env_program(RuntimeDraft *d, const char *script, char **words, c
     return *ret ? 0 : refuse(d->err, -ENOENT, "%s:1: the interpreter %s is not on PATH", script, word);
 }
 
-/* Gives NULL for a file that is no script. */
+/* Finds a script's interpreter. Leaves *ret alone if the file is not a script. */
 static int find_interpreter(RuntimeDraft *d, const char *path, char **ret) {
     char line[SCRIPT_LINE_MAX + 1] = "";
     autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -230,12 +237,14 @@ static int find_interpreter(RuntimeDraft *d, const char *path, char **ret) {
     return 0;
 }
 
-/* Adds what one program needs, and gives its interpreter if that has needs of its own. */
+/* Adds what one program needs. For a script it also gives the interpreter, whose needs the caller adds
+ * next. */
 static int add_needs(RuntimeDraft *d, const char *program, char **ret_interpreter) {
     autofree char *real = realpath(program, NULL), *prefix = prefix_of(program);
     autofree char *real_prefix = real ? prefix_of(real) : NULL;
 
-    /* pipx and its like link to an environment's scripts from elsewhere. */
+    /* Look at the resolved path too, because tools such as pipx link to a virtual environment's scripts from
+     * elsewhere. */
     const char *venv = prefix && is_venv(prefix)             ? prefix
                        : real_prefix && is_venv(real_prefix) ? real_prefix
                                                              : NULL;
@@ -287,7 +296,9 @@ static Json *describe(RuntimeDraft *d, const char *program) {
     Json *document = json_new_object(), *entry = json_new_string(program);
     bool is_python = d->venv && startswith(path_basename(program), "python");
 
-    /* Python finds its environment, and many a program its role or its parts, by the path that started it. */
+    /* The object form makes the entry point a wrapper, which starts the program by its real path. Python
+     * needs that path to find its virtual environment, and many programs use it to find their files or to
+     * decide what to do. */
     if (d->venv || d->uses_shell || !streq(d->name, path_basename(program))) {
         Json *path = entry;
         json_set(entry = json_new_object(), "path", path);
@@ -310,7 +321,8 @@ static Json *describe(RuntimeDraft *d, const char *program) {
     return document;
 }
 
-/* As the supervisor would, but before the file is kept: one that does not load stops every operation. */
+/* Checks the draft as a supervisor would. This happens before the file is written, because a runtime that
+ * does not load stops every operation. */
 static int validate(const RuntimeDraft *d, Json *document) {
     const Runtime *owner = policy_runtime_of(d->policy, d->name);
     if (owner && !streq(owner->name, d->name))
@@ -327,7 +339,8 @@ static int validate(const RuntimeDraft *d, Json *document) {
         return r;
     r = layout_resolve(&(Grant){ .runtimes = &only, .runtime_count = 1 }, d->settings, &layout, d->err);
 
-    /* There is no file in which to look for the line and the field. */
+    /* Drop the file name, line and field from the message, because the user has no file to look them up
+     * in. */
     const char *cause = r < 0 ? strstr(d->err->message, ": /") : NULL;
     if (cause)
         memmove(d->err->message, cause + 2, strlen(cause + 2) + 1);

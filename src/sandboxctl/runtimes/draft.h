@@ -1,9 +1,10 @@
-/* A first runtime file for a program, made by reading it. */
+/* Drafts a runtime file for a program, by reading the program and never running it. */
 #pragma once
 
 #include "shared/policy/policy.h"
 
-/* path is absolute, and names a program, a #! script or a Python virtual environment. Gives the file's text,
- * once it is known that the policy would load with it and that all it mounts is permitted. */
+/* path is absolute, and names a program, a #! script or a Python virtual environment. Gives the runtime
+ * file's text, after checking that the policy would load with it and that everything it mounts is
+ * permitted. */
 int runtime_draft(const Policy *policy, const Settings *settings, const char *name, const char *path,
                   char **ret_text, Error *err);

@@ -23,7 +23,8 @@ typedef struct ElfFile {
 typedef struct Needs {
     char *loader;
     Strv names;
-    Strv rpath, runpath; /* Only the first also serves the needs of what is loaded for this file. */
+    /* Folders to search. Those of rpath are also searched for the needs of this file's libraries. */
+    Strv rpath, runpath;
 } Needs;
 
 typedef struct Search {
@@ -92,7 +93,8 @@ static char *string_at_address(const ElfFile *file, uint64_t address) {
     return NULL;
 }
 
-/* A relative folder would be looked for in the workspace, so it says nothing about this host. */
+/* Adds the folders of an RPATH or a RUNPATH. A relative folder is skipped, because in a sandbox it would
+ * refer to the workspace and not to this host. */
 static void add_search_path(char *list, const char *origin, Strv *dirs) {
     for (char *dir; (dir = strsep(&list, ":"));) {
         const char *rest = startswith(dir, "$ORIGIN");
@@ -147,7 +149,8 @@ static int needs_read(const char *path, Needs *needs) {
     return !dynamic || read_dynamic(&file, dynamic, origin, needs) ? 0 : -ENOEXEC;
 }
 
-/* The folders from which ldconfig made the cache that sandboxes get. */
+/* Collects the folders that ld.so.conf names. ldconfig builds the loader's cache from them, and sandboxes get
+ * that cache. */
 static void read_loader_config(const char *pattern, unsigned depth,
                                Strv *dirs) { /* NOLINT(misc-no-recursion) */
     glob_t files = { 0 };
@@ -170,7 +173,7 @@ static void read_loader_config(const char *pattern, unsigned depth,
     globfree(&files);
 }
 
-/* Like the loader, passes over a file that is for another machine. */
+/* Searches dirs for a library. Like the loader, it skips a file that was built for another machine. */
 static char *locate(const char *name, const Strv *dirs) {
     if (strchr(name, '/'))
         return *name == '/' && access(name, F_OK) == 0 ? xstrdup(name) : NULL;
@@ -189,7 +192,8 @@ static void append_all(Strv *to, const Strv *from) {
     strv_extend(to, (const char *const *) from->items);
 }
 
-/* Adds what one file needs to those that were found. rpath is that of the files before it, and grows. */
+/* Adds the libraries that one file needs to the search. rpath holds the RPATH folders of the files that were
+ * read before, and gains this file's. */
 static int add_needs_of(Search *s, const char *path, Strv *rpath) {
     autodone(needs) Needs needs = { 0 };
     autodone(strv) Strv dirs = { 0 };

@@ -1,4 +1,5 @@
-/* What an ELF program needs in order to start. It is read and never run, which ldd does not promise. */
+/* Finds the loader and the libraries that an ELF program needs. Unlike ldd, this never runs any of the
+ * program. */
 #pragma once
 
 #include "base/error.h"
@@ -6,9 +7,9 @@
 
 typedef struct Libraries {
     char *loader; /* NULL for a static program */
-    Strv paths;   /* where the loader will find each, also those that other libraries need */
+    Strv paths;   /* where the loader will find each library, including those that other libraries need */
 } Libraries;
 
-/* -ENOEXEC for a file that is no program for this machine, -ENOENT if a library is not installed. */
+/* Returns -ENOEXEC if the file is not a program for this machine, and -ENOENT if a library is missing. */
 int libraries_find(const char *program, Libraries *ret, Error *err);
 void libraries_done(Libraries *libraries);

@@ -1,5 +1,5 @@
-/* sandboxctl setup: the one step that needs root. Each part does only what is still missing, so the command
- * can be repeated at any time, also under load. */
+/* sandboxctl setup: prepares a host for production, and is the only command that needs root. Each part does
+ * only what is still missing, so the command can be repeated at any time, even while operations run. */
 #include <inttypes.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -21,13 +21,13 @@
 #define DROP_IN_DIR SYSTEM_UNIT_DIR "/humanwork-sandbox-supervisor@.service.d"
 #define PROXY_DROP_IN "proxy-only.conf"
 #define STORE_VARIABLE "HUMANWORK_SANDBOX_STORE_MAX_BYTES"
-#define IMAGE_STORE_BYTES (16 * GIB) /* what a new image has room for, beside the slots */
+#define IMAGE_STORE_BYTES (16 * GIB) /* the room for the store in a new image */
 #define SIZE_MAX_GIB (1024 * 1024)
 
 typedef struct Setup {
     const Invocation *inv;
     const Settings *settings;
-    StoragePlan storage; /* store_bytes is 0 where the disk's size decides */
+    StoragePlan storage; /* store_bytes is 0 if it is to follow from the disk's size */
     uint64_t image_bytes;
     bool needs_restart;
 } Setup;
@@ -91,7 +91,8 @@ static int create_users(Error *err) {
     if (r < 0)
         return fail_within(err, r, "the package, or `cmake --install`, must come first");
 
-    /* The bus has dropped the rules about users that it did not know. A host may do without a bus. */
+    /* D-Bus ignored our policy's rules about users that did not exist yet, so have it read them again. A
+     * failure is ignored, because a host need not run D-Bus. */
     (void) tool_run(NULL, "systemctl", "try-reload-or-restart", "dbus.service");
     (void) tool_run(NULL, "journalctl", "--update-catalog");
     return 0;
@@ -123,7 +124,8 @@ static int refuse_without_quotas(const char *root, Error *err) {
                   root);
 }
 
-/* An image goes only on an empty, ordinary directory, where it can hide nothing. */
+/* Makes sure that the state directory has project quotas, by mounting an XFS image on it if need be. The
+ * image is mounted only on an empty directory that is not a mount point, so that it hides nothing. */
 static int provide_quotas(const Setup *s, Error *err) {
     autoclose int fd = dir_make_at(AT_FDCWD, s->settings->root, 0755);
     autofree char *root = realpath(s->settings->root, NULL);
@@ -231,7 +233,8 @@ static int ensure_token(Setup *s, Error *err) {
     return r;
 }
 
-/* A unit that the operator has masked stays off, as the worker does on a Kubernetes node. */
+/* Runs `systemctl VERB` on the units, except those that the operator has masked, such as the worker on a
+ * Kubernetes node. */
 static int control_units(const char *verb, const char *const *units, Error *err) {
     autodone(strv) Strv argv = { 0 };
     strv_add_all(&argv, "systemctl", "--quiet", verb);
@@ -246,7 +249,8 @@ static int control_units(const char *verb, const char *const *units, Error *err)
 
 static int start_units(const Setup *s, Error *err) {
     static const char *const enabled[] = { ENABLED_UNITS NULL };
-    /* Supervisors read host.env anew each time; these do not. */
+    /* These services read their settings only when they start. Supervisors need no restart, since each
+     * connection gets a new one. */
     static const char *const daemons[] = { "humanwork-sandbox-registry.service",
                                            "humanwork-sandbox-worker.service", NULL };
 
@@ -255,7 +259,7 @@ static int start_units(const Setup *s, Error *err) {
         r = control_units("try-restart", daemons, err);
     if (r >= 0)
         r = control_units("start", enabled, err);
-    /* The registry leases no slot before this has seen it empty. */
+    /* The registry leases a slot only after reclaim has confirmed that it is empty. */
     if (r >= 0)
         r = tool_run(err, "systemctl", "start", "humanwork-sandbox-reclaim.service");
     if (r >= 0)

@@ -80,7 +80,7 @@ int config_ensure_token(const char *path, Error *err) {
     randombytes_buf(secret, sizeof secret);
     sodium_bin2hex(hex, sizeof hex, secret, sizeof secret);
 
-    /* A file that held no secret until now may be open to everyone. */
+    /* The file held no secret until now, so everyone may be able to read it. */
     if (chmod(path, 0600) < 0 && errno != ENOENT)
         return fail(err, -errno, "restrict %s", path);
     return config_set_variable(path, TOKEN_VARIABLE, hex, 0600, err);

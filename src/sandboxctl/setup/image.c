@@ -9,13 +9,14 @@
 #include "sandboxctl/setup/tool.h"
 
 int image_create(const char *path, uint64_t bytes, Error *err) {
-    /* The file gets its name last. So mkfs sees nothing that existed, and a failure leaves nothing. */
+    /* The file is created without a name, and linked into place at the end. So mkfs can never overwrite an
+     * existing file, and a failure leaves nothing behind. */
     autofree char *dir = path_dirname(path);
     autoclose int fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail(err, -errno, "create a file in %s", dir);
 
-    /* Not sparse: XFS shuts down if the disk below it fills up. */
+    /* Reserve all the space now. With a sparse image, XFS would shut down if the disk below it filled up. */
     int r = posix_fallocate(fd, 0, (off_t) bytes);
     if (r != 0)
         return fail(err, -r, "reserve %s for %s", format_bytes(bytes).text, path);

@@ -1,5 +1,5 @@
-/* For a disk with no project quotas: an XFS filesystem in a file beside the state directory, mounted on it.
- */
+/* Provides project quotas where the disk has none, by making an XFS filesystem in a file beside the state
+ * directory and mounting it on that directory. */
 #pragma once
 
 #include "base/error.h"
@@ -12,5 +12,5 @@ int image_create(const char *path, uint64_t bytes, Error *err);
 /* Writes and enables a mount unit, and starts it. */
 int image_mount(const char *path, const char *where, Error *err);
 
-/* The name that systemd requires of the unit that mounts a canonical path. */
+/* Returns the name that systemd requires for the mount unit of a path. The path must be canonical. */
 char *mount_unit_name(const char *where);

@@ -52,7 +52,8 @@ int quota_assign_tree(int dir_fd, uint32_t project) {
     if (attributes.fsx_projid == project && (attributes.fsx_xflags & FS_XFLAG_PROJINHERIT))
         return 0;
 
-    /* It is new, or restored from a backup. The top comes last, so that an interrupted pass is repeated. */
+    /* The directory is new, or was restored from a backup. It is assigned after its contents, so that the
+     * next setup repeats a pass that was interrupted. */
     int r = tree_walk(dir_fd, assign_entry, &project);
     return r < 0 ? r : assign(dir_fd, project, true);
 }

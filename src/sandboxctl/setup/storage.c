@@ -4,7 +4,8 @@
 #include "base/fs.h"
 #include "sandboxctl/setup/quota.h"
 
-/* ext4's default ratio, so that the store cannot use up the slots' inodes either. */
+/* The store gets an inode limit too, at ext4's default ratio, so that it cannot use up the inodes that the
+ * slots need. */
 #define STORE_BYTES_PER_INODE (16 * KIB)
 
 uint64_t storage_slot_bytes(const StoragePlan *plan) {

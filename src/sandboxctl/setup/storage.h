@@ -1,4 +1,5 @@
-/* Makes the state directory that host/slots.h describes. It is safe to repeat while operations run. */
+/* Creates the state directory that shared/host/slots.h describes. It is safe to repeat while operations
+ * run. */
 #pragma once
 
 #include <sys/types.h>
@@ -14,9 +15,9 @@ typedef struct StoragePlan {
     gid_t group;
 } StoragePlan;
 
-/* What the slots take when all are full. */
+/* Returns the space that the slots take when all are full. */
 uint64_t storage_slot_bytes(const StoragePlan *plan);
-/* What a disk has left for the store beside full slots, and no less than a quarter of it. */
+/* Returns the space that full slots leave for the store, but at least a quarter of the disk. */
 uint64_t storage_default_store_bytes(const StoragePlan *plan, uint64_t disk_bytes);
 
 int storage_prepare(int root_fd, const StoragePlan *plan, Error *err);

@@ -1,9 +1,9 @@
-/* The host's own administration programs: systemctl, mkfs.xfs and the like. */
+/* Runs the host's administration programs, such as systemctl and mkfs.xfs. */
 #pragma once
 
 #include "base/error.h"
 
-/* Runs a program from the system's directories, whatever PATH says, and fails unless it succeeds. It shares
- * our standard error. */
+/* Runs a program from the system's directories, ignoring PATH, and fails unless it exits with 0. The program
+ * shares our standard output and error. */
 int tool_run_argv(const char *const *argv, Error *err);
 #define tool_run(err, ...) tool_run_argv((const char *const[]){ __VA_ARGS__, NULL }, err)

@@ -10,17 +10,19 @@ int cache_open(const Settings *settings) {
     autoclose int root_fd = dir_open_at(AT_FDCWD, settings->root);
     struct stat st;
 
-    /* Root, looking at the service's state, must not leave files that the service cannot replace. */
+    /* Root gets no cache in the service user's state directory, because it would leave files there that the
+     * service could not replace. */
     if (root_fd < 0 || fstat(root_fd, &st) < 0 || (geteuid() == 0 && st.st_uid != 0))
         return -1;
     int fd = dir_make_at(root_fd, CACHE_DIR, 0700);
     return fd < 0 ? -1 : fd;
 }
 
-/* It guards against accidents only: nobody but the service can write here. */
+/* An entry's file holds this header, the key's source and then the data. The checksum only has to catch
+ * accidents, since nobody but the service user can write to the cache. */
 typedef struct Header {
     uint64_t source_length;
-    unsigned char checksum[crypto_shorthash_BYTES]; /* of the data, which follows the source */
+    unsigned char checksum[crypto_shorthash_BYTES]; /* of the data */
 } Header;
 
 static Header header_for(CacheKey key, const void *data, size_t length) {
@@ -49,7 +51,7 @@ void cache_put(int cache_fd, CacheKey key, const void *data, size_t length) {
     Hash file = hash_bytes(key.name, strlen(key.name));
     Header header = header_for(key, data, length);
 
-    /* Failure costs only time: the next supervisor works it out again. */
+    /* A failure is ignored, because it only makes the next supervisor compute the data again. */
     if (cache_fd >= 0 && buf_append(&entry, &header, sizeof header) == 0 &&
         buf_append(&entry, key.source, key.source_length) == 0 && buf_append(&entry, data, length) == 0)
         (void) file_replace_at(cache_fd, hash_hex(&file), entry.data, entry.length, 0600, FILE_VOLATILE);

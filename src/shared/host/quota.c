@@ -31,8 +31,8 @@ int quota_tag(int dir_fd, uint32_t project) {
     struct fsxattr wanted = now;
     wanted.fsx_projid = project;
     wanted.fsx_xflags |= FS_XFLAG_PROJINHERIT;
-    /* XFS reserves ahead of a growing file, up to all that the quota has left, so a half-full project would
-     * look full. An extent size hint of one block turns that off. */
+    /* XFS preallocates space for a growing file, up to all that the quota has left, so a half-full project
+     * would look full. An extent size hint of one block turns preallocation off. */
     if (fs.f_type == XFS_SUPER_MAGIC) {
         wanted.fsx_xflags |= FS_XFLAG_EXTSZINHERIT;
         wanted.fsx_extsize = (uint32_t) fs.f_bsize;

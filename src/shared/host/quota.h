@@ -1,4 +1,5 @@
-/* Project quotas as their owner sees them, with no capability: tagging a directory, and statfs(). */
+/* What the owner of a directory can do with project quotas without any capability: put the directory into a
+ * project, and read the project's limits and usage with statfs(). */
 #pragma once
 
 #include "base/error.h"
@@ -9,7 +10,7 @@ typedef struct QuotaUsage {
     bool is_xfs;
 } QuotaUsage;
 
-/* Where no limit applies to the directory, the figures are the whole filesystem's. */
+/* If no quota applies to the directory, the figures are those of the whole filesystem. */
 int quota_read(int dir_fd, QuotaUsage *ret);
 
 /* Puts an empty directory, and all that is later made in it, into a project. */
@@ -17,6 +18,7 @@ int quota_tag(int dir_fd, uint32_t project);
 /* Stops counting a directory itself against its project. What it holds still counts. */
 int quota_untag(int dir_fd);
 
-/* Waits until an emptied project holds only its own directory. XFS frees an unlinked file in the background,
- * and until then the next user of the slot would get ENOSPC early. -ETIMEDOUT at the deadline. */
+/* Waits until an emptied project is charged only for its own directory. XFS frees deleted files in the
+ * background, and until it has, the slot's next user would get ENOSPC too early. Returns -ETIMEDOUT at the
+ * deadline. */
 int quota_await_baseline(int dir_fd, uint64_t deadline_usec);

@@ -13,7 +13,7 @@ static const char *variable(const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* The variable's value, or else dir followed by rest. */
+/* Returns the environment variable's value if it is set, and otherwise dir followed by rest. */
 static char *path_setting(const char *name, const char *dir, const char *rest) {
     return variable(name) ? xstrdup(variable(name)) : xasprintf("%s%s", dir, rest);
 }
@@ -82,7 +82,8 @@ int settings_import_host_env(Error *err) {
     if (r < 0)
         return r == -ENOENT ? 0 : r;
 
-    /* Backwards, because the last assignment to a name counts. */
+    /* The last assignment to a name counts, and setenv() here keeps the first, so go through them
+     * backwards. */
     for (size_t i = assignments.count; i-- > 0;) {
         char *value = strchr(assignments.items[i], '=');
         *value++ = '\0';

@@ -31,8 +31,9 @@ typedef struct Settings {
 int settings_load(Settings *ret, Error *err);
 void settings_done(Settings *settings);
 
-/* The path of one of our own programs. */
+/* Returns the path of one of this project's programs, as a new string. */
 char *settings_program(const Settings *settings, const char *name);
 
-/* For programs that no unit starts: adds host.env, if there is one, to the environment. What is set stays. */
+/* Adds the variables of host.env, if it exists, to the environment. Variables that are already set keep their
+ * values. This is for programs that systemd does not start, and so does not read that file for. */
 int settings_import_host_env(Error *err);

@@ -1,5 +1,6 @@
-/* The /30 that a proxy-only operation leases, and the link that carries it. The supervisor makes the link;
- * the registry frees the lease once no link has this name. Addresses are in host byte order. */
+/* The addresses of the /30 that a proxy-only operation leases, and the name of the network link that carries
+ * it. The supervisor creates the link, and the registry frees the lease once no link has that name. Addresses
+ * are in host byte order. */
 #pragma once
 
 #include <inttypes.h>
@@ -8,7 +9,7 @@
 
 #define SUBNET_PREFIX_BITS 30
 
-/* No network manager claims this prefix by default, as systemd-networkd does "ve-". */
+/* By default no network manager takes over links with this prefix. systemd-networkd would take "ve-". */
 #define LINK_NAME_PREFIX "hwsb"
 
 typedef struct LinkName {

@@ -11,8 +11,9 @@
 #include "shared/protocol/names.h"
 
 #define LINKS_FOLLOWED_MAX 40
-/* bwrap reads the whole mount table for each mount, which takes longer than copying a program of this size.
- * Each copy holds a descriptor until the launch. */
+/* Programs up to this size are copied into the sandbox instead of mounted. bwrap reads the whole mount table
+ * for each mount, which takes longer than such a copy. The number of copies is limited because each holds a
+ * descriptor until the launch. */
 #define COPY_MAX_BYTES (256 * KIB)
 #define COPIES_MAX 256
 #define WRAPPER_SHELL "/bin/sh"
@@ -26,7 +27,7 @@ typedef enum Use {
 typedef struct LayoutBuilder {
     Layout layout;
     Strv small_programs;
-    Settings state; /* only the supervisor's own folders, free of links */
+    Settings state; /* the supervisor's own folders, with links resolved; nothing else is set */
     const Limits *limits;
     Error *err;
 } LayoutBuilder;
@@ -57,7 +58,8 @@ void layout_add_program(Layout *l, const char *path, const char *name) {
     *ARRAY_PUSH(l->programs, l->program_count) = (OwnProgram){ xstrdup(path), xstrdup(name) };
 }
 
-/* realpath(), which also lists each link on the way as a path and a target. */
+/* Resolves a path as realpath() does. For each link on the way, it also appends two strings to links: the
+ * link's path and its target. */
 static int follow_links(const char *path, Buf *real, Strv *links) {
     autofree char *todo = xstrdup(path);
 
@@ -91,7 +93,8 @@ static int follow_links(const char *path, Buf *real, Strv *links) {
     return real->length > 0 ? 0 : buf_append_string(real, "/");
 }
 
-/* NULL, or why the thing at a path that is free of links cannot be used. */
+/* Returns why the file or folder at path cannot be put to this use, or NULL if it can. path must hold no
+ * links. */
 static char *target_fault(const LayoutBuilder *r, const char *path, const struct stat *st, Use use) {
     const char *fault = mount_fault(path, &r->state), *secret;
 
@@ -105,7 +108,7 @@ static char *target_fault(const LayoutBuilder *r, const char *path, const struct
         return xstrdup("is a shell, which is never an entry point");
     if (use == USE_ENTRY_POINT && !(st->st_mode & 0111))
         return xstrdup("is not executable");
-    /* By the real user and without capabilities, which is how bwrap will come to it. */
+    /* access() checks as the real user and without capabilities, which is how bwrap will open the path. */
     if (access(path, R_OK) < 0)
         return xstrdup("is closed to the sandbox's user; let everyone read it and the folders above it");
     return NULL;
@@ -127,7 +130,8 @@ static int add_path(LayoutBuilder *r, const Json *source, const char *path, Use 
     autodone(strv) Strv links = { 0 };
     struct stat st;
 
-    /* What is forbidden stays so on a host where it is missing, closed to us, or a link to elsewhere. */
+    /* Check the path as written before resolving it, so that a forbidden path is refused even on a host where
+     * it is missing, unreadable or a link to somewhere harmless. */
     const char *stated_fault = mount_fault(path, &r->state);
     if (stated_fault)
         return json_refuse(source, r->err, "%s %s", path, stated_fault);
@@ -149,7 +153,8 @@ static int add_path(LayoutBuilder *r, const Json *source, const char *path, Use 
         return -EINVAL;
 
     add_mount(&r->layout, real.data, S_ISDIR(st.st_mode), use != USE_DATA);
-    /* /tmp is the workspace's, where a copy could be changed and, as a rule, not be started. */
+    /* A program below /tmp is never copied. The sandbox's /tmp is part of the workspace, so the copy would be
+     * writable, and usually not executable. */
     if (use != USE_DATA && S_ISREG(st.st_mode) && (uint64_t) st.st_size <= COPY_MAX_BYTES &&
         !path_below(real.data, "/tmp") && r->small_programs.count < COPIES_MAX)
         strv_add_unique(&r->small_programs, real.data);
@@ -185,7 +190,8 @@ static int add_list(LayoutBuilder *r, const Json *patterns, const char *prefix, 
 
         layout_expand(pattern, &paths);
         STRV_FOREACH (path, &paths) {
-            /* Nobody named it, and a program outside could not read it either. */
+            /* Skip a wildcard's match that we cannot read. The runtime did not ask for it by name, and a
+             * program outside the sandbox could not read it either. */
             if (strpbrk(pattern, "*?") && !mount_fault(path, &r->state) && access(path, R_OK) < 0 &&
                 errno == EACCES)
                 continue;
@@ -206,7 +212,8 @@ static void append_shell_word(Buf *script, const char *word) {
     buf_append_string(script, "'");
 }
 
-/* The caller's arguments pass through the shell as "$@", so it never reads them as code. */
+/* Makes an entry point's wrapper. The caller's arguments are passed on as "$@", so the shell never reads them
+ * as code. */
 static int add_wrapper(LayoutBuilder *r, const Json *entry, const char *inside, const char *program) {
     autodone(buf) Buf script = { 0 };
 
@@ -283,7 +290,8 @@ static void copy_small_programs(LayoutBuilder *r) {
     }
 }
 
-/* A mounted folder is read-only, so a file can take the place of one there, but cannot be added. */
+/* A runtime's "files" can cover an existing file in a mounted folder, but cannot add a new one, because the
+ * folder is read-only. */
 static int check_files(const Layout *layout, const Runtime *runtime, Error *err) {
     JSON_FOREACH (file, runtime->files)
         if (layout_covers(layout, file->key) && access(file->key, F_OK) < 0)

@@ -1,32 +1,34 @@
-/* Where a grant's runtimes really are on this host. Everything keeps its own path in the sandbox, with every
- * link that leads to it, since programs find their parts from there. */
+/* Works out which mounts, links and copied programs a grant's runtimes need on this host. Every file keeps
+ * its host path inside the sandbox, and so does every link that leads to it, because programs find their
+ * other files relative to their own path. */
 #pragma once
 
 #include "shared/policy/policy.h"
 
-/* Names the browser that the runbook's variable may move. */
+/* The entry point whose path HUMANWORK_BROWSER_RUNTIME_BIN overrides. */
 #define BROWSER_ENTRY_POINT "chromium"
 
 typedef struct Mount {
-    char *path; /* free of links */
+    char *path; /* with all links resolved */
     bool is_dir;
     bool executable;
-    Hash hash; /* of a program; whoever makes the plan fills it in */
+    Hash hash; /* only for a program; blueprint.c fills it in */
 } Mount;
 
 typedef struct Symlink {
     char *path, *target;
 } Symlink;
 
-/* Copied into the sandbox, not mounted. */
+/* A program that is copied into the sandbox, not mounted. */
 typedef struct OwnProgram {
     char *path;   /* in the sandbox */
-    char *name;   /* in the executable directory; for a runtime's small program, its absolute path */
-    char *script; /* if set, the program's text, and there is no such file */
+    char *name;   /* a name in the executable directory, or the absolute path of a runtime's program */
+    char *script; /* a wrapper's text, in which case name is not a file; else NULL */
     Hash hash;
 } OwnProgram;
 
-/* Mounts and links are in path order, and no path comes twice. One may lie inside a mounted folder. */
+/* Mounts and links are each sorted by path, with no path repeated. A mount or a link may lie inside a mounted
+ * folder. */
 typedef struct Layout {
     Mount *mounts;
     size_t mount_count;
@@ -39,10 +41,11 @@ typedef struct Layout {
 /* Refuses, with file and line, a runtime that would mount something forbidden. */
 int layout_resolve(const Grant *grant, const Settings *settings, Layout *ret, Error *err);
 void layout_add_program(Layout *layout, const char *path, const char *name);
-/* The host paths that a runtime's path stands for, in version order. Without wildcards, itself. */
+/* Appends the host paths that a runtime's path matches, lowest version first. A path without wildcards is
+ * appended whether or not it exists. */
 void layout_expand(const char *pattern, Strv *paths);
-/* Whether a path lies inside a mounted folder, and so is there already. */
+/* Whether a path lies inside a mounted folder, so that the sandbox has it without a mount of its own. */
 bool layout_covers(const Layout *layout, const char *path);
-/* Whether this entry point, a /sandbox/bin/NAME, is installed. */
+/* Whether the entry point at this path, /sandbox/bin/NAME, is installed. */
 bool layout_has_entry_point(const Layout *layout, const char *path);
 void layout_done(Layout *layout);

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 
-/* Neither these, nor anything in them, nor a folder that holds one. */
+/* A runtime may not mount these paths, anything below them, or a folder above them. */
 static const struct {
     const char *path;
     const char *why;
@@ -40,7 +40,7 @@ static const struct {
     { "/etc/pki/tls/private", "holds credentials" },
 };
 
-/* Parts of these may be mounted, but never the whole. */
+/* A runtime may mount files from these folders, but never a whole one. */
 static const char *const broad[] = { "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin",
                                      "/bin",     "/sbin",     "/tmp",           "/var/tmp" };
 

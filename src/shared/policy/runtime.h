@@ -1,15 +1,17 @@
-/* A runtime: one file in runtimes/, named after it. docs/runtimes.md describes the fields. */
+/* Reads a runtime: the policy file runtimes/NAME.json, which says which programs and files come into a
+ * sandbox together. docs/runtimes.md describes the fields. */
 #pragma once
 
 #include "shared/policy/policy.h"
 
 #define RUNTIME_FORMAT_VERSION 1
-/* Starts the path of one of our own programs. It is copied into the sandbox, not mounted. */
+/* An entry point whose path has this prefix is one of this project's programs. It is copied into the sandbox,
+ * not mounted. */
 #define OWN_PROGRAM_PREFIX "${bin}/"
 #define MULTIARCH_VARIABLE "${multiarch}"
 
-/* Points into its file's document. A list that is left out is NULL. Paths are host paths; they may hold
- * ${multiarch} and wildcards, and one that matches nothing is left out. */
+/* The members point into the file's JSON document, and a list that the file leaves out is NULL. Paths are
+ * host paths, and may hold ${multiarch} and wildcards. A path that matches nothing is ignored. */
 struct Runtime {
     char *name;
     const PolicyFile *file;
@@ -19,22 +21,22 @@ struct Runtime {
     const Json *entry_points; /* name: path, or name: {path, arguments} */
     const Json *uses;         /* other runtimes, which come with this one */
     const Json *helpers;      /* programs, or folders of them, that may be started but are no entry points */
-    const Json *mounts;       /* read-only */
-    const Json *etc;          /* the same, relative to /etc */
-    const Json *files;        /* sandbox path: text, which is a template */
+    const Json *mounts;       /* files and folders that may be read but not started */
+    const Json *etc;          /* like mounts, but relative to /etc */
+    const Json *files;        /* path in the sandbox: the file's text, as a template (template.h) */
     const Json *environment;  /* name: template */
-    Limits limits;            /* 0 where it does not care */
+    Limits limits;            /* 0 for a limit that the runtime does not name */
     bool workspace_executable;
     const Json *check; /* an argv that shows that the runtime works, starting with an entry point's name */
 };
 
 typedef struct EntryPoint {
     const char *path;
-    bool is_wrapper;       /* a script and not a link, so that the program is started by its own path */
-    const Json *arguments; /* a wrapper's templates, which go before the caller's arguments */
+    bool is_wrapper;       /* the entry point is a script that starts path, and not a link to path */
+    const Json *arguments; /* templates for the arguments that a wrapper puts before the caller's */
 } EntryPoint;
 
-/* entry is a member of the entry_points of a runtime that has been read. */
+/* entry must be a member of entry_points in a runtime that runtime_read() has accepted. */
 EntryPoint entry_point_of(const Json *entry);
 
 int runtime_read(const Json *document, Runtime *runtime, Error *err);

@@ -1,4 +1,5 @@
-/* ${name} in a runtime's environment and files, which lets programs size themselves to the sandbox. */
+/* Expands ${name} in a runtime's environment, files and wrapper arguments. The variables give the sandbox's
+ * limits, so that programs can size their heaps and thread pools to fit. */
 #pragma once
 
 #include "shared/policy/policy.h"
@@ -8,10 +9,12 @@ static inline uint64_t limits_threads(const Limits *limits) {
     return (limits->cpu_percent + 99) / 100;
 }
 
-/* How many CPUs a sandbox sees. With one, a thread that spins would hold up the thread that it waits for. */
+/* How many CPUs a sandbox sees. It is at least two, because on a single CPU a thread that spins would hold up
+ * the thread that it is waiting for. */
 static inline uint64_t limits_cpus(const Limits *limits) {
     return max_u64(limits_threads(limits), 2);
 }
 
-/* -EINVAL for an unknown name. "$${" gives "${". A line with ${eachCpu} comes once for each CPU. */
+/* Returns -EINVAL for an unknown variable. "$${" gives a literal "${". A line that holds ${eachCpu} is
+ * repeated for each CPU. */
 int template_expand(const char *text, const Limits *limits, char **ret, Error *err);

@@ -1,6 +1,6 @@
-/* Each program is a prologue followed by libseccomp's output. The prologue holds the exceptions, since
- * libseccomp cannot say "allowed, unless the low half of this argument is 1". Jumps in BPF are relative, so
- * the two parts join as they are. */
+/* Each BPF program is a prologue of our own, followed by libseccomp's output. The prologue holds the
+ * exceptions (see rule_is_exception()), since libseccomp cannot express "allowed, unless the low half of this
+ * argument is 1". Jumps in BPF are relative, so the two parts can be joined without changes. */
 #include "shared/seccomp/filter.h"
 
 #include <inttypes.h>
@@ -29,8 +29,9 @@ static void emit_skip_unless(Buf *out, uint32_t value, unsigned instructions) {
     emit(out, (Instruction) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, (uint8_t) instructions));
 }
 
-/* Expects the call's number in the accumulator, and leaves it there. Other calls never reach the loads of
- * arguments, which lets the kernel cache their verdicts. */
+/* Emits the test for one exception. The code expects the system call's number in the accumulator, and leaves
+ * it there. Other system calls jump over the loads of arguments, which lets the kernel cache their
+ * verdicts. */
 static void emit_exception(Buf *out, const SyscallRule *rule) {
     enum {
         PER_MATCH = 3,
@@ -70,7 +71,7 @@ static int context_configure(scmp_filter_ctx context, uint32_t arch) {
         if (r >= 0)
             r = libseccomp.arch_remove(context, SCMP_ARCH_NATIVE);
     }
-    /* This is also the verdict on x32 numbers. The default would kill only the thread. */
+    /* BADARCH also covers x32 system calls. libseccomp's default would kill only the calling thread. */
     if (r >= 0)
         r = libseccomp.attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     if (r >= 0)
@@ -88,7 +89,8 @@ static int context_add(scmp_filter_ctx context, uint32_t arch, const SyscallRule
             comparisons[count++] = SCMP_CMP64(i, SCMP_CMP_MASKED_EQ, match.mask, match.value);
     }
 
-    /* libseccomp takes this machine's number for a call, and translates it. */
+    /* libseccomp expects this machine's number for a call even in a filter for another architecture, so
+     * convert by way of the call's name. */
     autofree char *name = libseccomp.syscall_resolve_num_arch(arch, rule->number);
     if (!name)
         return fail(err, -ENOMEM, "name system call %d", rule->number);
@@ -130,8 +132,9 @@ static int emit_program(Buf *out, const Rules *rules, Error *err) {
 }
 
 static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
-    /* A listener outranks SECCOMP_RET_TRACE and may let a call continue. The kernel refuses a second one
-     * only while the first is open, so this rule must hold without ours. */
+    /* Forbid the sandbox a seccomp listener of its own, which would outrank SECCOMP_RET_TRACE and could let a
+     * refused call continue. The kernel refuses a second listener only while the first is open, so this rule
+     * is needed for when sandbox-init's listener is gone. */
     const SyscallRule no_listener = {
         .number = libseccomp.syscall_resolve_name_arch(rules->arch, "seccomp"),
         .action = SCMP_ACT_ERRNO(EPERM),
@@ -140,8 +143,9 @@ static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
     emit_entry(out, rules->arch);
     emit_exception(out, &no_listener);
 
-    /* A signal can cut the wait for the listener short with EINTR, and libc falls back from a new call only
-     * on ENOSYS. The first program still kills for x32 numbers, since the harsher verdict wins. */
+    /* Calls that are newer than the policy get ENOSYS directly. On the way through the listener a signal
+     * could turn the answer into EINTR, and libc falls back to an older call only on ENOSYS. x32 numbers
+     * match here too, but the first program still kills for them, since the harsher verdict wins. */
     emit(out, (Instruction) BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, (uint32_t) rules_last_number(rules), 0, 1));
     emit(out, (Instruction) BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)));
 

@@ -1,9 +1,10 @@
-/* Compiles seccomp policy files into the two programs that confine a sandbox. docs/security.md has the
- * format.
+/* Compiles seccomp policy files into the two BPF programs that confine a sandbox. docs/security.md describes
+ * the files.
  *
- * The first program needs nobody's help: it answers a refused call with SECCOMP_RET_TRACE, which is ENOSYS
- * where nothing may trace. The second is the first with those answers sent to a listener instead, which only
- * counts them and picks the errno. So both refuse the same calls, and losing the listener opens nothing. */
+ * bwrap loads the first program. It answers a refused call with SECCOMP_RET_TRACE, and since a sandbox has no
+ * tracer, the call fails with ENOSYS. sandbox-init stacks the second program on top. That is a copy which
+ * sends the same calls to a listener, so that sandbox-init can count them and choose the errno. Both programs
+ * refuse the same calls, so losing the listener allows nothing more. */
 #pragma once
 
 #include "base/buf.h"
@@ -17,11 +18,11 @@ typedef struct FilterSource {
 
 typedef struct Filter {
     Buf program;  /* BPF for bwrap --seccomp */
-    Buf refusals; /* a RefusalTable (inside/wire.h), followed by the BPF that sandbox-init stacks */
+    Buf refusals; /* a RefusalTable (sandbox-wire/wire.h), then the BPF that sandbox-init stacks */
 } Filter;
 
-/* Later sources build on earlier ones. arch is "x86_64", "aarch64", or NULL for this machine's. A mistake in
- * a source is reported as "name:line: cause". */
+/* A later source may override the rules of an earlier one. arch is "x86_64", "aarch64", or NULL for this
+ * machine's. A mistake in a source is reported as "name:line: cause". */
 int filter_compile(const FilterSource *sources, size_t count, const char *arch, Filter *ret, Error *err);
 void filter_done(Filter *f);
 

@@ -51,7 +51,8 @@ static uint32_t arch_from_name(const char *name) {
     return streq(name, "aarch64") ? SCMP_ARCH_AARCH64 : 0;
 }
 
-/* JSON has no hexadecimal numbers, and flags are unreadable without. */
+/* Reads a 32-bit number. A string such as "0x11" is accepted too, because flags are hard to read in decimal
+ * and JSON has no hexadecimal numbers. */
 static int field_word(const Json *value, UNUSED const Field *field, void *target, Error *err) {
     const char *digits = json_is(value, JSON_STRING) ? startswith(value->text, "0x") : NULL;
     uint64_t number = json_u64_or(value, UINT64_MAX);
@@ -115,7 +116,7 @@ bool rule_is_exception(const SyscallRule *rule) {
     return false;
 }
 
-/* Whether some call matches both. */
+/* Whether some call could match both rules. */
 static bool rules_overlap(const SyscallRule *a, const SyscallRule *b) {
     if (a->number != b->number || rule_is_exception(a) || rule_is_exception(b))
         return false;
@@ -127,7 +128,7 @@ static bool rules_overlap(const SyscallRule *a, const SyscallRule *b) {
     return true;
 }
 
-/* Of two rules that overlap: whether every call that matches the narrow one matches the wide one. */
+/* Whether every call that matches narrow also matches wide. The two rules must overlap. */
 static bool rule_covers(const SyscallRule *wide, const SyscallRule *narrow) {
     for (size_t i = 0; i < RULE_ARGUMENTS; i++)
         if (wide->arguments[i].mask & ~narrow->arguments[i].mask)
@@ -135,8 +136,9 @@ static bool rule_covers(const SyscallRule *wide, const SyscallRule *narrow) {
     return true;
 }
 
-/* libseccomp settles a contradiction silently, in a way that depends on its version. So a later file's rule
- * replaces those that it covers, and any other contradiction is a mistake. */
+/* libseccomp resolves contradictory rules silently, and differently from one version to the next, so we never
+ * give it any. A rule replaces the rules of earlier files that it covers, and any other contradiction is
+ * refused. */
 static int add_rule(RulesReader *reader, const SyscallRule *rule, Error *err) {
     Rules *rules = &reader->rules;
     size_t kept = 0;
@@ -161,7 +163,7 @@ static int add_rule(RulesReader *reader, const SyscallRule *rule, Error *err) {
     return 0;
 }
 
-/* One rule for each combination of the constraints' values. It recurses once for each argument. */
+/* Adds one rule for each combination of the constraints' values. It recurses once for each constraint. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static int add_combinations(RulesReader *reader, SyscallRule rule, size_t depth, Error *err) {
     if (depth == reader->constraint_count)
@@ -204,7 +206,7 @@ static int read_constraint(RulesReader *reader, const Json *json, Error *err) {
 static uint32_t entry_action(const FilterEntry *entry) {
     if (entry->action == ACTION_ALLOW)
         return SECCOMP_RET_ALLOW;
-    /* "ignore" has no errno, and an errno of 0 is success. */
+    /* The action "ignore" has an errno_value of 0, which makes the call return success without running. */
     return entry->action == ACTION_REFUSE ? SECCOMP_RET_TRACE : SCMP_ACT_ERRNO((uint32_t) entry->errno_value);
 }
 
@@ -258,7 +260,7 @@ static int read_source(RulesReader *reader, size_t index, Error *err) {
     if (r < 0)
         return r;
 
-    /* The version comes first: it explains fields that we do not know. */
+    /* Check the version first, because a newer version is a better explanation than "unknown field". */
     const Json *version = json_get(json, "version");
     if (json_u64_or(version, FORMAT_VERSION) != FORMAT_VERSION)
         return json_refuse(version, err, "this release reads only version %d", FORMAT_VERSION);

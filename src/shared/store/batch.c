@@ -34,7 +34,8 @@ static int list_entry(const TreeEntry *found, void *context) {
     if (entry->skipped)
         return TREE_SKIP;
 
-    /* Nothing runs that could swap the file for a link, so the name still means what fstatat() saw. */
+    /* Make the file readable. chmod follows links, but the sandbox is dead, so nothing can have replaced the
+     * file with a link since tree_walk() examined it. */
     if (!entry->is_dir && !(found->st.st_mode & S_IRUSR) &&
         fchmodat(found->dir_fd, found->name, S_IRUSR, 0) < 0)
         return -errno;
@@ -69,7 +70,8 @@ static int copy_file(Entry *entry, int dir_fd, const char *prefix, int transit_f
     if (to_fd < 0)
         return to_fd;
 
-    /* Start every file's writeback before waiting for any, so that one log flush serves them all. */
+    /* Start every file's writeback before waiting for any, so that one flush of the filesystem's log serves
+     * them all. */
     (void) sync_file_range(to_fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     return hash_fd(from_fd, &entry->hash);
 }
@@ -84,7 +86,8 @@ int batch_copy(Batch *batch, int store_fd, int dir_fd, const char *prefix, Error
     Entries *entries = &batch->entries;
     QuotaUsage room;
 
-    /* Ask first: on XFS a write that fails for space flushes the whole filesystem before it returns. */
+    /* Check for room before writing, because on XFS a write that fails for lack of space first flushes the
+     * whole filesystem. */
     int r = quota_read(store_fd, &room);
     if (r >= 0 && entries_bytes(entries) > room.free_bytes)
         r = -ENOSPC;

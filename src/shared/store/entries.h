@@ -1,4 +1,4 @@
-/* A list of the files and folders in some tree. */
+/* A list of files and folders, either in a run or in what a sandbox wrote. */
 #pragma once
 
 #include <sys/stat.h>
@@ -11,10 +11,13 @@ typedef struct Entry {
     uint64_t bytes;
     struct timespec modified;
 
-    uint64_t inode, changed_nsec; /* in the store: tells whether it has been replaced since */
-    Hash hash;                    /* from a sandbox */
-    size_t transit_name;          /* from a sandbox: its name in transit */
-    const char *skipped;          /* from a sandbox: why it is not saved */
+    /* Only for a file in a run. These show whether the file has been replaced since it was listed. */
+    uint64_t inode, changed_nsec;
+
+    /* The rest is only for a file that a sandbox wrote. */
+    Hash hash;
+    size_t transit_name; /* the number that is the file's name in transit */
+    const char *skipped; /* why the file is not saved, or NULL if it is */
 } Entry;
 
 typedef struct Entries {
@@ -23,13 +26,13 @@ typedef struct Entries {
 } Entries;
 
 Entry *entries_add(Entries *entries, const char *path, const struct stat *st);
-/* By path, so a folder comes before what it holds. */
+/* Sorts by path, which puts a folder before its contents. */
 void entries_sort(Entries *entries);
-/* In a sorted list. */
+/* The list must be sorted. Returns NULL if no entry has this path. */
 const Entry *entries_find(const Entries *entries, const char *path);
 uint64_t entries_bytes(const Entries *entries);
 void entries_done(Entries *entries);
 
-/* Creates name with the entry's content, executable bit and modification time, which make and git go by.
- * Returns its descriptor. */
+/* Copies the entry's content from from_fd to a new file, and returns that file's descriptor. The copy keeps
+ * the executable bit and the modification time, because tools such as make and git depend on them. */
 int entry_copy(const Entry *entry, int from_fd, int dir_fd, const char *name);

@@ -1,4 +1,5 @@
-/* Moves a staged batch into its run. Everything that can refuse comes before the first change. */
+/* Moves a batch from transit into its run. Every check that can refuse the batch comes before the first
+ * change to the run's files. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -66,7 +67,8 @@ static int check_unchanged(const Entries *then, const Entries *now, Error *err) 
     return 0;
 }
 
-/* Works out the run's size afterwards, and refuses a file in a folder's place, or the reverse. */
+/* Computes the size that the run will have, and refuses growth beyond its limits. Also refuses a file that
+ * would take the place of a folder, or the reverse, unless the old one is among the replaced entries. */
 static int weigh(Change *c, const StoreRules *rules, Error *err) {
     const Entries *new = &c->batch->entries;
     RunSize before = c->usage, *after = &c->usage;
@@ -100,7 +102,8 @@ static int weigh(Change *c, const StoreRules *rules, Error *err) {
     return 0;
 }
 
-/* A file that came back as it went stays in place, so that it is no conflict for another checkout. */
+/* Whether the sandbox left a checked-out file as it was. The stored file then stays in place and keeps its
+ * inode, so another operation that has it checked out sees no conflict. */
 static bool is_untouched(const Change *c, const Entry *entry, const Entry *old) {
     if (old->is_dir || old->bytes != entry->bytes || old->executable != entry->executable ||
         old->modified.tv_sec != entry->modified.tv_sec || old->modified.tv_nsec != entry->modified.tv_nsec)
@@ -132,7 +135,7 @@ static int place(const Change *c, const Entry *entry) {
     return renameat(c->batch->transit.fd, name, c->run.files_fd, entry->path) < 0 ? -errno : 0;
 }
 
-/* Each folder that gained or lost one of these entries. */
+/* Syncs each folder that gained or lost one of these entries. */
 static int sync_parents(const Run *run, const Entries *entries) {
     autofree char *previous = NULL;
 
@@ -153,7 +156,8 @@ static int apply(const Change *c) {
     const Entries *new = &c->batch->entries;
     int r = unlinkat(c->run.fd, USAGE_FILE, 0) < 0 && errno != ENOENT ? -errno : 0;
 
-    /* Deletions come last: a crash in between then leaves a renamed file under both names, not under none. */
+    /* Deletions come last, so that a crash leaves a file that the sandbox renamed under both names rather
+     * than under neither. */
     for (size_t i = 0; i < new->count &&r >= 0; i++)
         r = new->items[i].skipped ? 0 : place(c, &new->items[i]);
     for (size_t i = 0; i < c->replaced.count && r >= 0; i++) {
@@ -185,7 +189,7 @@ int batch_publish(const Batch *batch, int store_fd, const Publication *p, Error 
     if (r < 0)
         return fail(err, r == -EEXIST ? -EIO : r, "save the artifacts, of which some may have been saved");
 
-    /* Without this file the next writer counts the run itself. */
+    /* A failure is ignored, because without this file the next writer counts the run's size itself. */
     autofree char *usage = xasprintf("%" PRIu64 " %" PRIu64 "\n", c.usage.bytes, c.usage.entries);
     (void) file_replace_at(c.run.fd, USAGE_FILE, usage, strlen(usage), 0600, FILE_VOLATILE);
     return 0;

@@ -47,7 +47,8 @@ static int compare_strings(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
-/* Returns whether the selection adds anything to those that were seen, and remembers it. */
+/* Returns false if an earlier selection names the same path or a folder above it. Otherwise adds this
+ * selection to seen. */
 static bool is_new(void **seen, const char *selection) {
     autofree char *path = streq(selection, "/") ? xstrdup("") : artifact_path_tidy(selection);
 
@@ -81,7 +82,8 @@ int run_select(const Run *run, const Strv *selections, Missing missing, Entries 
     void *seen = NULL;
     int r = 0;
 
-    /* Shorter first, so that a folder is walked once however many selections lie in it. */
+    /* Take the shortest selections first, so that a folder comes before the selections inside it and no file
+     * is listed twice. */
     strv_extend(&ordered, (const char *const *) selections->items);
     if (ordered.count > 1)
         qsort(ordered.items, ordered.count, sizeof(char *), compare_by_length);

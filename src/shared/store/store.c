@@ -39,7 +39,7 @@ int store_open(const Settings *settings, Error *err) {
     return move_fd(&fd);
 }
 
-/* Returns 0 if the run was deleted while we waited for its lock. */
+/* Returns 1 once the run is locked, or 0 if the run was deleted while we waited for the lock. */
 static int run_lock(int store_fd, const char *path, int fd, int operation) {
     struct stat held, named;
 
@@ -56,7 +56,8 @@ static int sync_dir_at(int dir_fd, const char *path) {
     return fd < 0 ? fd : fsync(fd) < 0 ? -errno : 0;
 }
 
-/* The way to a new run must be on disk before anything in it is said to be. */
+/* Creates a new run's files/ folder. The folders above it are synced too, or a power cut could lose files
+ * that were reported as saved. */
 static int run_create_files(int store_fd, int run_fd) {
     if (mkdirat(run_fd, "files", 0700) < 0 || fsync(run_fd) < 0 || fsync(store_fd) < 0)
         return -errno;
@@ -67,7 +68,8 @@ static int run_create_files(int store_fd, int run_fd) {
 static int run_try_open(int store_fd, const char *path, RunAccess access, Run *ret) {
     autoclose int fd = access == RUN_CREATE ? dir_make_at(store_fd, path, 0700) : dir_open_at(store_fd, path);
     if (fd == -ENOENT && access == RUN_CREATE)
-        return 0; /* The organisation's folder went, with its last run, under our hands. */
+        /* Try again: the organisation's last run was deleted just now, and its folder with it. */
+        return 0;
     int r = fd < 0 ? fd : run_lock(store_fd, path, fd, access == RUN_READ ? LOCK_SH : LOCK_EX);
     if (r <= 0)
         return r;
@@ -104,7 +106,8 @@ void store_touch_run(const Settings *settings, const char *org_id, const char *r
 int transit_create(int store_fd, Transit *ret) {
     autodone(transit) Transit s = { dir_make_at(store_fd, TRANSIT_DIR, 0700), -1, id_generate("") };
 
-    /* The parent's lock keeps a sweep from seeing the new folder before we hold it. */
+    /* sweep_transit() deletes every folder that is not locked. Holding the parent's lock keeps it from
+     * listing the new folder before we have locked that. */
     int r = s.parent_fd < 0 ? s.parent_fd : lock(s.parent_fd, LOCK_SH);
     if (r >= 0)
         r = s.fd = dir_make_at(s.parent_fd, s.name, 0700);
@@ -119,14 +122,16 @@ int transit_create(int store_fd, Transit *ret) {
 }
 
 void transit_done(Transit *s) {
-    if (s->parent_fd >= 0 && s->name) /* What will not go now is left to store_expire(). */
+    /* If this fails, store_expire() deletes the folder later. */
+    if (s->parent_fd >= 0 && s->name)
         (void) tree_remove_at(s->parent_fd, s->name);
     close_fd(&s->fd);
     close_fd(&s->parent_fd);
     free(move_ptr(&s->name));
 }
 
-/* With its lock held. One rename makes the whole run vanish; deleting its files can then take its time. */
+/* Deletes a run, whose lock the caller holds. The run is first renamed into transit, so that it disappears at
+ * once however long its files take to delete. */
 static int run_discard(int store_fd, const char *org_id, const char *run_id, int run_fd) {
     autofree char *path = xasprintf("%s/%s", org_id, run_id);
     autodone(transit) Transit transit = TRANSIT_CLOSED;
@@ -134,14 +139,15 @@ static int run_discard(int store_fd, const char *org_id, const char *run_id, int
     int r = transit_create(store_fd, &transit);
     if (r >= 0 && renameat(store_fd, path, transit.fd, "run") < 0)
         r = -errno;
-    if (r == -ENOSPC || r == -EDQUOT) { /* A full store must still be able to shrink. */
+    /* A full store has no room for a folder in transit, so delete the run where it is. */
+    if (r == -ENOSPC || r == -EDQUOT) {
         r = tree_clear(run_fd);
         if (r >= 0 && unlinkat(store_fd, path, AT_REMOVEDIR) < 0)
             r = -errno;
     }
     if (r >= 0)
         r = sync_dir_at(store_fd, org_id);
-    (void) unlinkat(store_fd, org_id, AT_REMOVEDIR); /* goes only if that was its last run */
+    (void) unlinkat(store_fd, org_id, AT_REMOVEDIR); /* succeeds only if that was its last run */
     return r == -ENOENT ? 0 : r;
 }
 
@@ -203,7 +209,7 @@ int store_expire(const Settings *settings, const StoreRules *rules, Error *err) 
     if (store_fd < 0)
         return store_fd;
 
-    /* One run that will not go does not keep the others. */
+    /* After a failure, carry on with the other runs and report it at the end. */
     int expired = 0, failure = sweep_transit(store_fd), r = dir_list(store_fd, &orgs);
     failure = r < 0 ? r : failure;
     STRV_FOREACH (org_id, &orgs) {

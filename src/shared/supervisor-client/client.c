@@ -50,11 +50,12 @@ static int send_request(int socket_fd, Exchange *x) {
         r = send_all(socket_fd, x->request, x->request_length, NULL);
     if (r >= 0 && shutdown(socket_fd, SHUT_WR) < 0)
         r = -errno;
-    /* A supervisor that stopped reading has a reason, and its reply gives it. */
+    /* If the supervisor stopped reading, its reply will say why, so carry on and read the reply. */
     return r == -EPIPE || r == -ECONNRESET ? 0 : r;
 }
 
-/* Serves the watches until the socket is readable, and then too, so that a busy socket starves none. */
+/* Runs the watches' callbacks until the socket is readable. They also run in that last round, so that a
+ * socket that is always readable cannot starve them. */
 static int await_reply(int socket_fd, Exchange *x) {
     for (;;) {
         struct pollfd fds[1 + ELEMENTS(x->watches)] = { { .fd = socket_fd, .events = POLLIN } };
@@ -82,7 +83,8 @@ static Json *lost_result(const Exchange *x) {
                       "the supervisor ended without a result; the operation may have run, in part or whole");
 }
 
-/* Consumes the whole lines in the buffer, of which the first `scanned` bytes hold no line end. */
+/* Consumes the complete lines in the buffer. Its first `scanned` bytes are known to hold no newline. Returns
+ * 1 once the reply has come, and 0 if there have been only events. */
 static int take_lines(Buf *in, size_t scanned, Exchange *x, Json **ret_reply, Error *err) {
     size_t start = 0;
 

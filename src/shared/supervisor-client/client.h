@@ -1,20 +1,22 @@
-/* One blocking exchange on the supervisor socket. */
+/* A blocking client for the supervisor socket: it sends one request and waits for the reply. */
 #pragma once
 
 #include "shared/protocol/dispatch.h"
 
 typedef struct Exchange {
-    /* A dispatch or a control object, as text. It is sent as it is; the supervisor judges it. */
+    /* A dispatch or a control, as JSON text. It is sent unchecked, because the supervisor validates it. */
     const char *request;
     size_t request_length;
 
-    /* Each line that precedes the result. A negative return ends the exchange, which cancels. */
+    /* Called for each event that precedes the reply. A negative return ends the exchange, and closing the
+     * socket then cancels the operation. */
     int (*on_event)(const Json *event, void *context);
     bool want_output; /* ask for stdout and stderr events */
 
-    /* For an artifact operation: a pipe end for the supervisor, which the exchange closes once it is sent. */
+    /* For an artifact operation: the pipe end through which the supervisor reads or writes the file's
+     * content. The exchange passes it to the supervisor and then closes it. */
     int *content_fd;
-    uint64_t content_bytes; /* of an upload, or NOT_GIVEN */
+    uint64_t content_bytes; /* the size of an upload, or NOT_GIVEN */
 
     /* While it waits, the exchange calls ready() whenever fd has one of the poll() events. A callback may
      * change the watches, and end one by setting ready to NULL. A negative return ends the exchange. */
@@ -27,8 +29,9 @@ typedef struct Exchange {
     void *context;
 } Exchange;
 
-/* Gives the reply. If the connection ends without one, that is a result too: supervisor_lost. */
+/* Sends the request and waits for the reply. If the connection ends without a reply, this makes up a result
+ * with the reason supervisor_lost. */
 int client_exchange(int socket_fd, Exchange *x, Json **ret_reply, Error *err);
 
-/* Connects, and on failure says what to check. */
+/* Returns a connected socket. After a failure, the message tells the user what to check. */
 int client_connect(const char *socket_path, Error *err);
