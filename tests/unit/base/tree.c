@@ -4,7 +4,7 @@
 #include "base/tree.h"
 #include "support.h"
 
-/* Root would not notice a mode that locks the owner out. */
+/* Root ignores file modes, so a test of a mode that locks the owner out must run as another user. */
 static void leave_root(void) {
     if (geteuid() == 0)
         cr_assert_eq(seteuid(65534), 0);

@@ -255,7 +255,8 @@ static void check_against_rules(const Filter *filter, const Rules *rules, const 
                        call->args[1], call->args[2], expected);
 }
 
-/* This guards against libseccomp as much as against us: every number, and calls on and beside every rule. */
+/* Compares the compiled BPF with the rules, for every call number and for arguments that match or just miss
+ * each rule. This catches mistakes in libseccomp as well as in our own code. */
 Test(verdicts, the_programs_do_what_the_rules_say) {
     uint64_t seed = 1;
 

@@ -31,7 +31,7 @@ static void fixture_program(const char *path, const char *content) {
     cr_assert_eq(fchmodat(test_dir_fd(), path, 0755, 0), 0);
 }
 
-/* Written out again, so that a row that is lost from the product's lists is noticed. */
+/* These lists repeat those of forbidden.c on purpose, so that a test fails if a row is lost there. */
 static const char *const sealed[] = {
     "/home",
     "/root",
@@ -100,7 +100,7 @@ static void assert_forbidden(const char *path) {
     assert_refused(mounted, fault);
     assert_refused(helper, fault);
 
-    /* Through a chain of links. One that leads nowhere on this host mounts nothing. */
+    /* The path is also refused at the end of a chain of links, if it exists on this host. */
     fixture_link("last", path);
     fixture_link("first", "last");
     if (access(path, F_OK) == 0) {

@@ -39,7 +39,7 @@ static int check_out(const Strv *selections, Entries *ret) {
     return r < 0 ? r : run_copy_out(&run, ret, fd, &err);
 }
 
-/* "path=content folder/ ..." */
+/* Describes a tree as one line of text, in the form "path=content folder/ ...". */
 static void assert_run_holds(const char *expected) {
     autodone(run) Run run = RUN_CLOSED;
     autodone(entries) Entries all = { 0 };
@@ -163,8 +163,8 @@ Test(store, expiry_spares_what_is_fresh_or_held) {
     cr_assert_eq(faccessat(store_fd, "org", F_OK, 0), -1);
 }
 
-/* What users have stored must open in every later release, so this layout is spelled out and never changes.
- */
+/* What users have stored must open in every later release, so this test spells out the layout on disk. Never
+ * change it. */
 Test(store, format_1_opens) {
     test_write("runs/.format", "1\n");
     test_write("runs/org/run/files/d/f", "kept");
