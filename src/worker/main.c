@@ -84,8 +84,8 @@ static void on_answer(unsigned status, void *context) {
 }
 
 static void stop_now(void *context) {
-    const Worker *w = context;
-    (void) sd_event_exit(w->event, 0);
+    Worker *w = context;
+    w->stopped = true;
 }
 
 static void end_drain(void *context) {
@@ -179,19 +179,6 @@ static void assemble(Worker *w) {
     probe_refresh(&w->probe);
 }
 
-static void worker_done(Worker *w) {
-    w->draining = true;
-    w->operations.limits.running = w->controls.limits.running = 0;
-    standbys_stop(&w->standbys);
-    http_free(w->http);
-    probe_done(&w->probe);
-    judge_done(&w->judge);
-    timer_done(&w->gate_timer);
-    timer_done(&w->drain_timer);
-    sd_event_unref(w->event);
-    settings_done(&w->settings);
-}
-
 static int serve(const Arguments *arguments, Error *err) {
     autodone(worker) Worker w = { 0 };
 
@@ -211,8 +198,15 @@ static int serve(const Arguments *arguments, Error *err) {
 
     (void) sd_notifyf(false, "READY=1\nSTATUS=Serving, in the %s stage",
                       w.config.production ? "production" : "staging");
-    int r = sd_event_loop(w.event);
-    return r < 0 ? fail(err, r, "run the event loop") : 0;
+
+    /* sd_event_exit() is not used, because a loop that has exited refuses every change to a timer, and
+     * worker_done() makes such changes as it closes the remaining connections. */
+    while (!w.stopped) {
+        int r = sd_event_run(w.event, UINT64_MAX);
+        if (r < 0)
+            return fail(err, r, "run the event loop");
+    }
+    return 0;
 }
 
 static int usage(FILE *out, int status) {

@@ -45,18 +45,29 @@ static void submission_stop(Submission *submission) {
     buf_done(&submission->text);
 }
 
-static void submission_release(void *context) {
-    Submission *submission = context;
+static void submission_release(Submission *submission) {
     Worker *w = submission->worker;
 
     queue_leave(&w->operations, &submission->ticket);
     if (submission->started_usec > 0)
         standbys_replace(&w->standbys, submission->has_run ? submission->shape : NULL);
-    timer_done(&submission->cooling);
     dispatch_done(&submission->dispatch);
     free(submission->shape);
     free(submission);
     submissions_advance(w);
+}
+
+static void end_cooling(void *context) {
+    Submission *submission = context;
+
+    LIST_REMOVE(submission, cooling_entry);
+    timer_done(&submission->cooling);
+    submission_release(submission);
+}
+
+void submissions_release_cooling(Worker *w) {
+    while (!LIST_EMPTY(&w->cooling))
+        end_cooling(LIST_FIRST(&w->cooling));
 }
 
 void submission_free(Submission *submission) {
@@ -67,7 +78,8 @@ void submission_free(Submission *submission) {
         w->metrics.results[REASON_CLIENT_DISCONNECTED]++;
     submission_stop(submission);
     if (was_running && !w->draining) {
-        submission->cooling = (Timer){ submission_release, submission };
+        LIST_INSERT_HEAD(&w->cooling, submission, cooling_entry);
+        submission->cooling = (Timer){ end_cooling, submission };
         timer_set(&submission->cooling, COOLING_USEC);
     } else
         submission_release(submission);

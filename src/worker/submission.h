@@ -38,6 +38,7 @@ struct Submission {
     Ticket ticket;
     SupervisorCall call;
     Timer cooling;
+    LIST_ENTRY(Submission) cooling_entry;
     size_t charged_bytes;
     uint64_t submitted_usec, started_usec;
     bool listed, cancelled, ended, has_run;
@@ -69,6 +70,8 @@ static inline bool submission_is_waiting(const Submission *submission) {
 /* Starts as many as have a place. */
 void submissions_advance(Worker *worker);
 void submissions_end_all(Worker *worker);
+/* Releases the submissions that submission_free() left to a timer, for a worker whose loop has stopped. */
+void submissions_release_cooling(Worker *worker);
 
 /* The HTTP status for a result of POST /v1/sandbox/ops. */
 unsigned result_http_status(Reason reason);

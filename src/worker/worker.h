@@ -18,6 +18,7 @@ typedef struct Worker {
     Queue operations;
     Queue controls; /* requests that need a supervisor but no sandbox, and so should not wait for one */
     void *submissions_by_id;
+    LIST_HEAD(, Submission) cooling; /* submissions whose client has gone, and that still hold a place */
     size_t dispatch_bytes;
 
     SupervisorSocket supervisor;
@@ -28,9 +29,12 @@ typedef struct Worker {
 
     uint64_t upload_max_bytes;
     bool gate_is_go;
-    bool draining;
+    bool draining, stopped;
     Timer gate_timer, drain_timer;
 } Worker;
+
+/* Cuts every connection, and releases all that the worker still holds. Accepts a partly built worker. */
+void worker_done(Worker *w);
 
 /* Why the worker's stage forbids operations at present, or REFUSAL_NONE. */
 static inline Refusal worker_stage_obstacle(const Worker *w) {

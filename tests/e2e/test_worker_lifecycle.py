@@ -93,6 +93,14 @@ def test_the_drain_has_an_end(sandbox):
     sandbox.assert_nothing_left()
 
 
+def test_the_drain_ends_cleanly_though_a_client_stalls(sandbox):
+    worker = StandIn(sandbox).worker(drain_sec=0, client_timeout_sec=900)
+    worker.raw("POST", OPS, "Content-Length: 100").sendall(b"{")
+    worker.await_metric("dispatch_bytes", 1)
+    worker.process.terminate()
+    assert worker.process.wait(PATIENCE_S) == 0
+
+
 def test_restarts_under_load_fail_no_operation(sandbox):
     stand_in = StandIn(sandbox)
     worker = stand_in.worker(standbys=2, concurrency=4, client_timeout_sec=900)
