@@ -14,12 +14,37 @@ enum {
     ROUTE_BODY = 1 << 1,
 };
 
+typedef enum QueryType {
+    QUERY_TEXT,
+    QUERY_NUMBER,
+    QUERY_BOOL,
+} QueryType;
+
+typedef struct QueryParameter {
+    const char *name;
+    QueryType type;
+} QueryParameter;
+
+/* Makes a table of parameters, and adds the empty row that ends it. */
+/* clang-format off */
+#define QUERY(...) { __VA_ARGS__, { 0 } }
+/* clang-format on */
+
+static const QueryParameter listing_query[] =
+    QUERY({ "prefix", QUERY_TEXT }, { "after", QUERY_TEXT }, { "limit", QUERY_NUMBER });
+static const QueryParameter download_query[] =
+    QUERY({ "id", QUERY_TEXT }, { "correlationId", QUERY_TEXT }, { "timeoutMs", QUERY_NUMBER },
+          { "offset", QUERY_NUMBER }, { "length", QUERY_NUMBER });
+static const QueryParameter upload_query[] =
+    QUERY({ "id", QUERY_TEXT }, { "correlationId", QUERY_TEXT }, { "timeoutMs", QUERY_NUMBER },
+          { "executable", QUERY_BOOL });
+
 typedef struct Route {
     const char *method;
     const char *pattern; /* {path} takes all the rest; any other name, one part, which is an id */
     void (*serve)(const Routed *routed);
     unsigned flags;
-    const char *query[6]; /* the names that it takes; # marks a number, and ? true or false */
+    const QueryParameter *query; /* NULL if the route takes no parameters */
 } Route;
 
 static const Route routes[] = {
@@ -27,18 +52,10 @@ static const Route routes[] = {
     { "POST", OPS_ROUTE "/{id}/cancel", serve_cancel },
     { "GET", OPS_ROUTE "/{id}", serve_inspect },
     { "GET", RUNTIMES_ROUTE, serve_runtimes },
-    { "GET", RUN_ROUTE "/artifacts", serve_listing, 0, { "prefix", "after", "#limit" } },
-    { "GET", RUN_ROUTE "/artifacts/", serve_listing, 0, { "prefix", "after", "#limit" } },
-    { "GET",
-      RUN_ROUTE "/artifacts/{path}",
-      serve_download,
-      0,
-      { "id", "correlationId", "#timeoutMs", "#offset", "#length" } },
-    { "PUT",
-      RUN_ROUTE "/artifacts/{path}",
-      serve_upload,
-      ROUTE_BODY,
-      { "id", "correlationId", "#timeoutMs", "?executable" } },
+    { "GET", RUN_ROUTE "/artifacts", serve_listing, 0, listing_query },
+    { "GET", RUN_ROUTE "/artifacts/", serve_listing, 0, listing_query },
+    { "GET", RUN_ROUTE "/artifacts/{path}", serve_download, 0, download_query },
+    { "PUT", RUN_ROUTE "/artifacts/{path}", serve_upload, ROUTE_BODY, upload_query },
     { "DELETE", RUN_ROUTE, serve_deletion },
     { "GET", "/health", serve_health, ROUTE_OPEN },
     { "GET", "/ready", serve_ready, ROUTE_OPEN },
@@ -104,31 +121,44 @@ static int read_path(const Route *route, const Request *request, Json *parameter
     return 0;
 }
 
-static int read_query_value(const Route *route, const char *name, char *value, Json *parameters, Error *err) {
-    for (const char *const *known = route->query; *known; known++) {
-        bool is_number = **known == '#', is_flag = **known == '?';
-        const char *wanted = *known + (is_number || is_flag);
-        uint64_t number = 0;
+static int read_value(const QueryParameter *parameter, char *text, Json *parameters, Error *err) {
+    const char *name = parameter->name;
+    uint64_t number;
 
-        if (!streq(name, wanted)) {
-            if (text_is_near(name, wanted))
-                return refuse(err, -EINVAL, "unknown parameter \"%s\"; did you mean \"%s\"?", name, wanted);
-            continue;
-        }
-        if (json_get(parameters, name))
-            return refuse(err, -EINVAL, "%s: is given twice", name);
-        if (decode(name, value, err) < 0)
-            return -EINVAL;
-        if (is_number && parse_u64(value, &number) < 0)
+    if (json_get(parameters, name))
+        return refuse(err, -EINVAL, "%s: is given twice", name);
+    if (decode(name, text, err) < 0)
+        return -EINVAL;
+
+    switch (parameter->type) {
+    case QUERY_TEXT:
+        json_set_string(parameters, name, text);
+        break;
+    case QUERY_NUMBER:
+        if (parse_u64(text, &number) < 0)
             return refuse(err, -EINVAL, "%s: must be a whole number", name);
-        if (is_flag && !streq(value, "true") && !streq(value, "false"))
+        json_set_u64(parameters, name, number);
+        break;
+    case QUERY_BOOL:
+        if (!streq(text, "true") && !streq(text, "false"))
             return refuse(err, -EINVAL, "%s: must be true or false", name);
-        json_set(parameters, name,
-                 is_number ? json_new_u64(number)
-                 : is_flag ? json_new_bool(streq(value, "true"))
-                           : json_new_string(value));
-        return 0;
+        json_set_bool(parameters, name, streq(text, "true"));
+        break;
     }
+    return 0;
+}
+
+static int read_query_pair(const Route *route, const char *name, char *text, Json *parameters, Error *err) {
+    const char *near = NULL;
+
+    for (const QueryParameter *known = route->query; known && known->name; known++) {
+        if (streq(name, known->name))
+            return read_value(known, text, parameters, err);
+        if (!near && text_is_near(name, known->name))
+            near = known->name;
+    }
+    if (near)
+        return refuse(err, -EINVAL, "unknown parameter \"%s\"; did you mean \"%s\"?", name, near);
     return refuse(err, -EINVAL, "unknown parameter \"%.64s\"; a ? in a file's name is written %%3F", name);
 }
 
@@ -137,7 +167,7 @@ static int read_query(const Route *route, const Request *request, Json *paramete
 
     request_query(request, &pairs);
     for (size_t i = 0; i < pairs.count && !(route->flags & ROUTE_OPEN); i += 2)
-        if (read_query_value(route, pairs.items[i], pairs.items[i + 1], parameters, err) < 0)
+        if (read_query_pair(route, pairs.items[i], pairs.items[i + 1], parameters, err) < 0)
             return -EINVAL;
     return 0;
 }
