@@ -1,12 +1,33 @@
 #include "supervisor/controls.h"
 
 #include "base/alloc.h"
+#include "shared/cutover/gate.h"
 #include "shared/evidence/record.h"
 #include "shared/journal/journal.h"
 #include "shared/policy/runtime.h"
 #include "shared/protocol/names.h"
 #include "shared/store/select.h"
 #include "supervisor/health/readiness.h"
+
+/* A worker asks this every few seconds, and each refusal would be journalled. So a host whose settings or
+ * policy do not load gets an answer too, which is NO_GO. */
+static Json *describe_cutover(Supervisor *s) {
+    static const Settings nowhere = { .config_dir = "/dev/null", .policy_dir = "/dev/null" };
+    static const Hash unknown = { "" };
+    bool has_policy = supervisor_need_policy(s, NULL, &(Verdict){ 0 }) >= 0;
+    Json *answer = json_new_object();
+
+    json_set(answer, "cutover",
+             cutover_state(s->settings.root ? &s->settings : &nowhere, &s->build_id,
+                           has_policy ? &s->policy->hash : &unknown));
+    if (has_policy) {
+        Json *capacity = json_set_object(answer, "capacity");
+        json_set_u64(capacity, "slots", s->settings.slots);
+        json_set_u64(capacity, "memoryMaxBytes", s->policy->manifest.limits.memory_max_bytes);
+        json_set_u64(capacity, "outputMaxBytes", s->policy->manifest.workspace.output_bytes);
+    }
+    return answer;
+}
 
 static Json *describe_runtime(const Supervisor *s, const Runtime *runtime) {
     autodone(grant) Grant grant = { 0 };
@@ -42,7 +63,7 @@ static Json *describe_artifact(const Entry *entry) {
     json_set_string(item, "path", entry->path);
     json_set_u64(item, "bytes", entry->bytes);
     json_set_bool(item, "executable", entry->executable);
-    /* The sandbox chose the time, so it may be anything. */
+    /* Code in a sandbox chose this time, so it is clamped before it is multiplied. */
     uint64_t seconds =
         entry->modified.tv_sec < 0 ? 0 : min_u64((uint64_t) entry->modified.tv_sec, UINT64_C(1) << 40);
     json_set_u64(item, "modifiedMs", seconds * 1000 + (uint64_t) entry->modified.tv_nsec / 1000000);
@@ -95,8 +116,8 @@ static int delete_run(Supervisor *s, int store_fd, const Control *c, Json *answe
 }
 
 int control_answer(Supervisor *s, const Control *c, Json **ret, Verdict *verdict) {
-    if (c->kind == CONTROL_HEALTH) {
-        *ret = readiness_health(s, c->thorough);
+    if (c->kind == CONTROL_HEALTH || c->kind == CONTROL_CUTOVER) {
+        *ret = c->kind == CONTROL_HEALTH ? readiness_health(s, c->thorough) : describe_cutover(s);
         return 0;
     }
 

@@ -1,4 +1,4 @@
-/* The controls that come in place of a dispatch. */
+/* Answers the controls that come in place of a dispatch. protocol/control.h describes each. */
 #pragma once
 
 #include "shared/protocol/control.h"

@@ -28,8 +28,6 @@
 #define CONTROLS_AT_ONCE 4
 #define CONTROLS_WAITING 256
 
-/* In the production stage, so that no operation has to ask. */
-#define GATE_POLL_USEC (5 * USEC_PER_SEC)
 /* For clients to read why their operations were ended. */
 #define LAST_WORDS_USEC (2 * USEC_PER_SEC)
 
@@ -49,8 +47,7 @@ static uint64_t places_for(const Worker *w, uint64_t slots, uint64_t memory_max_
 }
 
 /* The supervisor's word comes first, since a pod has neither the host's settings nor its policy. */
-static void set_capacity(Worker *w) {
-    const Json *told = json_get(w->probe.health, "capacity");
+static void set_capacity(Worker *w, const Json *told) {
     const Manifest *manifest = w->judge.policy ? &w->judge.policy->manifest : NULL;
 
     w->operations.limits.running = places_for(
@@ -62,20 +59,18 @@ static void set_capacity(Worker *w) {
 
 static void on_host_learned(void *context) {
     Worker *w = context;
-    const Json *gate = json_find(w->probe.health, "checks.productionCutoverGate.status");
 
-    if (w->probe.health)
-        w->gate_is_go = streq(json_string(gate), "GO");
+    gate_take_health(&w->gate, w->config.production);
     if (w->probe.health || w->operations.limits.running == 0)
-        set_capacity(w);
-    if (w->config.production)
-        timer_set(&w->gate_timer, GATE_POLL_USEC);
+        set_capacity(w, json_get(w->probe.health, "capacity"));
     submissions_advance(w);
 }
 
-static void poll_gate(void *context) {
+static void on_gate_polled(void *context, const Json *capacity) {
     Worker *w = context;
-    probe_refresh(&w->probe);
+
+    set_capacity(w, capacity);
+    submissions_advance(w);
 }
 
 static void on_answer(unsigned status, void *context) {
@@ -168,11 +163,11 @@ static void assemble(Worker *w) {
     judge_init(&w->judge, &w->settings, config->production);
     w->supervisor.path = w->settings.supervisor_socket;
     w->probe = (Probe){ &w->settings, w->event, &w->supervisor, on_host_learned, w };
-    w->gate_timer = (Timer){ poll_gate, w };
+    w->gate = (Gate){ &w->probe, on_gate_polled, w };
     w->drain_timer = (Timer){ end_drain, w };
 
     /* In the production stage operations wait in the queue until the gate has been seen. */
-    set_capacity(w);
+    set_capacity(w, NULL);
     if (config->production)
         w->operations.limits.running = 0;
     standbys_start(&w->standbys, &w->supervisor, &w->operations, config->standbys);

@@ -113,7 +113,7 @@ static void format_worker_state(const Worker *w, Buf *out) {
     metric_format("standbys_ready", "Sandboxes that wait for go.", standbys_ready(&w->standbys), out);
     metric_format("standbys_dropped_total", "Standbys that ended unused.", w->standbys.dropped, out);
     metric_format("production_stage", "1 if the worker's stage is production.", w->config.production, out);
-    metric_format("cutover_go", "1 if the cutover gate was GO when last seen.", w->gate_is_go, out);
+    metric_format("cutover_go", "1 if the cutover gate was GO when last seen.", w->gate.is_go, out);
 }
 
 static void on_counters(Asking *a, const Json *counters) {

@@ -126,7 +126,7 @@ static void on_reply(void *context, const Json *result, Buf *line) {
 
     /* A result can close the gate, but only the health document opens it. */
     if (streq(json_string(json_find(result, "cutover.status")), "NO_GO"))
-        w->gate_is_go = false;
+        w->gate.is_go = false;
 
     Reason reason = reason_from_name(json_string(json_get(result, "reason")));
     autofree char *findings =

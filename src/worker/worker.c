@@ -8,9 +8,9 @@ void worker_done(Worker *w) {
     standbys_stop(&w->standbys);
     http_free(w->http);
     submissions_release_cooling(w);
+    gate_done(&w->gate);
     probe_done(&w->probe);
     judge_done(&w->judge);
-    timer_done(&w->gate_timer);
     timer_done(&w->drain_timer);
     sd_event_unref(w->event);
     settings_done(&w->settings);

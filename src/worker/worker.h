@@ -2,6 +2,7 @@
 #pragma once
 
 #include "worker/config.h"
+#include "worker/gate.h"
 #include "worker/judge.h"
 #include "worker/metrics.h"
 #include "worker/probe.h"
@@ -24,13 +25,13 @@ typedef struct Worker {
     SupervisorSocket supervisor;
     Standbys standbys;
     Probe probe;
+    Gate gate;
     Judge judge;
     Metrics metrics;
 
     uint64_t upload_max_bytes;
-    bool gate_is_go;
     bool draining, stopped;
-    Timer gate_timer, drain_timer;
+    Timer drain_timer;
 } Worker;
 
 /* Cuts every connection, and releases all that the worker still holds. Accepts a partly built worker. */
@@ -38,7 +39,7 @@ void worker_done(Worker *w);
 
 /* Why the worker's stage forbids operations at present, or REFUSAL_NONE. */
 static inline Refusal worker_stage_obstacle(const Worker *w) {
-    if (!w->config.production || w->gate_is_go || w->probe.learned_usec == 0)
+    if (!w->config.production || w->gate.is_go || w->probe.learned_usec == 0)
         return REFUSAL_NONE;
     return w->probe.health ? REFUSAL_CUTOVER_NO_GO : REFUSAL_SUPERVISOR_UNAVAILABLE;
 }

@@ -57,6 +57,7 @@ SAMPLES = [
     step("screenshot", fullPage=True),
     step("pdf"),
     control("health"),
+    control("cutover"),
     control("runtimes"),
     control("listArtifacts", orgId="o", runId="r"),
     control("deleteRun", orgId="o", runId="r"),

@@ -31,7 +31,12 @@ def altering(change):
 
 
 def with_gate(status):
-    return altering(lambda health: health["checks"]["productionCutoverGate"].update(status=status))
+    """Alters the gate in the answers to both controls that report it."""
+
+    def change(reply):
+        (reply["checks"]["productionCutoverGate"] if "checks" in reply else reply["cutover"]).update(status=status)
+
+    return altering(change)
 
 
 @pytest.mark.parametrize("program", [PRODUCTION, DEVELOPMENT])

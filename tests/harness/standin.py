@@ -75,6 +75,7 @@ class StandIn:
         self.on_dispatch: Behaviour = relay
         self.dispatched: list[str] = []
         self.prepared: list[Json] = []
+        self.controls: list[str] = []  # The names of those that came in place of a dispatch.
         self.http_listener = sandbox.undo.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
         self.listen()
 
@@ -113,6 +114,7 @@ class StandIn:
                     self.on_dispatch(peer)
                     break
                 elif control not in ("events", "content"):
+                    self.controls.append(control)
                     self.on_control(peer)
                     break
         for fd in peer.fds:

@@ -3,7 +3,7 @@
 #include "shared/protocol/names.h"
 
 static const char *const control_names[] = {
-    "health", "runtimes", "listArtifacts", "deleteRun", "prepare", "events", "content", NULL,
+    "health", "cutover", "runtimes", "listArtifacts", "deleteRun", "prepare", "events", "content", NULL,
 };
 
 #define AT(member) offsetof(Control, member)
@@ -47,7 +47,10 @@ static const Field content_fields[] = { KIND_FIELD, { "bytes", field_u64, AT(byt
 
 int control_read(const Json *document, Control *ret, Verdict *verdict) {
     static const Field *const tables[] = {
-        health_fields, bare_fields, list_fields, delete_fields, prepare_fields, events_fields, content_fields,
+        [CONTROL_HEALTH] = health_fields,     [CONTROL_CUTOVER] = bare_fields,
+        [CONTROL_RUNTIMES] = bare_fields,     [CONTROL_LIST_ARTIFACTS] = list_fields,
+        [CONTROL_DELETE_RUN] = delete_fields, [CONTROL_PREPARE] = prepare_fields,
+        [CONTROL_EVENTS] = events_fields,     [CONTROL_CONTENT] = content_fields,
     };
     Control c = { .prefix = "", .limit = LIST_DEFAULT, .bytes = NOT_GIVEN };
 

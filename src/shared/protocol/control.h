@@ -1,21 +1,26 @@
-/* Objects with a `control` key, on the supervisor socket. One that is refused gets a `denied` result.
+/* Controls: the requests on the supervisor socket that are not dispatches. Each is a JSON object with a
+ * `control` key. A control that is refused gets a `denied` result.
  *
- * In place of a dispatch, each answered by one line:
- *   health         the health document; with thorough, the slow checks are made afresh
+ * These come in place of a dispatch, and each is answered by one line:
+ *   health         The health document. With thorough, the slow checks are made afresh.
+ *   cutover        {"cutover": as in a result, "capacity": as in the health document}. Unlike health, it
+ *                  checks nothing about the host, and so launches no sandbox.
  *   runtimes       {"runtimes": [{name, description, available, reason, entryPoints}]}
- *   listArtifacts  orgId, runId; optional prefix, after, limit
+ *   listArtifacts  Takes orgId and runId, and optionally prefix, after and limit. The answer is
  *                  {"artifacts": [{path, bytes, executable, modifiedMs}], "total", "totalBytes", "next"}
- *   deleteRun      orgId, runId: {"deleted": whether there was such a run}
+ *   deleteRun      Takes orgId and runId. The answer is {"deleted": whether there was such a run}
  *
- * Before a dispatch:
- *   prepare        op, network, allowedExecutables: launch that sandbox as far as the gate. With acknowledge,
- *                  answered by {"event": "prepared", "ready": bool}. The dispatch must come within
- *                  STANDBY_MAX_SEC; a standby that is given up, or stopped, closes without a result.
- *   events         {"event": "stdout"|"stderr", "data"} lines precede the result. With steps, also
- *                  {"event": "step", "name", "elapsedUs"} as each step ends.
- *   content        comes with one pipe end, by SCM_RIGHTS. artifact_write reads it to its end, and checks the
- *                  count against bytes if that is given. To abandon an upload, close the connection first.
- *                  artifact_read sends {"event": "content", "bytes", "totalBytes"} and then fills it. */
+ * These come before a dispatch, on the same connection:
+ *   prepare        Takes op, network and allowedExecutables, and launches a sandbox of that shape, which then
+ *                  waits for go. With acknowledge, the answer is {"event": "prepared", "ready": bool}. The
+ *                  dispatch must come within STANDBY_MAX_SEC. A standby that is given up, or stopped, closes
+ *                  its connection without a result.
+ *   events         Asks for {"event": "stdout"|"stderr", "data"} lines before the result. With steps, a line
+ *                  {"event": "step", "name", "elapsedUs"} also comes at each milestone.
+ *   content        Comes with one end of a pipe, passed by SCM_RIGHTS. artifact_write reads the pipe to its
+ *                  end, and checks the count against bytes if that is given. So to abandon an upload, close
+ *                  the connection before the pipe. artifact_read sends {"event": "content", "bytes",
+ *                  "totalBytes"} and then writes the file to the pipe. */
 #pragma once
 
 #include "shared/protocol/dispatch.h"
@@ -26,6 +31,7 @@
 
 typedef enum ControlKind {
     CONTROL_HEALTH,
+    CONTROL_CUTOVER,
     CONTROL_RUNTIMES,
     CONTROL_LIST_ARTIFACTS,
     CONTROL_DELETE_RUN,
@@ -34,7 +40,7 @@ typedef enum ControlKind {
     CONTROL_CONTENT,
 } ControlKind;
 
-/* Points into the document. */
+/* A parsed control. Its strings point into the JSON document, which must outlive it. */
 typedef struct Control {
     ControlKind kind;
     const char *org_id, *run_id;
@@ -53,5 +59,5 @@ static inline bool is_control(const Json *document) {
 }
 
 int control_read(const Json *document, Control *ret, Verdict *verdict);
-/* {"control": name} */
+/* Returns {"control": name}, to which the caller adds the control's fields. */
 Json *control_new(ControlKind kind);
