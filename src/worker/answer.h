@@ -23,14 +23,14 @@ typedef enum Refusal {
 
 const char *refusal_name(Refusal refusal);
 unsigned refusal_status(Refusal refusal);
-/* For when nothing more is known, or the client may not know more. */
+/* Returns the standard message, for when no detail is known or the client may not see it. */
 const char *refusal_message(Refusal refusal);
 
 /* Appends a document as one line. */
 void line_append(Buf *out, const Json *document);
 
-/* Takes over a line of JSON. */
+/* Answers with a line of JSON, and takes the buffer over. */
 void answer_line(Request *request, unsigned status, Buf *line);
 void answer_json(Request *request, unsigned status, const Json *document);
-/* {"reason", "message"}. The message may be NULL. */
+/* Answers with {"reason", "message"}. If message is NULL, the refusal's standard message is used. */
 void answer_refusal(Request *request, Refusal refusal, const char *message);

@@ -1,3 +1,4 @@
+/* The backend of humanwork-sandbox-worker, which confines itself and accepts only production results. */
 #include <seccomp.h>
 #include <sys/prctl.h>
 
@@ -5,9 +6,9 @@
 
 DEFINE_AUTOPTR(void, filter, seccomp_release)
 
-/* The worker must have no way to run anything but through a supervisor. Its unit cannot forbid execve(),
- * which starts the worker itself, and a pod has no unit. Supervisors run as the same user, so the calls that
- * reach into another process go too. */
+/* The worker must have no way to run anything except through a supervisor. Its unit cannot forbid execve(),
+ * which is needed to start the worker itself, and a pod has no unit. Supervisors run as the same user as the
+ * worker, so the calls that reach into another process are forbidden too. */
 static const int forbidden[] = {
     SCMP_SYS(execve),
     SCMP_SYS(execveat),
@@ -26,7 +27,7 @@ static const int forbidden[] = {
     SCMP_SYS(rt_sigqueueinfo),
 };
 
-/* abort() needs the first, so these are forbidden only towards other processes. */
+/* abort() needs tgkill(), so these calls are forbidden only when they aim at another process. */
 static const int forbidden_outwards[] = { SCMP_SYS(tgkill), SCMP_SYS(rt_tgsigqueueinfo) };
 
 int backend_confine(Error *err) {

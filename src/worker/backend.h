@@ -4,8 +4,8 @@
 
 #include "shared/verify/verify.h"
 
-/* Called once, before anything is read from a client. */
+/* Restricts what this process can do. It is called once, before anything is read from a client. */
 int backend_confine(Error *err);
 
-/* As verify_result(). */
+/* Checks a result's evidence and returns the findings, as verify_result() does. */
 Json *backend_verify(const Json *result, const Expectations *expected);

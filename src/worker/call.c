@@ -4,7 +4,8 @@
 #include "base/socket.h"
 #include "shared/protocol/result.h"
 
-/* How long the socket may be away, as it is while its unit restarts, before requests fail. */
+/* Calls fail only after the socket has been unreachable for this long, so they survive a restart of its
+ * unit. */
 #define OUTAGE_GRACE_USEC (5 * USEC_PER_SEC)
 #define RETRY_USEC (20 * USEC_PER_MSEC)
 #define REPEATS_MAX 4
@@ -57,7 +58,8 @@ static void update_watch(SupervisorCall *call) {
                                                    : EPOLLIN | EPOLLOUT);
 }
 
-/* After a failure we go on reading: a supervisor that stopped listening may say why. */
+/* If a send fails the call goes on reading, because a supervisor that has stopped reading may still say
+ * why. */
 static void send_more(SupervisorCall *call) {
     size_t head = controls_length(call);
 
@@ -82,8 +84,8 @@ static void send_more(SupervisorCall *call) {
 }
 
 static void take_reply(SupervisorCall *call, const Json *reply, size_t start, size_t end) {
-    /* Our dispatch has an id. So this refuses what the standby was told to prepare, and it read no further.
-     */
+    /* Every dispatch that is sent has an id. So a result without one is the standby's refusal of its prepare
+     * control, and the standby never read the dispatch. */
     if (call->is_standby && !call->heard && result_status(reply) != STATUS_OK &&
         json_is(json_get(reply, "id"), JSON_NULL)) {
         repeat(call);
@@ -98,7 +100,7 @@ static void take_reply(SupervisorCall *call, const Json *reply, size_t start, si
     call->on_reply(call->context, reply, &line);
 }
 
-/* The first `scanned` bytes are known to hold no line end. */
+/* Handles each complete line in the input. The first `scanned` bytes are known to hold no newline. */
 static void take_lines(SupervisorCall *call, size_t scanned) {
     size_t start = 0;
 

@@ -1,8 +1,9 @@
-/* One request to one supervisor, without blocking.
+/* A call sends one request to one supervisor and reads the reply, without blocking.
  *
- * A request is repeated on a new connection only when the kernel shows that nobody read its last byte: the
- * send failed, or the connection was reset, which for AF_UNIX means that the peer closed with data unread. No
- * supervisor acts on part of a request, so none is lost and none runs twice. */
+ * A request is sent again on a new connection only when the kernel shows that no supervisor read its last
+ * byte. That is so if the send failed, or if the connection was reset, which for AF_UNIX means that the peer
+ * closed it with data unread. No supervisor acts on part of a request, so a request is never lost and never
+ * runs twice. */
 #pragma once
 
 #include "base/json.h"
@@ -15,21 +16,23 @@ typedef struct SupervisorSocket {
 
 typedef enum CallFailure {
     CALL_UNREACHABLE, /* no supervisor has read the request */
-    CALL_LOST,        /* one has, and ended without a reply */
-    CALL_GARBLED,
+    CALL_LOST,        /* a supervisor read the request, and gave no reply */
+    CALL_GARBLED,     /* the reply is not a JSON object, or is too long */
 } CallFailure;
 
 typedef struct SupervisorCall {
     SupervisorSocket *socket;
-    /* Both must last as long as the link. The request ends with its closing brace. */
+    /* The controls are sent first, and then the request, which must end with its closing brace. Both strings
+     * must last as long as the call. */
     const char *controls; /* may be NULL */
     const char *request;
     size_t request_length;
     const int *content_fd; /* sent with the controls; may be NULL */
 
-    uint64_t timeout_usec; /* 0: none */
+    uint64_t timeout_usec; /* 0 for no timeout */
 
-    /* Lines come with their line end. on_event may be NULL. After either of the others the link is done. */
+    /* Each line is passed with its newline. on_event may be NULL. The call is already done when on_reply or
+     * on_failure runs. */
     void (*on_event)(void *context, const Json *event, const char *line, size_t length);
     void (*on_reply)(void *context, const Json *reply, Buf *line);
     void (*on_failure)(void *context, CallFailure failure, const char *message);
@@ -44,11 +47,12 @@ typedef struct SupervisorCall {
     Timer retry, deadline;
 } SupervisorCall;
 
-/* Takes over standby_fd, a connection that is open already, unless it is negative. May call on_failure. */
+/* Starts the call on standby_fd, an open connection that it takes over, or on a new connection if standby_fd
+ * is negative. on_failure may run before this returns. */
 void call_start(SupervisorCall *call, int standby_fd);
-/* While paused nothing is read, so the supervisor has to wait. */
+/* A paused call reads nothing, so the supervisor has to wait once the socket's buffer is full. */
 void call_pause(SupervisorCall *call, bool paused);
-/* Closes the connection, which cancels what is running. Safe on a link that is zeroed or done. */
+/* Closes the connection, which cancels a running operation. The call may be zeroed, or done already. */
 void call_done(SupervisorCall *call);
 
 static inline bool call_is_active(const SupervisorCall *call) {

@@ -36,7 +36,7 @@ static const char *variable(const Strv *file, const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* The path of a credential that systemd has passed, or NULL. */
+/* Returns the path of a credential that systemd has passed, or NULL. */
 static char *find_credential(const char *name) {
     const char *dir = getenv("CREDENTIALS_DIRECTORY");
     autofree char *path = dir ? xasprintf("%s/%s", dir, name) : NULL;
@@ -89,8 +89,8 @@ static int load_numbers(Config *config, const Strv *file, Error *err) {
     return 0;
 }
 
-/* A misspelt stage would leave a production worker in staging, so it is an error. The file may hold settings
- * for other programs, and those are left alone. */
+/* A name that looks like a misspelt setting is an error, because a misspelt stage would leave a production
+ * worker in staging. The file may also hold settings for other programs, and those are left alone. */
 static int check_spelling(const Strv *file, Error *err) {
     autodone(strv) Strv known = { 0 };
 
@@ -126,7 +126,8 @@ int config_load(const char *env_file, Config *ret, Error *err) {
     if (r < 0)
         return r;
 
-    /* Unlike the others it may not be empty, as it is when a template has lost its value. */
+    /* Unlike the other settings, an empty stage is an error. A template that lost its value must not select
+     * staging. */
     const char *stage = envfile_get(&file, STAGE_VARIABLE);
     if (!stage)
         stage = getenv(STAGE_VARIABLE);

@@ -51,8 +51,8 @@ static bool needs_health_check(const Gate *gate) {
            (gate->is_go && now_usec() - probe->learned_usec > HEALTH_MAX_AGE_USEC);
 }
 
-/* Every poll ends by setting the timer again: in on_reply(), or in gate_take_health() after a health check.
- */
+/* Each poll leads to the timer being set again: by on_reply(), or by gate_take_health() after a health
+ * check. */
 static void poll_gate(void *context) {
     static const char request[] = "{\"control\":\"cutover\"}";
     Gate *gate = context;

@@ -12,10 +12,11 @@
 #include "worker/loop.h"
 
 #define BLOCK_BYTES (64 * KIB)
-/* Of a body or an answer, averaged over the client timeout. */
+/* The slowest that a client may send a body or read an answer, averaged over the client timeout. */
 #define MIN_BYTES_PER_SEC KIB
-/* How long a connection may idle, against the client timeout. Even in a drain a request may be on its way
- * over it, and closing at once would fail that. */
+/* A connection that has shown the token may idle for IDLE_FACTOR times the client timeout. In a drain, any
+ * connection may idle for the timeout divided by DRAIN_IDLE_DIVISOR. It is not closed at once, because a
+ * request may already be on its way. */
 #define IDLE_FACTOR 4
 #define DRAIN_IDLE_DIVISOR 15
 
@@ -62,7 +63,7 @@ struct Http {
     bool draining;
 };
 
-/* The daemon has work that no descriptor will announce. */
+/* Schedules a run of the libmicrohttpd daemon, for work that no descriptor will announce. */
 static void run_soon(Http *http) {
     (void) sd_event_source_set_enabled(http->again, SD_EVENT_ONESHOT);
 }
@@ -73,7 +74,8 @@ static void run(void *context) {
 
     (void) sd_event_source_set_enabled(http->again, SD_EVENT_OFF);
     (void) MHD_run(http->daemon);
-    /* The deadlines are ours, so the daemon's only timeout is "at once". */
+    /* This file keeps the clients' deadlines itself, so the daemon has a timeout only if it wants to run
+     * again at once. */
     if (MHD_get_timeout(http->daemon, &timeout) == MHD_YES)
         run_soon(http);
     if (http->draining && http->connection_count == 0)
@@ -90,7 +92,7 @@ static void await_progress(HttpConnection *c) {
     timer_set(&c->deadline, c->http->options.client_timeout_usec);
 }
 
-/* The time covers the whole head, however that trickles in. */
+/* Sets one deadline for the whole head of the next request, so sending it slowly gains a client no time. */
 static void await_request(HttpConnection *c) {
     uint64_t usec = c->http->options.client_timeout_usec;
 
@@ -101,7 +103,7 @@ static void await_request(HttpConnection *c) {
                                               : usec);
 }
 
-/* The wait is now ours, so the client has no deadline. */
+/* A suspended connection is waiting for the worker, so its client has no deadline. */
 static void suspend(HttpConnection *c) {
     if (c->suspended)
         return;
@@ -119,7 +121,7 @@ static void resume(HttpConnection *c) {
     run_soon(c->http);
 }
 
-/* The daemon then closes the connection, in whatever state it is. */
+/* Shuts the socket down, which makes the daemon close the connection in whatever state it is. */
 static void cut(HttpConnection *c) {
     c->cut = true;
     (void) shutdown(c->fd, SHUT_RDWR);
@@ -133,14 +135,15 @@ static void on_deadline(void *context) {
     if (c->moved >= MIN_BYTES_PER_SEC * c->http->options.client_timeout_usec / USEC_PER_SEC)
         await_progress(c);
     else if (!c->reprieved && ioctl(c->fd, FIONREAD, &unread) == 0 && unread > 0) {
-        /* The client was in time, and we were busy. */
+        /* The client sent its data in time, and the worker was too busy to read it. */
         c->reprieved = true;
         await_progress(c);
     } else
         cut(c);
 }
 
-/* The daemon does not watch a suspended connection, and can miss an end that comes with the last data. */
+/* Hang-ups are watched here, because the daemon does not watch a suspended connection, and can miss a hang-up
+ * that arrives together with the last data. */
 static void on_hangup(void *context) {
     HttpConnection *c = context;
 
@@ -161,7 +164,7 @@ static void on_connection(void *context, struct MHD_Connection *mhd, void **slot
         LIST_REMOVE(c, entry);
         http->connection_count--;
         free(c);
-        run_soon(http); /* to listen again, if it was at its limit */
+        run_soon(http); /* The daemon may have stopped accepting at its connection limit. */
         return;
     }
 
@@ -190,12 +193,14 @@ static enum MHD_Result take_head(HttpConnection *c, const char *method, const ch
     await_progress(c);
     c->http->options.on_request(r, c->http->options.context);
 
-    /* An answer at this point costs the connection, so one to a request without a body waits a moment. */
+    /* The daemon closes a connection that is answered at this point. That is right for a refused body, but a
+     * request without a body is answered in take_end(), and keeps its connection. */
     r->body_unread = r->response && request_length(r) > 0;
     return r->body_unread ? send_answer(r) : MHD_YES;
 }
 
-/* The daemon cannot answer in the middle of a body. The rest is dropped, and earns the client no time. */
+/* The daemon cannot answer in the middle of a body. So once there is an answer, the rest of the body is
+ * dropped, and does not count as progress towards the client's deadline. */
 static void take_body(Request *r, const char *data, size_t length) {
     if (r->response || !r->hooks.on_body)
         return;
@@ -251,7 +256,8 @@ static void on_finished(UNUSED void *context, UNUSED struct MHD_Connection *mhd,
     await_request(c);
 }
 
-/* Decoding is left to the routes: the daemon's would let %00 end a path early, and %2F split one. */
+/* The routes decode the URL themselves. The daemon's decoding would let %00 end a path early, and %2F split a
+ * segment. */
 static size_t keep_escapes(UNUSED void *context, UNUSED struct MHD_Connection *mhd, char *text) {
     return strlen(text);
 }
@@ -260,7 +266,7 @@ int http_start(int listen_fd, const HttpOptions *options, Http **ret, Error *err
     autofree Http *http = new0(Http);
     *http = (Http){ .options = *options, .poll = { run, http } };
 
-    /* Connections inherit it. It fails, harmlessly, for a socket that is not TCP. */
+    /* Accepted connections inherit this option. Setting it fails, harmlessly, on a socket that is not TCP. */
     (void) setsockopt(listen_fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     int r = fd_set_nonblocking(listen_fd);
     if (r < 0)
@@ -292,7 +298,8 @@ int http_start(int listen_fd, const HttpOptions *options, Http **ret, Error *err
 }
 
 void http_drain(Http *http) {
-    /* Left to itself the daemon would shut the socket down, for systemd and the next worker too. */
+    /* The socket is taken back from the daemon, which would otherwise shut it down for systemd and the next
+     * worker too. */
     int listen_fd = MHD_quiesce_daemon(http->daemon);
     close_fd(&listen_fd);
 
@@ -409,7 +416,8 @@ void request_answer(Request *r, unsigned status, const char *type, Buf *body) {
     r->body = *body;
     *body = (Buf){ 0 };
 
-    /* A short answer leaves in one write with its head. A long one is read out, which shows its progress. */
+    /* A short answer is sent in one write with its head. A long one goes through read_answer(), which counts
+     * the client's progress. */
     set_answer(r, status, type,
                r->body.length <= BLOCK_BYTES
                    ? MHD_create_response_from_buffer(r->body.length, r->body.data, MHD_RESPMEM_PERSISTENT)

@@ -14,7 +14,7 @@ typedef struct Lingerer {
     Timer timer;
 } Lingerer;
 
-/* A courtesy, which past this many goes to the latest. */
+/* Lingering is only a courtesy, so the number of sockets is fixed. A new socket replaces the oldest. */
 static Lingerer lingerers[64];
 static size_t next_lingerer;
 

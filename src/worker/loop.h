@@ -1,5 +1,5 @@
-/* Timers and watches on the default sd-event loop. Like allocation, these cannot fail short of running out of
- * memory, which ends the process. */
+/* Timers and descriptor watches on the default sd-event loop. Like allocation, these functions fail only when
+ * memory runs out, and then they end the process. */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -13,7 +13,7 @@ typedef struct Timer {
     sd_event_source *source;
 } Timer;
 
-/* Once, after this long. Replaces an earlier time. */
+/* Makes the timer expire once, after this long. Any time that was set earlier is replaced. */
 void timer_set(Timer *timer, uint64_t usec);
 void timer_stop(Timer *timer);
 void timer_done(Timer *timer);
@@ -24,7 +24,8 @@ typedef struct FdWatch {
     sd_event_source *source;
 } FdWatch;
 
-/* With no events the watch rests, and does not report a hang-up either. */
+/* Calls ready() whenever one of these epoll events occurs. If events is 0 the watch is paused, and does not
+ * even report a hang-up. */
 void watch_set(FdWatch *watch, int fd, uint32_t events);
-/* Must come before the descriptor is closed, and before the watch is set for another. */
+/* Call this before closing the descriptor, and before using the watch for another descriptor. */
 void watch_done(FdWatch *watch);

@@ -28,14 +28,15 @@
 #define CONTROLS_AT_ONCE 4
 #define CONTROLS_WAITING 256
 
-/* For clients to read why their operations were ended. */
+/* After a drain has cancelled the remaining operations, their clients get this long to read the answer. */
 #define LAST_WORDS_USEC (2 * USEC_PER_SEC)
 
 typedef struct Arguments {
     const char *listen, *env_file;
 } Arguments;
 
-/* As many as there are slots, and as fit in memory at the default limit with an eighth left for the host. */
+/* Returns how many operations may run at once, which is never more than there are slots. Unless the operator
+ * has set a number, it is also no more than fit in 7/8 of the host's memory at the default memory limit. */
 static uint64_t places_for(const Worker *w, uint64_t slots, uint64_t memory_max_bytes) {
     struct sysinfo host;
 
@@ -46,7 +47,8 @@ static uint64_t places_for(const Worker *w, uint64_t slots, uint64_t memory_max_
     return max_u64(1, min_u64(slots, (uint64_t) host.totalram * host.mem_unit / 8 * 7 / memory_max_bytes));
 }
 
-/* The supervisor's word comes first, since a pod has neither the host's settings nor its policy. */
+/* `told` is the capacity that a supervisor reported, or NULL. It is preferred to the worker's own settings
+ * and policy, because a worker in a pod does not have the host's. */
 static void set_capacity(Worker *w, const Json *told) {
     const Manifest *manifest = w->judge.policy ? &w->judge.policy->manifest : NULL;
 
@@ -93,7 +95,8 @@ static void end_drain(void *context) {
     timer_set(&w->drain_timer, LAST_WORDS_USEC);
 }
 
-/* Whatever was accepted is served, queue included. A second signal ends that. */
+/* The first signal starts a drain, which finishes every accepted operation, including those in the queue. A
+ * second signal cancels what is left. */
 static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info,
                      void *context) {
     Worker *w = context;

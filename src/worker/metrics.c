@@ -31,7 +31,7 @@ static double seconds(uint64_t usec) {
     return (double) usec / (double) USEC_PER_SEC;
 }
 
-/* op may be NULL. */
+/* op is the value of the `op` label, or NULL for a histogram without that label. */
 static void histogram_format(const char *name, const char *op, const Histogram *h, Buf *out) {
     autofree char *first = op ? xasprintf("op=\"%s\",", op) : xstrdup("");
     autofree char *only = op ? xasprintf("{op=\"%s\"}", op) : xstrdup("");

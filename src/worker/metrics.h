@@ -1,4 +1,4 @@
-/* Counts, and their Prometheus text. Every label's value is one of our own names, never a caller's. */
+/* The worker's counters, and their text for Prometheus. No label holds text that a caller chose. */
 #pragma once
 
 #include "shared/protocol/dispatch.h"
@@ -24,5 +24,6 @@ typedef struct Metrics {
 void histogram_add(Histogram *histogram, uint64_t usec);
 
 void metrics_format(const Metrics *metrics, Buf *out);
-/* One series without labels. The name gets the common prefix; it is a counter if it ends with _total. */
+/* Appends one series without labels. The name gets the common prefix. The series is a counter if its name
+ * ends with _total, and otherwise a gauge. */
 void metric_format(const char *name, const char *help, uint64_t value, Buf *out);

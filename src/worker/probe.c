@@ -1,6 +1,6 @@
 #include "worker/probe.h"
 
-/* The first answer after an upgrade hashes every runtime. */
+/* The timeout is long because the first health check after an upgrade hashes every runtime. */
 #define HEALTH_TIMEOUT_USEC (120 * USEC_PER_SEC)
 
 static void finish(Probe *p, bool registry_answers) {

@@ -1,6 +1,6 @@
 /* What the worker last learned of the host: the supervisor's health document, and whether the registry
- * answers. Asking starts a supervisor, so no operation asks, and all who want to know at one time share one
- * answer. */
+ * answers. A health check is costly, because it launches trial sandboxes. So no operation asks for one, and
+ * all the requests that wait at the same time share one answer. */
 #pragma once
 
 #include <sys/queue.h>
@@ -20,7 +20,7 @@ typedef struct Probe {
     const Settings *settings;
     sd_event *event;
     SupervisorSocket *socket;
-    void (*learned)(void *context); /* after each answer, before the waiters hear of it */
+    void (*learned)(void *context); /* called after each answer, before the waiters are */
     void *context;
 
     Json *health; /* NULL if the supervisor gave none */
@@ -33,12 +33,13 @@ typedef struct Probe {
     LIST_HEAD(, ProbeWaiter) waiters;
 } Probe;
 
-/* Asks, unless that is under way. */
+/* Starts a health check, unless one is under way. */
 void probe_refresh(Probe *probe);
-/* The waiter is called, perhaps at once, when what is known is no older than this. */
+/* Calls the waiter at once if the last answer is younger than max_age_usec, and otherwise after a new health
+ * check. */
 void probe_await(Probe *probe, ProbeWaiter *waiter, uint64_t max_age_usec);
 void probe_waiter_done(ProbeWaiter *waiter);
 void probe_done(Probe *probe);
 
-/* Why the host cannot run an operation, or REFUSAL_NONE. */
+/* Returns why the host cannot run an operation, or REFUSAL_NONE. */
 Refusal probe_obstacle(const Probe *probe);

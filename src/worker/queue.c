@@ -4,11 +4,11 @@
 
 #include "base/alloc.h"
 
-/* One organisation's tickets. It exists only while it has some. */
+/* One organisation's tickets. A line exists only while the organisation has a ticket waiting or running. */
 struct Line {
     char *org;
     size_t running, waiting;
-    TAILQ_HEAD(Tickets, Ticket) tickets; /* the waiting ones */
+    TAILQ_HEAD(Tickets, Ticket) tickets; /* only those that are waiting */
     TAILQ_ENTRY(Line) turn;
 };
 

@@ -1,5 +1,6 @@
-/* Shares a number of places among organisations. Those that wait take turns, one ticket each, so a ticket at
- * the head of its line waits for at most one of every other organisation. Makes no system calls. */
+/* Shares a number of places fairly among organisations. Each organisation has a line of waiting tickets, and
+ * the lines take turns, one ticket each. So the ticket at the head of a line waits for at most one ticket of
+ * every other organisation. The queue makes no system calls. */
 #pragma once
 
 #include <sys/queue.h>
@@ -10,7 +11,7 @@ typedef struct Line Line;
 
 typedef struct Ticket {
     void *holder;
-    Line *line; /* NULL outside the queue */
+    Line *line; /* NULL unless the ticket is waiting or has a place */
     bool running;
     TAILQ_ENTRY(Ticket) entry;
 } Ticket;
@@ -29,13 +30,15 @@ typedef struct Queue {
 
 void queue_init(Queue *queue, QueueLimits limits);
 
-/* Call queue_next() until it gives NULL after each change, before the next queue_enter().
+/* Puts a ticket at the end of its organisation's line. After this and any other change, call queue_next()
+ * until it returns NULL, before the next queue_enter().
  *
- * -EDQUOT if the organisation has its share waiting, -ENOSPC if the queue is full. So that a few floods
- * cannot shut everyone else out, a full queue makes room at the end of a longer line: that ticket is then out
- * of the queue, and in *ret_displaced. */
+ * Returns -EDQUOT if the organisation already has its share of waiting tickets, and -ENOSPC if the queue is
+ * full. So that a few floods cannot shut everyone else out, a full queue first tries to make room by dropping
+ * the last ticket of a longer line. The dropped ticket is returned in *ret_displaced. */
 int queue_enter(Queue *queue, Ticket *ticket, const char *org, Ticket **ret_displaced);
-/* The ticket that now has a place, or NULL. */
+/* Gives a free place to the ticket whose turn it is, and returns that ticket. Returns NULL if none can
+ * run. */
 Ticket *queue_next(Queue *queue);
 /* Gives up a place, or the wait for one. Does nothing for a ticket that is not in the queue. */
 void queue_leave(Queue *queue, Ticket *ticket);

@@ -41,7 +41,9 @@ static const QueryParameter upload_query[] =
 
 typedef struct Route {
     const char *method;
-    const char *pattern; /* {path} takes all the rest; any other name, one part, which is an id */
+    /* In a pattern, {path} matches the rest of the path. Any other {name} matches one segment, which must be
+     * an id. */
+    const char *pattern;
     void (*serve)(const Routed *routed);
     unsigned flags;
     const QueryParameter *query; /* NULL if the route takes no parameters */
@@ -62,8 +64,8 @@ static const Route routes[] = {
     { "GET", "/metrics", serve_metrics },
 };
 
-/* Adds the name and the still encoded value of each of the pattern's parameters to pairs, which may be NULL.
- */
+/* Returns whether the path matches. Unless pairs is NULL, each parameter's name and still encoded value are
+ * added to it. */
 static bool path_matches(const char *pattern, const char *path, Strv *pairs) {
     while (*pattern) {
         if (*pattern != '{') {
@@ -85,7 +87,7 @@ static bool path_matches(const char *pattern, const char *path, Strv *pairs) {
     return !*path;
 }
 
-/* If there is none, allowed gets the methods that the path has. */
+/* If no route matches, this returns NULL and adds to `allowed` the methods that the path does have. */
 static const Route *find_route(const Request *request, Strv *allowed) {
     const char *method = request_method(request);
 
@@ -172,7 +174,8 @@ static int read_query(const Route *route, const Request *request, Json *paramete
     return 0;
 }
 
-/* A proxy in front of us might find the end of such a body elsewhere than we do. */
+/* Refuses a body whose length is ambiguous, since a proxy in front of the worker might see it end
+ * elsewhere. */
 static int check_framing(const Request *request, Error *err) {
     const char *coding = request_header(request, MHD_HTTP_HEADER_TRANSFER_ENCODING);
 
@@ -185,7 +188,8 @@ static int check_framing(const Request *request, Error *err) {
     return 0;
 }
 
-/* Stored as it came, the wrapping would silently become part of the file. */
+/* Returns whether the body is compressed or is a form. The worker unwraps neither, so the wrapping would
+ * silently become part of an uploaded file. */
 static bool body_is_wrapped(const Request *request) {
     const char *encoding = request_header(request, MHD_HTTP_HEADER_CONTENT_ENCODING);
     const char *type = request_header(request, MHD_HTTP_HEADER_CONTENT_TYPE);

@@ -1,14 +1,16 @@
-/* From a request's head to the function that serves it. Each group of routes has a file. */
+/* Checks a request's token, path and query, and passes the request to the function that serves its route.
+ * Each group of routes has a serve-*.c file. */
 #pragma once
 
 #include "worker/worker.h"
 
-/* A request that has passed the token check, with its path and query decoded. It lasts for the call only. */
+/* A request that has passed the token check, with its path and query decoded. The struct and its parameters
+ * last only until the serving function returns. */
 typedef struct Routed {
     Worker *worker;
     Request *request;
     bool authorized;  /* false only on the routes that need no token */
-    Json *parameters; /* the path's and the query's, by name */
+    Json *parameters; /* the parameters of the path and of the query, by name */
 } Routed;
 
 static inline const char *routed_text(const Routed *routed, const char *name) {

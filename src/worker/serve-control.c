@@ -19,7 +19,7 @@ static void on_reply(void *context, const Json *reply, Buf *line) {
     const Controlling *c = context;
     unsigned status = MHD_HTTP_OK;
 
-    /* A control that is refused, or fails, gets a result. */
+    /* A reply that is a result means that the control was refused or failed. */
     if (result_status(reply) != STATUS_COUNT) {
         status = result_http_status(reason_from_name(json_string(json_get(reply, "reason"))));
         if (status == MHD_HTTP_OK)

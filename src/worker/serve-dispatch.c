@@ -1,4 +1,5 @@
-/* POST /v1/sandbox/ops. The supervisor's lines go to the client as they are, and are never written anew. */
+/* POST /v1/sandbox/ops. The supervisor's lines go to the client byte for byte, and are never formatted
+ * again. */
 #include "base/alloc.h"
 #include "shared/worker-api/api.h"
 #include "worker/routes.h"
@@ -12,10 +13,11 @@ typedef struct Dispatching {
     Submission *submission;
     bool wants_stream;
     Buf backlog;
-    size_t sent; /* of the backlog */
+    size_t sent; /* how much of the backlog has been sent */
 } Dispatching;
 
-/* The status is held back until there is something to send, so that a refusal can have its own. */
+/* The answer begins only with its first line, so that a refusal that comes earlier can have its own HTTP
+ * status. */
 static void stream_line(Dispatching *d, const char *line, size_t length) {
     buf_append(&d->backlog, line, length);
     if (request_is_answered(d->request)) {

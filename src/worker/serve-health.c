@@ -1,4 +1,5 @@
-/* /health and /ready. Anyone may ask these, so what a stranger hears is brief, and may be a moment old. */
+/* /health and /ready. These need no token, so a client without one gets a brief answer, which may be a few
+ * seconds old. */
 #include "base/alloc.h"
 #include "worker/routes.h"
 
@@ -29,7 +30,8 @@ static void inquire(const Routed *routed, void (*answered)(void *context), bool 
     probe_await(probe, &inquiry->waiter, afresh ? 0 : probe_obstacle(probe) ? BAD_NEWS_USEC : GOOD_NEWS_USEC);
 }
 
-/* The supervisor's document, made worse if the worker knows worse. */
+/* Returns the supervisor's health document, with the worker's own details added. It says NO_GO if the worker
+ * cannot reach the supervisor or the registry. */
 static Json *health_document(const Worker *w) {
     Json *health = w->probe.health ? json_copy(w->probe.health) : json_new_object();
     Refusal obstacle = probe_obstacle(&w->probe);

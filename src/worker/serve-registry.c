@@ -8,7 +8,7 @@ typedef struct Asking Asking;
 struct Asking {
     Worker *worker;
     Request *request;
-    void (*answered)(Asking *asking, const Json *answer); /* NULL if the registry gave none */
+    void (*answered)(Asking *asking, const Json *answer); /* answer is NULL if the registry gave none */
     char *id;
     RegistryQuery *query;
 };
@@ -50,8 +50,8 @@ static Json *state_new(const char *id, const char *state) {
     return document;
 }
 
-/* An operation that is queued, or on its way to a supervisor, is unknown to the registry. That remembers the
- * cancel, though, so the operation will not start. */
+/* The registry does not know an operation that is queued, or on its way to a supervisor. It remembers the
+ * cancel all the same, so the operation will not start. */
 static void on_cancelled(Asking *a, const Json *answer) {
     Submission *submission = submission_find(a->worker, a->id);
     bool remembered = has_state(answer, "unknown");

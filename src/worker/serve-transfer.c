@@ -1,5 +1,6 @@
 /* PUT and GET of one artifact. Each is a sandboxed operation, whose bytes pass through a pipe and a small
- * buffer. We keep the supervisor's end of the pipe too, so that the request can be repeated. */
+ * buffer. The worker keeps the supervisor's end of the pipe open too, so that it can send the request again
+ * to another supervisor. */
 #include <inttypes.h>
 
 #include "base/alloc.h"
@@ -14,7 +15,8 @@
 
 #define BUFFER_BYTES (64 * KIB)
 
-/* As long as the host allows, since the client's link sets the pace. */
+/* The client's network sets the pace, so a transfer asks for a long time. The policy lowers it to its
+ * maximum. */
 #define DEFAULT_TIMEOUT_MS (UINT64_C(24) * 3600 * 1000)
 
 typedef struct Transfer {
@@ -25,9 +27,10 @@ typedef struct Transfer {
     FdWatch watch;
     Buf buffer;
 
-    bool body_ended; /* an upload's */
+    bool body_ended; /* for an upload: the whole body has arrived */
 
-    uint64_t announced, received, sent; /* a download's bytes; the first is NOT_GIVEN until it is known */
+    /* The byte counts of a download. `announced` is NOT_GIVEN until the supervisor has sent the size. */
+    uint64_t announced, received, sent;
     bool verified;
 } Transfer;
 
@@ -70,7 +73,8 @@ static void answer_outcome(void *context, const SubmissionOutcome *outcome) {
         answer_refusal(t->request, outcome->refusal, outcome->message);
 }
 
-/* The connection closes before the pipe does, or an upload that was cut short would look complete. */
+/* The connection to the supervisor must close before the pipe does, or an upload that was cut short would
+ * look complete. */
 static void on_end(void *context) {
     Transfer *t = context;
 
@@ -177,7 +181,7 @@ void serve_upload(const Routed *routed) {
     Transfer *t = transfer_new(routed, &hooks, &request_hooks, fill_pipe);
     uint64_t length = request_length(t->request), max = routed->worker->upload_max_bytes;
 
-    /* The supervisor would find that out too, but only once all that fits had been sent. */
+    /* The supervisor would refuse an oversized file too, but only after the client had sent all that fits. */
     if (length != LENGTH_UNKNOWN && length > max) {
         autofree char *message = xasprintf("the file has %" PRIu64 " bytes, and an artifact may have %s",
                                            length, format_bytes(max).text);
@@ -186,8 +190,8 @@ void serve_upload(const Routed *routed) {
         transfer_submit(t, routed, OP_ARTIFACT_WRITE, length);
 }
 
-/* Downloads. The evidence comes after the bytes. So a file that fits the buffer is not sent until its result
- * has passed the check, and of a larger one the last byte is not. */
+/* Downloads. The evidence arrives after the bytes. So a file that fits in the buffer is held back until its
+ * result has passed the check. Of a larger file, the last byte is held back. */
 
 static char *disposition_of(const char *path) {
     Buf value = { 0 };
@@ -204,7 +208,8 @@ static char *disposition_of(const char *path) {
     return buf_steal(&value);
 }
 
-/* Hostile code chose the bytes, so a browser must save them and never show or run them. */
+/* Hostile code may have chosen the bytes, so the headers tell a browser to save them, and never to show or
+ * run them. */
 static void begin_answer(Transfer *t) {
     if (request_is_answered(t->request)) {
         request_resume(t->request);
@@ -286,7 +291,8 @@ static ssize_t on_download_read(void *context, char *data, size_t room) {
     if (length > 0)
         return (ssize_t) length;
 
-    /* After the result, all that there will ever be is in the pipe. */
+    /* Once the result has come, every byte is already in the pipe, so an empty pipe means that the file is
+     * short. */
     watch_set(&t->watch, t->pipe.read, wants_more(t) ? EPOLLIN : 0);
     return t->submission->ended ? -ENODATA : -EAGAIN;
 }

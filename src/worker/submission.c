@@ -7,10 +7,11 @@
 #include "base/text.h"
 #include "shared/protocol/result.h"
 
-/* An ordinary dispatch is taken even when large ones have used up the memory for dispatches. */
+/* A dispatch up to this size is accepted even when large ones have used up DISPATCHES_MAX_BYTES. */
 #define SMALL_DISPATCH_BYTES (64 * KIB)
 
-/* A supervisor whose client has gone needs a moment to give its slot back. */
+/* A supervisor whose client has gone needs a moment to give its slot back. The submission keeps its place for
+ * this long, so that the next operation does not find every slot taken. */
 #define COOLING_USEC (250 * USEC_PER_MSEC)
 
 static int compare_ids(const void *a, const void *b) {
@@ -124,7 +125,7 @@ static void on_reply(void *context, const Json *result, Buf *line) {
     Submission *submission = context;
     Worker *w = submission->worker;
 
-    /* A result can close the gate, but only the health document opens it. */
+    /* A result can shut the gate, but only the health document opens it. */
     if (streq(json_string(json_find(result, "cutover.status")), "NO_GO"))
         w->gate.is_go = false;
 
@@ -165,7 +166,8 @@ static void on_event(void *context, const Json *event, const char *line, size_t 
         submission->hooks->on_event(submission->context, event, line, length);
 }
 
-/* The supervisor gets the client's own bytes, so requestHash is theirs too. */
+/* The supervisor gets the client's bytes unchanged, so the result's requestHash is the hash of what the
+ * client sent. */
 static void submission_send(Submission *submission, int standby_fd) {
     const char *first = memchr(submission->text.data, '{', submission->text.length);
     const char *last = memrchr(submission->text.data, '}', submission->text.length);
@@ -232,7 +234,8 @@ void submission_deny_too_large(Submission *submission) {
     submission_deny(submission, REASON_REQUEST_TOO_LARGE, message);
 }
 
-/* The evidence check needs none of them, and they can be as large as the text again. */
+/* Frees the dispatch's parsed arguments. They can take as much memory again as its text, and the evidence
+ * check does not need them. */
 static void forget_arguments(Dispatch *d) {
     json_free(json_take(d->document, "args"));
     buf_done(&d->decoded);
@@ -267,7 +270,8 @@ void submission_submit(Submission *submission) {
     Worker *w = submission->worker;
     Verdict verdict = { 0 };
 
-    /* What is well formed but not allowed goes on to a supervisor, so that the refusal is on record. */
+    /* A dispatch that is well formed but not allowed still goes to a supervisor, so that its denial is
+     * journalled. */
     int r = dispatch_parse(buf_string(&submission->text), submission->text.length, submission->content_fd,
                            &submission->dispatch, &verdict);
     if (r < 0 && (verdict.reason == REASON_INVALID_REQUEST || verdict.reason == REASON_REQUEST_TOO_LARGE))
@@ -287,7 +291,8 @@ void submission_submit(Submission *submission) {
 void submissions_end_all(Worker *w) {
     w->operations.limits.running = 0;
     while (w->submissions_by_id) {
-        Submission *submission = *(Submission **) w->submissions_by_id; /* a node starts with its key */
+        /* A tsearch node begins with its key. */
+        Submission *submission = *(Submission **) w->submissions_by_id;
         submission_refuse(submission, REFUSAL_SHUTTING_DOWN,
                           submission_is_waiting(submission)
                               ? "the worker stopped before the operation began"

@@ -1,23 +1,25 @@
-/* One operation, from its place in the queue to its checked result. How the client hears of it is up to the
- * route, which holds the Submission until submission_free(). A submission keeps its place until its answer
- * has been sent, so the number of places also bounds the results in memory. */
+/* A submission is a dispatch that the worker has accepted, from the queue to its checked result. The route
+ * that made it decides how the client is answered, and holds it until submission_free().
+ *
+ * A submission keeps its place until its answer has been sent, so the number of places also bounds the number
+ * of results in memory. */
 #pragma once
 
 #include "worker/worker.h"
 
 typedef struct Submission Submission;
 
-/* Either a result, or a refusal by the worker. */
+/* How a submission ended: with a result, or else with a refusal by the worker. */
 typedef struct SubmissionOutcome {
     const Json *result;
     Reason reason;
-    Buf *line; /* the result as text, which may be taken over */
+    Buf *line; /* the result as text; the hook may take the buffer over */
     Refusal refusal;
     const char *message;
 } SubmissionOutcome;
 
 typedef struct SubmissionHooks {
-    /* May be NULL. */
+    /* Called for each event that the supervisor sends. This hook may be NULL. */
     void (*on_event)(void *context, const Json *event, const char *line, size_t length);
     /* Called once, unless the submission is freed first. */
     void (*on_outcome)(void *context, const SubmissionOutcome *outcome);
@@ -45,33 +47,36 @@ struct Submission {
 };
 
 Submission *submission_new(Worker *worker, const SubmissionHooks *hooks, void *context);
-/* Cancels it, if it has not ended. */
+/* Gives the submission up. If its operation has not ended, this cancels it. */
 void submission_free(Submission *submission);
 
-/* Adds to the dispatch's text. Past a limit the submission ends instead. */
+/* Adds to the dispatch's text. If the text would exceed a limit, the submission ends instead. */
 void submission_add_text(Submission *submission, const char *data, size_t length);
 void submission_submit(Submission *submission);
 
-/* These end the submission, and cancel what is running. A denial is a result, made by the worker. */
+/* These three end the submission, and cancel its operation if that is running. A denial gives the client a
+ * result that the worker has made, and a refusal gives it no result. */
 void submission_deny(Submission *submission, Reason reason, const char *message);
 void submission_deny_too_large(Submission *submission);
 void submission_refuse(Submission *submission, Refusal refusal, const char *message);
 
-/* The submission with this id that has not ended, or NULL. */
+/* Returns the queued or running submission with this id, or NULL. */
 Submission *submission_find(Worker *worker, const char *id);
-/* For a submission that is waiting. If the registry remembers the cancel, a supervisor gets the submission at
- * once: it will refuse it, and the operation has its record and receipt like any other. */
+/* Cancels a submission that is waiting for a place. If the registry remembers the cancel, the dispatch goes
+ * to a supervisor at once. The supervisor denies it, and so the operation gets a record and a receipt like
+ * any other. */
 void submission_cancel_waiting(Submission *submission, bool registry_remembers);
 
 static inline bool submission_is_waiting(const Submission *submission) {
     return submission->ticket.line && !submission->ticket.running;
 }
 
-/* Starts as many as have a place. */
+/* Starts waiting submissions for as long as there are free places. */
 void submissions_advance(Worker *worker);
+/* Refuses every submission that is queued or running, and lets no other start. */
 void submissions_end_all(Worker *worker);
 /* Releases the submissions that submission_free() left to a timer, for a worker whose loop has stopped. */
 void submissions_release_cooling(Worker *worker);
 
-/* The HTTP status for a result of POST /v1/sandbox/ops. */
+/* Returns the HTTP status with which POST /v1/sandbox/ops sends a result that has this reason. */
 unsigned result_http_status(Reason reason);

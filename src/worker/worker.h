@@ -1,4 +1,4 @@
-/* The state that the routes share. */
+/* The state of the worker process, which all the routes share. */
 #pragma once
 
 #include "worker/config.h"
@@ -7,7 +7,7 @@
 #include "worker/metrics.h"
 #include "worker/probe.h"
 
-/* Of all dispatches that are being received, or are held until their result. */
+/* The memory for all dispatches together, from a dispatch's first byte until its result. */
 #define DISPATCHES_MAX_BYTES (256 * MIB)
 
 typedef struct Worker {
@@ -17,7 +17,7 @@ typedef struct Worker {
     Http *http;
 
     Queue operations;
-    Queue controls; /* requests that need a supervisor but no sandbox, and so should not wait for one */
+    Queue controls; /* Controls need a supervisor but no sandbox, so they have a queue of their own. */
     void *submissions_by_id;
     LIST_HEAD(, Submission) cooling; /* submissions whose client has gone, and that still hold a place */
     size_t dispatch_bytes;
@@ -37,7 +37,8 @@ typedef struct Worker {
 /* Cuts every connection, and releases all that the worker still holds. Accepts a partly built worker. */
 void worker_done(Worker *w);
 
-/* Why the worker's stage forbids operations at present, or REFUSAL_NONE. */
+/* Returns why a production worker may not run operations at present, or REFUSAL_NONE. Until the first health
+ * check has ended there is no obstacle, but there are no places either, so operations wait in the queue. */
 static inline Refusal worker_stage_obstacle(const Worker *w) {
     if (!w->config.production || w->gate.is_go || w->probe.learned_usec == 0)
         return REFUSAL_NONE;

@@ -1,4 +1,5 @@
-/* The names in the worker's HTTP interface that its clients use too. docs/openapi.json has the whole. */
+/* The names that the worker's HTTP interface shares with its clients. docs/openapi.json describes the whole
+ * interface. */
 #pragma once
 
 #include "shared/host/settings.h"
@@ -10,9 +11,10 @@
 #define JSON_TYPE "application/json"
 #define NDJSON_TYPE "application/x-ndjson"
 
-/* A load balancer hashes the run's id, to keep the run on the host that has its artifacts. */
+/* A client sends the run's id in this header. A load balancer can hash it, to keep the run on the host that
+ * has its artifacts. */
 #define RUN_HEADER "X-Humanwork-Run"
-/* On a download, whose body has no room for it. */
+/* Gives the id of a download's operation, since the body holds only the file. */
 #define OPERATION_HEADER "X-Humanwork-Operation"
 
 #define TOKEN_MAX_BYTES 4096

@@ -19,7 +19,8 @@ static int resolve(const char *address, struct addrinfo **ret, Error *err) {
     autofree char *host = xmemdup0(address + bracket, (size_t) (colon - address) - 2 * bracket);
     struct addrinfo hints = {
         .ai_flags = AI_NUMERICSERV,
-        .ai_family = streq(host, "localhost") ? AF_INET : AF_UNSPEC, /* what most clients try, or try first */
+        /* Most clients reach "localhost" over IPv4, or try that first. */
+        .ai_family = streq(host, "localhost") ? AF_INET : AF_UNSPEC,
         .ai_socktype = SOCK_STREAM,
     };
     int r = getaddrinfo(host, colon + 1, &hints, ret);
