@@ -104,30 +104,30 @@ void store_touch_run(const Settings *settings, const char *org_id, const char *r
 }
 
 int transit_create(int store_fd, Transit *ret) {
-    autodone(transit) Transit s = { dir_make_at(store_fd, TRANSIT_DIR, 0700), -1, id_generate("") };
+    autodone(transit) Transit transit = { dir_make_at(store_fd, TRANSIT_DIR, 0700), -1, id_generate("") };
 
     /* sweep_transit() deletes every folder that is not locked. Holding the parent's lock keeps it from
      * listing the new folder before we have locked that. */
-    int r = s.parent_fd < 0 ? s.parent_fd : lock(s.parent_fd, LOCK_SH);
+    int r = transit.parent_fd < 0 ? transit.parent_fd : lock(transit.parent_fd, LOCK_SH);
     if (r >= 0)
-        r = s.fd = dir_make_at(s.parent_fd, s.name, 0700);
+        r = transit.fd = dir_make_at(transit.parent_fd, transit.name, 0700);
     if (r >= 0)
-        r = lock(s.fd, LOCK_EX);
+        r = lock(transit.fd, LOCK_EX);
     if (r >= 0)
-        r = lock(s.parent_fd, LOCK_UN);
+        r = lock(transit.parent_fd, LOCK_UN);
     if (r < 0)
         return r;
-    *ret = (Transit){ move_fd(&s.parent_fd), move_fd(&s.fd), move_ptr(&s.name) };
+    *ret = (Transit){ move_fd(&transit.parent_fd), move_fd(&transit.fd), move_ptr(&transit.name) };
     return 0;
 }
 
-void transit_done(Transit *s) {
+void transit_done(Transit *transit) {
     /* If this fails, store_expire() deletes the folder later. */
-    if (s->parent_fd >= 0 && s->name)
-        (void) tree_remove_at(s->parent_fd, s->name);
-    close_fd(&s->fd);
-    close_fd(&s->parent_fd);
-    free(move_ptr(&s->name));
+    if (transit->parent_fd >= 0 && transit->name)
+        (void) tree_remove_at(transit->parent_fd, transit->name);
+    close_fd(&transit->fd);
+    close_fd(&transit->parent_fd);
+    free(move_ptr(&transit->name));
 }
 
 /* Deletes a run, whose lock the caller holds. The run is first renamed into transit, so that it disappears at
