@@ -70,7 +70,7 @@ def test_signals_announce_the_start_and_the_end(sandbox: Sandbox, registry: Regi
     assert monitor.stdout and monitor.stderr and b"Monitoring" in monitor.stderr.readline()
 
     op_id = new_id()
-    registry.session(f"register {op_id}", f"finish {op_id} timeout")
+    registry.supervisor(f"register {op_id}", f"finish {op_id} timeout")
     seen = [json.loads(monitor.stdout.readline()) for _ in range(2)]
     assert [(signal["member"], signal["payload"]["data"]) for signal in seen] == [
         ("OperationStarted", [op_id, "org_test", "run_test", "exec_argv"]),
@@ -83,7 +83,7 @@ def test_the_journal_has_the_record_and_log_trusts_only_our_users(sandbox: Sandb
     follower = sandbox.spawn("log", "--follow", "--json", "--id", op_id)
     forged = f'MESSAGE_ID={MESSAGE_ID}\nMESSAGE=x\nSANDBOX_OP_ID={op_id}\nSANDBOX_EVIDENCE={{"id":"{op_id}"}}\n'
     assert run(*STRANGER, "logger", "--journald", input=forged).returncode == 0
-    receipt = json.loads(registry.session(f"register {op_id}")(f"finish {op_id}"))
+    receipt = json.loads(registry.supervisor(f"register {op_id}")(f"finish {op_id}"))
 
     assert follower.stdout and json.loads(follower.stdout.readline())["receipt"] == receipt
     _, entry = journal_entries(f"SANDBOX_OP_ID={op_id}")
@@ -107,7 +107,7 @@ def test_a_slot_stays_out_of_use_until_its_units_processes_are_gone(sandbox: San
     cgroup = Path("/sys/fs/cgroup/humanwork-sandbox-supervisor@lingering.service")
     cgroup.mkdir()
     sandbox.undo.callback(cgroup.rmdir)
-    script = f'echo $$ > {cgroup}/cgroup.procs; echo slot | {helper("registry-session")}; exec cat'
+    script = f'echo $$ > {cgroup}/cgroup.procs; echo slot | {helper("scripted-supervisor")}; exec cat'
     lingering = sandbox.popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     assert lingering.stdout and lingering.stdin and lingering.stdout.readline() == "ok 0\n"
 
@@ -118,7 +118,7 @@ def test_a_slot_stays_out_of_use_until_its_units_processes_are_gone(sandbox: San
     wait_until(reclaim_pauses)
     litter(sandbox.root / "slots/0/output")
     assert registry.leases() == [("slot", "0", "reclaiming", "")]
-    other = registry.session()
+    other = registry.supervisor()
     assert other("slot") == "1"
     other("release")
     lingering.stdin.close()
@@ -131,9 +131,9 @@ def test_without_its_state_the_registry_leases_only_slots_seen_empty(sandbox: Sa
     litter(sandbox.root / "slots/0/scratch")
 
     op_id = new_id()
-    session = registry.session(f"register {op_id}")
-    assert not list(sandbox.root.glob(f"slots/{session('slot')}/*/*"))
-    session(f"finish {op_id}")
+    supervisor = registry.supervisor(f"register {op_id}")
+    assert not list(sandbox.root.glob(f"slots/{supervisor('slot')}/*/*"))
+    supervisor(f"finish {op_id}")
     sandbox.assert_nothing_left()
 
 

@@ -13,7 +13,7 @@ from harness.connection import Connection
 from harness.sandbox import Sandbox
 from harness.schema import Json, is_result
 from harness.waiting import wait_until
-from registry import Registry, Session, replies, sleepers, start_sleeper
+from registry import Registry, ScriptedSupervisor, replies, sleepers, start_sleeper
 
 pytestmark = pytest.mark.both_backends
 
@@ -23,7 +23,9 @@ def saved_paths(sandbox: Sandbox) -> set[str]:
     return {artifact["path"] for artifact in listing["artifacts"]}
 
 
-def cancel_at(connection: Connection, canceller: Session, request: Json, moment: int, delay: float) -> tuple[str, Json]:
+def cancel_at(
+    connection: Connection, canceller: ScriptedSupervisor, request: Json, moment: int, delay: float
+) -> tuple[str, Json]:
     """Moment -1 is before the dispatch, and n is after its nth step. Past the last step, it is after the result."""
     cancel = f"cancel {request['id']}"
     state = canceller(cancel) if moment < 0 else None
@@ -45,7 +47,7 @@ def test_cancels_at_random_moments_keep_their_word(sandbox: Sandbox) -> None:
     steps = len(connection.events)
 
     def one_lane(seed: int) -> list[tuple[str, Json]]:
-        dice, canceller, outcomes = random.Random(seed), registry.session(), []
+        dice, canceller, outcomes = random.Random(seed), registry.supervisor(), []
         for _ in range(25 if sandbox.is_dev else 125):
             request = sandbox.request("artifact_write", {"content": "x"})
             request["args"]["path"] = request["id"]
@@ -71,7 +73,7 @@ def test_cancels_at_random_moments_keep_their_word(sandbox: Sandbox) -> None:
 
 
 def test_a_cancel_ends_a_process_that_left_its_session(sandbox: Sandbox) -> None:
-    canceller = Registry(sandbox).session()
+    canceller = Registry(sandbox).supervisor()
     code = "import subprocess; subprocess.run(['sleep', '600'], start_new_session=True)"
 
     for delay_ms in (0, 1, 2, 5, 20, None):

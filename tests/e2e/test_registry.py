@@ -10,7 +10,7 @@ import pytest
 from harness.namespaces import Namespace
 from harness.sandbox import Sandbox
 from harness.waiting import PATIENCE_S, wait_until
-from registry import INTERFACE, OBJECT, Registry, Session
+from registry import INTERFACE, OBJECT, Registry, ScriptedSupervisor
 
 
 @pytest.fixture
@@ -23,37 +23,37 @@ def outcomes(registry: Registry) -> list[tuple[str, str | None]]:
 
 
 def test_a_cancel_before_settling_is_accepted(registry: Registry) -> None:
-    session = registry.session("register op", "slot")
+    supervisor = registry.supervisor("register op", "slot")
     assert [registry.cancel("op"), registry.cancel("op")] == ["cancelling", "cancelling"]
-    assert session.next_handler() == "cancel"
-    assert session.attempt("settle") == "ECANCELED"
+    assert supervisor.next_handler() == "cancel"
+    assert supervisor.attempt("settle") == "ECANCELED"
     assert registry.cancel("op") == "cancelling"
 
-    session.send("finish op")
-    assert "a cancelled operation cannot end as ok" in session.answer()
+    supervisor.send("finish op")
+    assert "a cancelled operation cannot end as ok" in supervisor.answer()
 
 
 def test_a_cancel_after_settling_is_too_late(registry: Registry) -> None:
-    session = registry.session("register op", "settle")
+    supervisor = registry.supervisor("register op", "settle")
     assert registry.cancel("op") == "finished"
-    receipt = json.loads(session("finish op"))
+    receipt = json.loads(supervisor("finish op"))
     assert registry.cancel("op") == "finished"
-    assert session.handled == []
+    assert supervisor.handled == []
     assert registry.inspect("op")["receipt"] == receipt
-    assert registry.session().attempt("register op") == "ok"
+    assert registry.supervisor().attempt("register op") == "ok"
 
 
 def test_a_cancel_that_comes_first_is_remembered(registry: Registry) -> None:
     assert registry.cancel("late") == "unknown"
     registry.crash_and_restart()
     assert registry.inspect("late") == {"id": "late", "state": "unknown", "cancelPending": True}
-    assert registry.session().attempt("register late") == "ECANCELED"
-    assert registry.session().attempt("register other") == "ok"
+    assert registry.supervisor().attempt("register late") == "ECANCELED"
+    assert registry.supervisor().attempt("register other") == "ok"
 
 
 @pytest.mark.parametrize("reason", ["duplicate_operation", "invalid_request"])
 def test_a_refused_request_does_not_disturb_the_holder_of_its_id(registry: Registry, reason: str) -> None:
-    holder, intruder = registry.session("register op", "slot"), registry.session()
+    holder, intruder = registry.supervisor("register op", "slot"), registry.supervisor()
     assert intruder.attempt("register op") == "EEXIST"
     intruder(f"finish op {reason}")
     intruder.kill()
@@ -65,18 +65,18 @@ def test_a_refused_request_does_not_disturb_the_holder_of_its_id(registry: Regis
 
 
 def test_finishing_twice_gives_one_record_and_signs_no_other(registry: Registry) -> None:
-    session = registry.session("register op")
-    receipt = session("finish op")
+    supervisor = registry.supervisor("register op")
+    receipt = supervisor("finish op")
     registry.crash_and_restart()
-    assert session("finish op") == receipt
-    session.send("finish op timeout")
-    assert "another record" in session.answer()
+    assert supervisor("finish op") == receipt
+    supervisor.send("finish op timeout")
+    assert "another record" in supervisor.answer()
     assert outcomes(registry) == [("op", None)]
 
 
 @pytest.mark.parametrize("kind", ["slot", "subnet"])
 def test_leases_are_distinct_and_run_out(registry: Registry, kind: str) -> None:
-    first, second, third = (registry.session(f"register op{n}") for n in range(3))
+    first, second, third = (registry.supervisor(f"register op{n}") for n in range(3))
     held = first(kind)
     assert first(kind) == held != second(kind)
     assert third.attempt(kind) == "EBUSY"
@@ -98,21 +98,21 @@ def test_a_subnet_that_is_routed_or_still_has_its_link_is_passed_over(sandbox: S
             "address add 169.254.200.5/32 dev lo",
             "link add hwsba9fec808 type veth peer name other",
         )
-        assert registry.session()("subnet") == "169.254.200.12"
-        assert registry.session().attempt("subnet") == "EBUSY"
+        assert registry.supervisor()("subnet") == "169.254.200.12"
+        assert registry.supervisor().attempt("subnet") == "EBUSY"
         host.ip("link delete other")
-        assert registry.session()("subnet") == "169.254.200.8"
+        assert registry.supervisor()("subnet") == "169.254.200.8"
 
 
 @pytest.mark.parametrize("kind", ["slot", "subnet"])
 def test_a_standby_gives_way_to_an_operation_and_to_no_standby(registry: Registry, kind: str) -> None:
-    standby = registry.session()
+    standby = registry.supervisor()
     held = standby(kind)
-    registry.session("register running", kind)
-    assert registry.session().attempt(kind) == "EBUSY"
+    registry.supervisor("register running", kind)
+    assert registry.supervisor().attempt(kind) == "EBUSY"
     assert registry.counters()["StandbysRevoked"] == 0
 
-    waiting = registry.session("register op")
+    waiting = registry.supervisor("register op")
     waiting.send(kind)
     assert standby.next_handler() == "revoke"
     standby("release")
@@ -120,8 +120,8 @@ def test_a_standby_gives_way_to_an_operation_and_to_no_standby(registry: Registr
 
 
 def test_a_standby_that_registers_keeps_its_lease(registry: Registry) -> None:
-    first, second = registry.session("slot"), registry.session("slot")
-    waiting = registry.session("register op")
+    first, second = registry.supervisor("slot"), registry.supervisor("slot")
+    waiting = registry.supervisor("register op")
     waiting.send("slot")
     for n, standby in enumerate((first, second)):
         assert standby.next_handler() == "revoke"
@@ -131,9 +131,9 @@ def test_a_standby_that_registers_keeps_its_lease(registry: Registry) -> None:
 
 
 def test_a_cancel_ends_the_wait_for_a_lease(registry: Registry) -> None:
-    standby = registry.session("slot")
-    registry.session("register running", "slot")
-    waiting = registry.session("register op")
+    standby = registry.supervisor("slot")
+    registry.supervisor("register running", "slot")
+    waiting = registry.supervisor("register op")
     waiting.send("slot")
     assert standby.next_handler() == "revoke"
     assert registry.cancel("op") == "cancelling"
@@ -142,15 +142,15 @@ def test_a_cancel_ends_the_wait_for_a_lease(registry: Registry) -> None:
 
 
 def test_a_lost_supervisor_gets_a_record_and_a_lost_standby_none(registry: Registry) -> None:
-    for session in (registry.session("register op", "slot", "subnet"), registry.session("slot")):
-        session.kill()
+    for supervisor in (registry.supervisor("register op", "slot", "subnet"), registry.supervisor("slot")):
+        supervisor.kill()
     wait_until(lambda: not registry.leases())
     assert outcomes(registry) == [("op", "supervisor_lost")]
     assert registry.inspect("op")["record"]["cleanup"]["workspaceTornDown"] is False
 
 
 def test_a_restart_tells_the_dead_from_the_slow(registry: Registry) -> None:
-    dead, slow = registry.session("register dead", "slot"), registry.session("register slow", "slot")
+    dead, slow = registry.supervisor("register dead", "slot"), registry.supervisor("register slow", "slot")
     slow.process.send_signal(signal.SIGSTOP)
     registry.kill()
     dead.kill()
@@ -163,16 +163,16 @@ def test_a_restart_tells_the_dead_from_the_slow(registry: Registry) -> None:
 
 
 def test_an_idle_supervisor_learns_of_a_cancel_that_it_missed(registry: Registry) -> None:
-    session = registry.session("register op")
-    session.process.send_signal(signal.SIGSTOP)
+    supervisor = registry.supervisor("register op")
+    supervisor.process.send_signal(signal.SIGSTOP)
     registry.crash_and_restart()
     assert registry.cancel("op") == "cancelling"
-    session.process.send_signal(signal.SIGCONT)
-    assert session.next_handler() == "cancel"
+    supervisor.process.send_signal(signal.SIGCONT)
+    assert supervisor.next_handler() == "cancel"
 
 
 def test_supervisors_stop_when_the_state_is_gone(registry: Registry) -> None:
-    running, standby = registry.session("register op", "slot"), registry.session("slot")
+    running, standby = registry.supervisor("register op", "slot"), registry.supervisor("slot")
     registry.kill()
     (registry.sandbox.runtime_dir / "registry/sessions.v1").write_bytes(b"\xff" * 5000)
     registry.start()
@@ -181,26 +181,26 @@ def test_supervisors_stop_when_the_state_is_gone(registry: Registry) -> None:
 
 
 def test_a_supervisor_that_wrote_its_own_record_gets_no_second(registry: Registry) -> None:
-    session = registry.session("register op", "slot")
+    supervisor = registry.supervisor("register op", "slot")
     registry.kill()
     registry.path.rename(aside := registry.path.with_name("aside"))
-    assert session.attempt("finish op") == "ENOTCONN"
-    session.kill()
+    assert supervisor.attempt("finish op") == "ENOTCONN"
+    supervisor.kill()
 
     aside.rename(registry.path)
     registry.start()
     assert (outcomes(registry), registry.leases()) == ([], [])
 
 
-def test_without_a_registry_a_session_fails_at_once(sandbox: Sandbox) -> None:
-    assert Session(sandbox).answer() == "ENOTCONN connect to the registry: No such file or directory"
+def test_without_a_registry_a_supervisor_fails_at_once(sandbox: Sandbox) -> None:
+    assert ScriptedSupervisor(sandbox).answer() == "ENOTCONN connect to the registry: No such file or directory"
 
 
 def test_a_standalone_registry_leaves_with_its_last_client(registry: Registry) -> None:
-    session = registry.session("register op")
+    supervisor = registry.supervisor("register op")
     registry.keepalive.close()
-    session("finish op")
-    session.kill()
+    supervisor("finish op")
+    supervisor.kill()
     assert registry.process.wait(PATIENCE_S) == 0
     assert not registry.path.exists()
     assert registry.sandbox.ctl("cancel", "op", check=True).stdout == "finished\n"
@@ -222,15 +222,15 @@ def test_a_malformed_id_is_refused(registry: Registry, op_id: str) -> None:
 
 def test_list_and_inspect(sandbox: Sandbox, registry: Registry) -> None:
     assert sandbox.ctl("list").stdout == "No operations in flight.\n"
-    session = registry.session("register op", "slot", "subnet")
+    supervisor = registry.supervisor("register op", "slot", "subnet")
 
     (row,) = json.loads(sandbox.ctl("list", "--json").stdout)
-    assert (row["id"], row["state"], row["slot"], row["pid"]) == ("op", "running", 0, session.process.pid)
+    assert (row["id"], row["state"], row["slot"], row["pid"]) == ("op", "running", 0, supervisor.process.pid)
     assert sandbox.ctl("list").stdout.splitlines()[1].split()[:6] == "op org_test run_test exec_argv off running".split()
     assert "subnet  169.254.200.0/30  held   op\n" in sandbox.ctl("list", "--leases").stdout
     assert json.loads(sandbox.ctl("inspect", "--json", "op").stdout)["subnet"] == "169.254.200.0/30"
 
-    session("finish op timeout")
+    supervisor("finish op timeout")
     assert ["status", "timeout"] in [line.split() for line in sandbox.ctl("inspect", "op").stdout.splitlines()]
     missing = sandbox.ctl("inspect", "other")
     assert (missing.returncode, missing.stdout) == (1, "")
@@ -240,7 +240,7 @@ def test_list_and_inspect(sandbox: Sandbox, registry: Registry) -> None:
 def test_log_filters_and_follows(sandbox: Sandbox, registry: Registry) -> None:
     assert sandbox.ctl("log").stdout == "No records.\n"
     for call in ("finish a", "finish b timeout", "finish c"):
-        registry.session(call)
+        registry.supervisor(call)
     assert [record["id"] for record in registry.records("--status", "ok")] == ["a", "c"]
     assert [line.split()[2] for line in sandbox.ctl("log", "--lines", "2").stdout.splitlines()[1:]] == ["b", "c"]
     assert "--status must be" in sandbox.ctl("log", "--status", "fine").stderr
@@ -248,12 +248,12 @@ def test_log_filters_and_follows(sandbox: Sandbox, registry: Registry) -> None:
     follower = sandbox.spawn("log", "--follow", "--json", "--lines", "1")
     assert follower.stdout
     assert json.loads(follower.stdout.readline())["record"]["id"] == "c"
-    registry.session("finish d")
+    registry.supervisor("finish d")
     assert json.loads(follower.stdout.readline())["record"]["id"] == "d"
 
     registry.kill()
     state = sandbox.runtime_dir / "registry"
     (state / "records.jsonl").rename(state / "records.jsonl.1")
     registry.start()
-    registry.session("finish e")
+    registry.supervisor("finish e")
     assert json.loads(follower.stdout.readline())["record"]["id"] == "e"

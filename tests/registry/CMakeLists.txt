@@ -1,2 +1,2 @@
-add_executable(registry-session session.c)
-target_link_libraries(registry-session PRIVATE registry-client evidence journal)
+add_executable(scripted-supervisor scripted-supervisor.c)
+target_link_libraries(scripted-supervisor PRIVATE registry-client evidence journal)

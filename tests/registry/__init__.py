@@ -1,4 +1,4 @@
-"""Drives the registry of either backend. session.c is the stand-in supervisor."""
+"""Drives the registry of either backend, with scripted-supervisor.c in place of real supervisors."""
 
 import contextlib
 import json
@@ -30,10 +30,12 @@ def journal_entries(*matches: str) -> list[Json]:
     return [json.loads(line) for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()]
 
 
-class Session:
+class ScriptedSupervisor:
+    """Makes a supervisor's calls to the registry, one for each line that a test sends it."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         pipe = subprocess.PIPE
-        self.process = sandbox.popen([helper("registry-session")], stdin=pipe, stdout=pipe, text=True, bufsize=1)
+        self.process = sandbox.popen([helper("scripted-supervisor")], stdin=pipe, stdout=pipe, text=True, bufsize=1)
         self.handled: list[str] = []
 
     def send(self, call: str) -> None:
@@ -42,7 +44,7 @@ class Session:
     def _line(self) -> str:
         assert self.process.stdout
         line: str = self.process.stdout.readline()
-        assert line, "the session has ended"
+        assert line, "the supervisor has ended"
         return line.rstrip("\n")
 
     def answer(self) -> str:
@@ -112,11 +114,11 @@ class Registry:
         else:
             wait_until(lambda: self._busctl("call", *OBJECT, INTERFACE, "ListLeases").returncode == 0)
 
-    def session(self, *calls: str) -> Session:
-        session = Session(self.sandbox)
+    def supervisor(self, *calls: str) -> ScriptedSupervisor:
+        supervisor = ScriptedSupervisor(self.sandbox)
         for call in calls:
-            session(call)
-        return session
+            supervisor(call)
+        return supervisor
 
     def _busctl(self, *args: str) -> subprocess.CompletedProcess[str]:
         command = ["busctl", f"--address=unix:path={self.path}", "--json=short", *args]
