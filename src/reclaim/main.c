@@ -1,8 +1,9 @@
 /* humanwork-sandbox-reclaim: empties the slots of lost supervisors, deletes expired runs, and exits. It runs
- * as the service user, who owns both, when a timer or the registry asks.
+ * as the service user, who owns slots and runs, when a timer or the registry asks.
  *
- *   this process   slots. It takes their list from registry.sock, and listens on reclaim.fifo for more.
- *   a child        the artifact store, which can take minutes and must not keep a slot waiting */
+ *   this process   empties slots. It gets their list from registry.sock, and a byte in reclaim.fifo makes it
+ *                  ask again.
+ *   a child        deletes expired runs. That can take minutes, and must not keep a slot waiting. */
 #include <poll.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -27,7 +28,8 @@ static bool expire_runs(const Settings *settings) {
     return r >= 0;
 }
 
-/* The FIFO is emptied first, so that a request that comes during the work is not lost. */
+/* The FIFO is emptied before the work, so that a request that comes during the work stays there for the next
+ * round. */
 static bool reclaim_slots(const Settings *settings, int fifo_fd) {
     char requests[4096];
     Error err = { 0 };

@@ -16,7 +16,8 @@
 #define PAUSE_USEC (50 * USEC_PER_MSEC)
 #define PAUSE_MAX_USEC USEC_PER_SEC
 
-/* The registry hears of a supervisor's death before systemd has ended its sandbox, which may still write. */
+/* The registry learns of a supervisor's death before systemd has ended its sandbox, which may still be
+ * writing. So a slot is cleared only once the supervisor's cgroup has no processes. */
 static int check_unpopulated(const char *cgroup, Error *err) {
     if (!*cgroup)
         return 0;
@@ -31,7 +32,7 @@ static int check_unpopulated(const char *cgroup, Error *err) {
 static int area_clear(int slots_fd, uint32_t slot, Area area, Error *err) {
     autofree char *path = xasprintf("%u/%s", slot, area_name(area));
 
-    /* A sandbox that owns the directory can take away our right to open it. */
+    /* Code in the sandbox owned this directory, and may have removed the permission to open it. */
     if (fchmodat(slots_fd, path, 0700, 0) < 0)
         return fail(err, -errno, "reach " SLOTS_DIR "/%s, which sandboxctl setup creates", path);
     autoclose int fd = open_beneath(slots_fd, path, O_RDONLY | O_DIRECTORY, 0);
@@ -45,7 +46,7 @@ static int area_clear(int slots_fd, uint32_t slot, Area area, Error *err) {
     return r < 0 ? fail(err, r, "read the quota of " SLOTS_DIR "/%s", path) : 0;
 }
 
-/* Worth another try if the registry was restarted under it. */
+/* Returns -EAGAIN if the connection was lost, as it is when the registry restarts during a call. */
 static int call_failed(sd_bus *bus, int code, Error *err) {
     int r = fail(err, code, "call the registry");
     return sd_bus_is_open(bus) > 0 ? r : -EAGAIN;
@@ -66,7 +67,7 @@ static int slot_reclaim(sd_bus *bus, int slots_fd, uint32_t slot, const char *cg
     return 0;
 }
 
-/* -EAGAIN if any slot is worth another try. */
+/* Tries each orphaned slot once. Returns -EAGAIN if any of them is worth another try. */
 static int reclaim_once(const Settings *settings, int slots_fd, Error *err) {
     autoptr(bus) sd_bus *bus = NULL;
     autoptr(message) sd_bus_message *orphans = NULL;
@@ -96,7 +97,8 @@ int slots_reclaim(const Settings *settings, Error *err) {
     if (slots_fd < 0)
         return fail(err, slots_fd, "open %s, which sandboxctl setup creates", path);
 
-    /* Only the holder of this lock frees an orphan, so none on our list can have been leased again. */
+    /* Only the holder of this lock frees an orphan. So no slot on the registry's list can be leased again
+     * while this process is still clearing it. */
     if (TEMP_FAILURE_RETRY(flock(slots_fd, LOCK_EX)) < 0)
         return fail(err, -errno, "lock %s", path);
 

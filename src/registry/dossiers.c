@@ -6,7 +6,7 @@
 #include "base/fs.h"
 #include "registry/peers.h"
 
-/* Counting from 1, as proc(5) does. */
+/* Fields of /proc/PID/stat, counted from 1 as in proc(5). */
 #define STAT_FIELD_STATE 3
 #define STAT_FIELD_START_TIME 22
 
@@ -43,6 +43,8 @@ static bool state_is_usable(DossierState *state) {
 }
 
 int dossiers_load(Server *server, Error *err) {
+    /* The file is named "sessions" on installed hosts. It keeps that name, so that a registry finds the
+     * dossiers of its predecessor after an upgrade or a rollback. */
     int r = cells_open(server->state_fd, "sessions", sizeof(DossierState), &server->dossier_file, err);
     if (r < 0)
         return r;
@@ -82,7 +84,8 @@ Dossier *dossier_new(Server *server, const char *token, pid_t pid, const char *c
 }
 
 void dossier_remove(Dossier *dossier) {
-    /* A cell that was written before can be written again, and any other is unused already. */
+    /* The write can fail only for lack of space, in which case the cell was never written, and reads as
+     * unused. */
     (void) dossier_save(dossier, &(DossierState){ .phase = PHASE_UNUSED });
     dossier_free(dossier);
 }
@@ -122,7 +125,7 @@ Identity dossier_identity(const Dossier *dossier) {
     };
 }
 
-/* 0 if /proc does not say. */
+/* Returns when the process started, measured from boot, or 0 if /proc does not say. */
 static uint64_t process_start_usec(pid_t pid) {
     autofree char *path = xasprintf("/proc/%d/stat", pid), *stat = NULL;
     if (file_read_value_at(AT_FDCWD, path, &stat) < 0)
@@ -140,13 +143,13 @@ int dossier_open_process(const Dossier *dossier) {
         return -ESRCH;
 
     autoclose int pidfd = process_open(state->pid);
-    if (pidfd < 0) /* The other two mean that a thread has the number now. */
+    if (pidfd < 0) /* EINVAL and ENOENT mean that the pid now belongs to a thread. */
         return pidfd == -EINVAL || pidfd == -ENOENT ? -ESRCH : pidfd;
     return process_start_usec(state->pid) > state->seen_boottime_usec ? -ESRCH : move_fd(&pidfd);
 }
 
 void dossier_signal(const Dossier *dossier, const char *member) {
-    /* It fails only on a connection that is ending, which we are about to learn. */
+    /* Sending fails only on a connection that is ending, and the disconnect is handled when it arrives. */
     if (dossier->peer)
         (void) sd_bus_emit_signal(dossier->peer->bus, REGISTRY_PATH, SUPERVISOR_INTERFACE, member, NULL);
 }

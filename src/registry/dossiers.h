@@ -1,5 +1,5 @@
-/* A dossier is what the registry knows of one supervisor. It is named by a token that the supervisor chose,
- * and outlives both its connection and the registry's process. */
+/* A dossier is what the registry knows of one supervisor. It is named by a token that the supervisor chose.
+ * It is saved to a file, so that a supervisor can reconnect to it after the registry has restarted. */
 #pragma once
 
 #include "registry/server.h"
@@ -8,16 +8,18 @@
 #define NO_SLOT (-1)
 #define NO_SUBNET 0
 
-/* Stored, so the values stay. */
+/* These values are saved in the state file, so they must not change. */
 typedef enum Phase {
     PHASE_UNUSED,
-    PHASE_STANDBY, /* not registered, whether or not it holds leases */
+    PHASE_STANDBY, /* no operation is registered yet, though the supervisor may hold leases */
     PHASE_RUNNING,
     PHASE_SETTLED,
-    PHASE_FINISHED, /* kept until the supervisor leaves, which may have to ask for its receipt again */
+    /* A finished dossier is kept until its supervisor leaves, in case the supervisor asks for its receipt
+     * again. */
+    PHASE_FINISHED,
 } Phase;
 
-/* Stored. */
+/* The part of a dossier that is saved in the state file. See STATE_VERSION before changing it. */
 typedef struct DossierState {
     Phase phase;
     bool cancelled;
@@ -27,7 +29,8 @@ typedef struct DossierState {
 
     pid_t pid;
     sd_id128_t boot_id;
-    uint64_t seen_boottime_usec; /* a process that started later has only inherited the pid */
+    /* A process with this pid that started after this time is not the supervisor, but has reused its pid. */
+    uint64_t seen_boottime_usec;
     char cgroup[CGROUP_MAX_BYTES + 1];
 
     char token[SD_ID128_STRING_MAX];
@@ -49,25 +52,25 @@ struct Dossier {
     DossierState saved; /* changes only through dossier_save() */
     TAILQ_ENTRY(Dossier) link;
 
-    Peer *peer;                  /* NULL from a restart until the supervisor is back */
-    sd_event_source *exit_watch; /* for that time */
-    uint64_t revoked_usec;       /* when it was asked to give way, or 0 */
+    Peer *peer;                  /* NULL from a restart of the registry until the supervisor reconnects */
+    sd_event_source *exit_watch; /* watches for the supervisor's exit while peer is NULL */
+    uint64_t revoked_usec;       /* when this standby was asked to give up its leases, or 0 */
 
-    sd_bus_message *lease_call; /* while it is in server->waiting */
+    sd_bus_message *lease_call; /* the unanswered call, while the dossier is in server->waiting */
     LeaseKind wanted;
     uint64_t wait_deadline_usec;
     TAILQ_ENTRY(Dossier) waiting_link;
 };
 
 int dossiers_load(Server *server, Error *err);
-/* Leaves the saved state for the next registry. */
+/* Frees the dossiers in memory, and leaves their saved state for the next registry. */
 void dossiers_done(Server *server);
 
-/* NULL if there are too many. It is first saved when it changes. */
+/* Returns NULL if there are DOSSIERS_MAX already. The new dossier is not on disk until dossier_save(). */
 Dossier *dossier_new(Server *server, const char *token, pid_t pid, const char *cgroup);
-/* Forgets it for good. */
+/* Frees the dossier, and erases it from the state file. */
 void dossier_remove(Dossier *dossier);
-/* Changes nothing if the new state cannot be saved. */
+/* Writes the new state to the file, and then to the dossier. If the write fails, the dossier is unchanged. */
 int dossier_save(Dossier *dossier, const DossierState *state);
 
 Dossier *dossier_by_token(const Server *server, const char *token);
@@ -77,9 +80,10 @@ static inline bool dossier_is_in_flight(const Dossier *dossier) {
     return dossier->saved.phase == PHASE_RUNNING || dossier->saved.phase == PHASE_SETTLED;
 }
 
-/* Points into the dossier. */
+/* The strings of the identity point into the dossier. */
 Identity dossier_identity(const Dossier *dossier);
-/* A pidfd of the supervisor, or -ESRCH if it has ended. */
+/* Returns a pidfd of the supervisor, or -ESRCH if it has ended. */
 int dossier_open_process(const Dossier *dossier);
-/* Tells the supervisor, if it is connected. Otherwise it is told when it is back. */
+/* Sends a bus signal to the supervisor, if it is connected. Otherwise it learns the news when it
+ * reconnects. */
 void dossier_signal(const Dossier *dossier, const char *member);

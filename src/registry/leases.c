@@ -7,11 +7,11 @@
 #include "registry/routes.h"
 #include "shared/host/subnet.h"
 
-/* The longest that an operation waits for a lease, and that an orphaned slot counts as nearly free. */
+/* An operation waits at most this long for a lease. For as long, a new orphan counts as about to be free. */
 #define LEASE_WAIT_USEC (15 * USEC_PER_SEC)
-/* A standby that has not given way by then no longer counts, and another is asked. */
+/* If a revoked standby has not released its lease after this long, another standby is revoked too. */
 #define REVOKE_PATIENCE_USEC (2 * USEC_PER_SEC)
-/* Until then it is still waited for, in the absence of anything better. */
+/* If there is no other standby to revoke, an operation waits this long for the slow one. */
 #define REVOKE_WAIT_USEC (10 * USEC_PER_SEC)
 #define WAITING_TICK_USEC (250 * USEC_PER_MSEC)
 
@@ -77,7 +77,8 @@ static int take_subnet(Dossier *dossier) {
         subnet_set_add(&taken, (Prefix){ other->saved.subnet, SUBNET_PREFIX_BITS });
     int r = routes_collect(&taken);
 
-    /* A link outlives a lost supervisor by as long as the kernel takes over its namespace. */
+    /* A lost supervisor's link exists until the kernel has destroyed its network namespace. The link is named
+     * after its subnet, so that subnet is passed over. */
     while (r >= 0 && (r = pool_next(&server->pool, &taken, &state.subnet)) >= 0) {
         if (if_nametoindex(subnet_link_name(state.subnet).text) == 0)
             return errno == ENODEV ? dossier_save(dossier, &state) : -errno;
@@ -92,7 +93,8 @@ static int take(Dossier *dossier, LeaseKind kind) {
     return kind == LEASE_SLOT ? take_slot(dossier) : take_subnet(dossier);
 }
 
-/* A reply fails only if the supervisor has gone, which its disconnect will tell us. */
+/* Sending the reply fails only if the supervisor has gone, and that is handled when its disconnect
+ * arrives. */
 static void answer(const Dossier *dossier, LeaseKind kind, sd_bus_message *call, int code) {
     if (code == -EBUSY && kind == LEASE_SLOT)
         (void) sd_bus_reply_method_errorf(call, REGISTRY_ERROR_BUSY, "all %" PRIu64 " slots are in use",
@@ -142,7 +144,8 @@ static size_t count_fresh_orphans(const Server *server) {
     return count;
 }
 
-/* Whatever kept the reclaim unit from a slot may have been mended since, and now the slot is missed. */
+/* An operation is short of a lease, so the reclaim unit is asked to try the orphans again. Whatever made it
+ * fail earlier may have been mended since. */
 static void retry_orphans(Server *server) {
     if (now_usec() - server->reclaim_woken_usec < LEASE_WAIT_USEC)
         return;
@@ -166,7 +169,8 @@ static bool revoke_a_standby(Server *server, LeaseKind kind) {
     return false;
 }
 
-/* Whether one more lease is on its way than there are operations ahead in the queue. */
+/* Revokes a standby if that is needed. Returns whether more leases are about to come free than the `ahead`
+ * operations earlier in the queue will take. */
 static bool make_room(Server *server, LeaseKind kind, size_t ahead) {
     if (count_revoked(server, kind, REVOKE_PATIENCE_USEC) > ahead || revoke_a_standby(server, kind))
         return true;
@@ -221,7 +225,8 @@ int leases_release(Dossier *dossier, DossierState state, bool clean) {
     state.slot = NO_SLOT;
     state.subnet = NO_SUBNET;
 
-    /* The slot first: if we are killed between the two writes, it is still held. */
+    /* The slot is marked as not empty before the dossier lets go of it. So if the registry is killed between
+     * the two writes, the slot is still held, and is not leased with files in it. */
     int r = orphans ? slot_save(server, (unsigned) slot, false, state.cgroup) : 0;
     if (r >= 0)
         r = dossier_save(dossier, &state);

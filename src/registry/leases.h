@@ -1,9 +1,13 @@
-/* Slots and /30s. A lease is saved as part of its dossier, so the two cannot disagree. */
+/* Grants leases on slots and on /30 subnets. A lease is saved as part of its holder's dossier, so the two
+ * cannot disagree.
+ *
+ * A slot is orphaned if nobody holds it and it is not known to be empty, as after its supervisor was lost. It
+ * is not leased again until the reclaim unit has emptied it. */
 #pragma once
 
 #include "registry/dossiers.h"
 
-/* After dossiers_load(). */
+/* Call this after dossiers_load(), since the dossiers say who holds each slot. */
 int leases_load(Server *server, Error *err);
 
 /* Answers the call, at once or when a standby or the reclaim unit has made room. */
@@ -12,10 +16,11 @@ void lease_request(Dossier *dossier, LeaseKind kind, sd_bus_message *call);
 void lease_stop_waiting(Dossier *dossier);
 bool dossier_holds(const Dossier *dossier, LeaseKind kind);
 
-/* Gives back both, and saves the dossier with the given state, less its leases. */
+/* Releases the dossier's slot and subnet, and saves the dossier as `state` without them. Unless `clean` is
+ * set, the slot becomes an orphan. */
 int leases_release(Dossier *dossier, DossierState state, bool clean);
 
 bool slot_is_free(const Server *server, unsigned slot);
 bool slot_is_orphaned(const Server *server, unsigned slot);
-/* An orphaned slot has been seen empty. */
+/* Frees an orphaned slot that the reclaim unit has emptied. */
 int slot_reclaimed(Server *server, unsigned slot);

@@ -2,9 +2,9 @@
  * records. One process, with a user of its own and no privilege. It sees ids and records, never a payload.
  *
  *   registry.sock    sd-bus without a broker, for supervisors, the worker, the reclaim unit and sandboxctl.
- *                    A supervisor's disconnect is how we learn of its death.
+ *                    A supervisor's disconnect is how the registry learns of its death.
  *   the system bus   the public interface, for busctl
- *   the journal      one record an operation
+ *   the journal      one record for each operation
  *   reclaim.fifo     wakes the reclaim unit
  *
  * Every change is saved before it is answered, so the process may be killed at any time.
@@ -32,7 +32,7 @@ static int take_listener(Error *err) {
 static int prepare_process(sd_event **ret_event, Error *err) {
     (void) rlimit_set(RLIMIT_NOFILE, UINT64_MAX);
 
-    /* A core dump would hold the key. */
+    /* A core dump would hold the signing key. */
     (void) setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
 
     sigset_t stop;
@@ -52,7 +52,8 @@ static int prepare_process(sd_event **ret_event, Error *err) {
     return r < 0 ? fail(err, r, "create the event loop") : 0;
 }
 
-/* We may outlive the command that started us, and whoever reads its standard error waits for the end. */
+/* A standalone registry may outlive the command that started it. If it kept that command's standard error
+ * open, a reader of the pipe would go on waiting for end-of-file. */
 static void leave_standard_error(void) {
     autoclose int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (null_fd >= 0)

@@ -21,7 +21,7 @@ static void peer_free(Peer *peer) {
     free(peer);
 }
 
-/* A supervisor keeps its connection for as long as it lives. */
+/* A supervisor keeps its connection for as long as it lives, so a disconnect means that it has ended. */
 static void peer_left(Peer *peer) {
     Server *server = peer->server;
     Dossier *dossier = peer->dossier;
@@ -29,7 +29,7 @@ static void peer_left(Peer *peer) {
     peer_free(peer);
     if (dossier)
         operation_abandon(dossier);
-    /* There is room again, if accepting had to pause. */
+    /* Accepting may have been paused for lack of room, and now there is room again. */
     (void) sd_event_source_set_enabled(server->listener, SD_EVENT_ON);
     peers_exit_if_idle(server);
 }
@@ -75,7 +75,8 @@ static int peer_start_bus(Peer *peer, int fd) {
     return r;
 }
 
-/* sd-bus drops a peer that stays silent, but a silent connection is how a standalone registry is kept. */
+/* The bus is started only at a peer's first byte. sd-bus would drop a peer that stays silent, and holding a
+ * silent connection is how a client keeps a standalone registry alive. */
 static int on_first_byte(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *peer) {
     if (peer_start_bus(peer, fd) < 0)
         peer_left(peer);
@@ -94,7 +95,8 @@ bool peer_is_supervisor(const Peer *peer, char **ret_cgroup) {
     if (peer->server->standalone || !peer_is_service(peer))
         return peer_is_service(peer);
 
-    /* The worker has the same user, and must not be able to have a record of its own making signed. */
+    /* The user alone is not enough. The worker runs as the same user, and must not be able to get a record
+     * signed, so the peer must also be in a supervisor's unit. */
     char *unit =
         sd_pid_get_cgroup(peer->credentials.pid, &cgroup) < 0 ? NULL : strstr(cgroup, SUPERVISOR_UNIT_PREFIX);
     if (!unit || peer->credentials.pid <= 0)
@@ -104,7 +106,7 @@ bool peer_is_supervisor(const Peer *peer, char **ret_cgroup) {
     return true;
 }
 
-/* Returns whether somebody was waiting. */
+/* Returns whether a connection was waiting, even if it was then turned away. */
 static bool peer_accept(Server *server) {
     autoclose int fd =
         accept4(sd_event_source_get_io_fd(server->listener), NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -117,7 +119,8 @@ static bool peer_accept(Server *server) {
     socklen_t length = sizeof peer->credentials;
     peer->server = server;
 
-    /* For the service, the socket's owner, group and mode decide who gets this far. */
+    /* For the installed registry, the socket's owner, group and mode decide who can connect. A standalone
+     * registry checks the user here. */
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer->credentials, &length) < 0 ||
         (server->standalone && !peer_is_service(peer)) ||
         sd_event_add_io(server->event, &peer->first_byte, fd, EPOLLIN, on_first_byte, peer) < 0)
@@ -143,8 +146,8 @@ static bool is_needed(const Server *server) {
 }
 
 void peers_exit_if_idle(Server *server) {
-    /* sandboxctl connects under this lock, so it either is seen here or finds no socket and starts another.
-     */
+    /* sandboxctl holds this lock while it connects. So either its connection is accepted below, or it finds
+     * no socket and starts another registry. */
     if (is_needed(server) || TEMP_FAILURE_RETRY(flock(server->runtime_fd, LOCK_EX)) < 0)
         return;
 

@@ -1,4 +1,5 @@
-/* Connections to the private socket, and who may do what over them. */
+/* A peer is a connection to the registry's private socket. This file accepts peers, and says what each may
+ * do. */
 #pragma once
 
 #include <sys/socket.h>
@@ -15,13 +16,14 @@ struct Peer {
 };
 
 int peers_listen(Server *server, int listen_fd, Error *err);
-/* Leaves their dossiers as they are. */
+/* Closes every connection. The dossiers stay as they are, for the supervisors to reconnect to. */
 void peers_done(Server *server);
 
-/* Whether it has the rights of the service user, who owns the slots. */
+/* Returns whether the peer has the rights of the service user, who owns the slots. */
 bool peer_is_service(const Peer *peer);
-/* Whether it may lease and have records signed. Gives the cgroup of its unit, or NULL if it has none. */
+/* Returns whether the peer may take leases and have records signed. *ret_cgroup is the cgroup of its
+ * supervisor unit, or NULL if it runs in none. */
 bool peer_is_supervisor(const Peer *peer, char **ret_cgroup);
 
-/* Ends a standalone registry that nobody needs. */
+/* Ends a standalone registry once it has no peer and no dossier. */
 void peers_exit_if_idle(Server *server);

@@ -23,7 +23,8 @@ static uint32_t index_of(uint32_t address) {
     return (address - LINK_LOCAL) / 4;
 }
 
-/* Instance metadata and DNS, container credentials, and the block that RFC 3927 keeps back. */
+/* Clouds serve instance metadata and DNS in 169.254.169.0/24, and container credentials in 169.254.170.0/24.
+ * RFC 3927 reserves 169.254.255.0/24. */
 static bool is_reserved(uint32_t subnet) {
     uint32_t third = subnet >> 8 & 0xff;
     return third == 169 || third == 170 || third == 255;

@@ -1,4 +1,5 @@
-/* The /30s that proxy-only operations lease. No system calls. Addresses are in host byte order. */
+/* The pool of /30 subnets that proxy-only operations lease. This code makes no system calls. Addresses are in
+ * host byte order. */
 #pragma once
 
 #include "base/error.h"
@@ -6,7 +7,7 @@
 #define POOL_VARIABLE "HUMANWORK_SANDBOX_PROXY_POOL"
 #define POOL_DEFAULT "169.254.128.0/17"
 
-/* In 169.254.0.0/16, where every pool lies. */
+/* The number of /30s in 169.254.0.0/16, within which every pool lies. */
 #define LINK_LOCAL_SUBNETS 16384
 
 typedef struct Prefix {
@@ -21,16 +22,19 @@ typedef struct SubnetSet {
 
 /* Adds each /30 that the prefix touches. */
 void subnet_set_add(SubnetSet *set, Prefix prefix);
-/* The same for a route, unless it covers all link-local addresses, as a default route does. */
+/* Adds each /30 that the route touches, unless the route covers all link-local addresses, as a default route
+ * does. */
 void subnet_set_add_route(SubnetSet *set, Prefix route);
 
 typedef struct Pool {
     Prefix range;
-    uint32_t cursor; /* leases go round the pool, so the one just released is the last to be used again */
+    /* The search goes round the pool from here, so a subnet is not leased again soon after its last lease. */
+    uint32_t cursor;
 } Pool;
 
 int pool_parse(const char *text, Pool *ret, Error *err);
-/* The next /30 that is neither taken nor reserved for a cloud's services, or -EBUSY. */
+/* Finds the next /30 that is neither taken nor reserved for a cloud's services. Returns -EBUSY if there is
+ * none. */
 int pool_next(Pool *pool, const SubnetSet *taken, uint32_t *ret_subnet);
 
 typedef struct SubnetText {

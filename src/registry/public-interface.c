@@ -1,3 +1,4 @@
+/* The public bus interface: cancel, inspect, the lists of operations and leases, and the counters. */
 #include <stdio.h>
 
 #include "registry/interfaces.h"

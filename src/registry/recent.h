@@ -1,4 +1,5 @@
-/* The latest ids of some kind, in a ring of fixed size that is saved as it changes. */
+/* Remembers the latest operation ids in a ring of fixed size, which is saved as it changes. The registry has
+ * one ring for cancels and one for finished operations. */
 #pragma once
 
 #include "registry/cells.h"
@@ -8,7 +9,7 @@ typedef struct RecentEntry {
     char id[ID_MAX_BYTES + 1]; /* empty in an unused cell */
     uint64_t sequence;         /* set by recent_add() */
     uint64_t realtime_usec;
-    uint64_t offset, length; /* of a finished operation's line in the records file */
+    uint64_t offset, length; /* where a finished operation's line is in the records file */
 } RecentEntry;
 
 typedef struct Recent {
@@ -25,7 +26,7 @@ int recent_open(int dir_fd, const char *name, size_t capacity, Recent *ret, Erro
 void recent_done(Recent *recent);
 
 const RecentEntry *recent_find(const Recent *recent, const char *id);
-/* The entry that the next addition makes us forget, or NULL. */
+/* Returns the entry whose id the next recent_add() will forget, or NULL if no id will be forgotten. */
 const RecentEntry *recent_next_victim(const Recent *recent);
-/* Changes nothing if it cannot be saved. */
+/* Adds an entry in place of the oldest. If the entry cannot be saved, the ring is unchanged. */
 int recent_add(Recent *recent, RecentEntry entry);

@@ -1,3 +1,5 @@
+/* The bus interface through which the reclaim unit lists orphaned slots, and reports those that it has
+ * emptied. */
 #include "registry/interfaces.h"
 #include "registry/leases.h"
 #include "registry/peers.h"

@@ -5,7 +5,8 @@
 
 #include "shared/netlink/netlink.h"
 
-/* A dump that a change of routes has interrupted may lack some. */
+/* A dump may be incomplete if the routes changed while it was read. It is then repeated, up to this many
+ * times. */
 #define DUMP_ATTEMPTS 8
 
 static int find_destination(const struct nlattr *attribute, void *address) {

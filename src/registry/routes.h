@@ -1,6 +1,8 @@
+/* Reads the host's routes, so that no subnet is leased that the host already uses. */
 #pragma once
 
 #include "registry/pool.h"
 
-/* Adds what the host routes into the link-local range, in any table. Its own addresses are among that. */
+/* Adds each link-local /30 that a route of the host touches, in any routing table. The local table has a
+ * route for each of the host's own addresses, so those are included. */
 int routes_collect(SubnetSet *taken);

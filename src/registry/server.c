@@ -12,7 +12,8 @@
 #define KEY_FILE "receipt.key"
 #define CANCELS_MAX 16384
 
-/* A standalone registry starts for every command, and reads all of this each time. */
+/* A standalone registry keeps less history, because it may start for every command, and reads it all each
+ * time. */
 static const HistoryLimits service_history = { .operations = 16384, .file_bytes = 8 * MIB };
 static const HistoryLimits standalone_history = { .operations = 1024, .file_bytes = 4 * MIB };
 
@@ -28,13 +29,13 @@ static int open_directories(Server *server, Error *err) {
     if (server->standalone && mkdirat(server->runtime_fd, UNSIGNED_DIR, 0700) < 0 && errno != EEXIST)
         return fail(err, -errno, "create %s/" UNSIGNED_DIR, path);
 
-    /* A predecessor may still be on its way out. */
+    /* The previous registry may not have exited yet, so this waits for its lock. */
     if (TEMP_FAILURE_RETRY(flock(server->state_fd, LOCK_EX)) < 0)
         return fail(err, -errno, "lock %s/" REGISTRY_STATE_DIR, path);
     return 0;
 }
 
-/* Publishing waits for the disk, so a copy that is right is left alone. */
+/* Writing the public key syncs the disk, so a file that already holds the right key is left alone. */
 static int publish_key(const PublicKey *key, int dir_fd, Error *err) {
     const char *name = path_basename(RECEIPT_PUBLIC_KEY_FILE);
     autofree char *pem = public_key_to_pem(key);

@@ -1,4 +1,4 @@
-/* The registry's state. Each part has a file that works on it: dossiers, leases, operations, peers. */
+/* The registry's state. dossiers.c, leases.c, operations.c and peers.c each work on a part of it. */
 #pragma once
 
 #include <sys/queue.h>
@@ -18,10 +18,11 @@
 typedef struct Dossier Dossier;
 typedef struct Peer Peer;
 
-/* Stored. All zeros is a slot that nobody has yet seen to be empty. */
+/* The part of a slot that is saved in the state file. All zeros means that nobody has yet seen the slot
+ * empty. */
 typedef struct SlotState {
     bool empty;
-    char cgroup[CGROUP_MAX_BYTES + 1]; /* whose processes may still be writing there */
+    char cgroup[CGROUP_MAX_BYTES + 1]; /* the last holder's cgroup, which may still be writing to the slot */
 } SlotState;
 
 typedef struct Slot {
@@ -30,7 +31,7 @@ typedef struct Slot {
     uint64_t orphaned_usec;
 } Slot;
 
-/* Stored. */
+/* The counters, which are saved in a state file. See STATE_VERSION before changing them. */
 typedef struct Totals {
     uint64_t started;
     uint64_t ok, denied, timed_out, cancelled, failed;
@@ -54,7 +55,7 @@ typedef struct Server {
     Slot slots[SLOTS_MAX];
     uint64_t reclaim_woken_usec;
     Pool pool;
-    TAILQ_HEAD(, Dossier) waiting; /* for a lease, in order of arrival */
+    TAILQ_HEAD(, Dossier) waiting; /* those that wait for a lease, in order of arrival */
     sd_event_source *waiting_timer;
 
     Recent cancels;
@@ -71,12 +72,13 @@ typedef struct Server {
     sd_event_source *system_bus_timer;
 } Server;
 
-/* Loads the key and the saved state. It serves nobody until peers_listen() and system_bus_start(). */
+/* Loads the key and the saved state. The server answers nobody until peers_listen() and
+ * system_bus_start(). */
 int server_new(const Settings *settings, bool standalone, sd_event *event, Server **ret, Error *err);
 void server_free(Server *server);
 DEFINE_AUTOPTR(Server, server, server_free)
 
-/* Adds one to a member of server->totals. */
+/* Adds one to a member of server->totals, and saves the totals. */
 void server_count(Server *server, uint64_t *total);
-/* Runs the handler once, after the delay, in place of any earlier setting. */
+/* Makes the timer expire once, after the delay. Any time that was set earlier is replaced. */
 void timer_arm(sd_event_source *timer, uint64_t delay_usec);

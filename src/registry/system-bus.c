@@ -7,7 +7,7 @@
 #include "registry/interfaces.h"
 
 #define RECONNECT_USEC (2 * USEC_PER_SEC)
-/* Past this many messages that a stuck broker has not taken, signals are dropped. */
+/* Signals are dropped while more than this many messages wait for a broker that is stuck. */
 #define BACKLOG_MAX 4096
 
 static void reconnect_later(Server *server) {
@@ -26,7 +26,8 @@ static int on_name(sd_bus_message *reply, void *userdata, UNUSED sd_bus_error *u
     Server *server = userdata;
     const sd_bus_error *error = sd_bus_message_get_error(reply);
 
-    /* Such as just after an installation, when the broker has yet to read our policy. */
+    /* This happens just after an installation, for example, when the broker has not yet read the registry's
+     * policy. */
     if (error) {
         log_warning("cannot take the name " REGISTRY_BUS_NAME " on the system bus: %s", error->name);
         reconnect_later(server);

@@ -28,7 +28,8 @@ static int connect_once(const char *socket_path, sd_bus **ret, Error *err) {
 }
 
 int registry_connect(const char *socket_path, sd_bus **ret, Error *err) {
-    /* A registry that dies having just accepted us has a successor behind the same socket. */
+    /* The registry may die just after accepting the connection. systemd then starts another behind the same
+     * socket, so the connection is tried again. */
     int r = -EPIPE;
     for (unsigned n = 0; (r == -EPIPE || r == -ECONNRESET) && n < GREETINGS_MAX; n++)
         r = connect_once(socket_path, ret, err);

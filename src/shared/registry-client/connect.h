@@ -1,3 +1,4 @@
+/* Opens a bus connection to the registry. All of the registry's clients use this. */
 #pragma once
 
 #include <systemd/sd-bus.h>
@@ -12,7 +13,7 @@ static inline void bus_error_done(sd_bus_error *error) {
     sd_bus_error_free(error);
 }
 
-/* Connects to the registry's private socket. It does not wait: the handshake ends with the first call. */
+/* Connects to the registry's private socket without waiting. The handshake is completed by the first call. */
 int registry_connect(const char *socket_path, sd_bus **ret, Error *err);
 
 bool message_is_disconnect(sd_bus_message *message);

@@ -1,4 +1,4 @@
-/* What the registry and its clients agree on. docs/registry.md describes each interface. */
+/* The names that the registry and its clients agree on. docs/registry.md describes each interface. */
 #pragma once
 
 #define REGISTRY_BUS_NAME "org.humanwork.Sandbox1"
@@ -18,12 +18,14 @@
 #define OPERATION_ROW "sssssstui"
 #define LEASE_ROW "ssss"
 
-/* Below Settings.runtime_dir. */
+/* These paths are relative to Settings.runtime_dir. */
 #define REGISTRY_STATE_DIR "registry"
 #define RECLAIM_FIFO "reclaim.fifo"
-/* A supervisor that has to write its own record leaves its token here, so that no second record follows. */
+/* A supervisor that has to journal its own record leaves a file here, named by its token. The registry then
+ * writes no second record for that operation. */
 #define UNSIGNED_DIR "unsigned"
 
-/* In the state directory: the latest records, one JSON entry a line, and those before them. */
+/* These files are in REGISTRY_STATE_DIR. The first has the latest records, one JSON entry a line, and the
+ * second has the records before those. */
 #define RECORDS_FILE "records.jsonl"
 #define OLDER_RECORDS_FILE "records.jsonl.1"

@@ -8,7 +8,7 @@
 #include "shared/registry-client/connect.h"
 
 #define QUERY_TIMEOUT_USEC (20 * USEC_PER_SEC)
-/* Every question can be asked again, should the registry restart under it. */
+/* Every question is safe to repeat, so it is asked again if the registry restarts before answering. */
 #define ATTEMPTS_MAX 5
 
 struct RegistryQuery {
@@ -41,7 +41,7 @@ static int read_inspect(sd_bus_message *reply, UNUSED const char *id, Json **ans
     return r > 0 && json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, answer, NULL) >= 0;
 }
 
-/* The bus has no null. */
+/* The bus has no null, so an empty string stands for it. */
 static void set_text(Json *row, const char *key, const char *text) {
     json_set_string(row, key, *text ? text : NULL);
 }

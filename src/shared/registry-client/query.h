@@ -26,17 +26,17 @@ typedef enum Question {
     QUESTION_COUNTERS,
 } Question;
 
-/* id is NULL for the questions that take none. */
+/* Asks, and waits for the answer. id is NULL for the questions that take none. */
 int registry_ask(const Settings *settings, Question question, const char *id, Json **ret, Error *err);
 
 typedef struct RegistryQuery RegistryQuery;
 
-/* Runs once, from the event loop, and may free the query. On failure code is negative and answer is NULL.
- * The answer and the error last until the function returns. */
+/* This callback runs once, from the event loop, and may free the query. On failure, code is negative and
+ * answer is NULL. The answer and the error last only until the callback returns. */
 typedef void (*RegistryAnswered)(int code, const Json *answer, const Error *err, void *context);
 
 int registry_query_start(const Settings *settings, sd_event *event, Question question, const char *id,
                          RegistryAnswered answered, void *context, RegistryQuery **ret, Error *err);
-/* Before or after the answer. NULL is fine. */
+/* A query may be freed before or after its answer, and may be NULL. */
 void registry_query_free(RegistryQuery *query);
 DEFINE_AUTOPTR(RegistryQuery, registry_query, registry_query_free)
