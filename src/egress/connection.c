@@ -138,7 +138,7 @@ static void start_relaying(ProxyConnection *c) {
 
     if (c->request.is_raw) {
         c->download.message = &c->request; /* A tunnel is raw in both directions. */
-        if (side_say(&c->client, "HTTP/1.1 200 ProxyConnection established\r\n\r\n") < 0)
+        if (side_say(&c->client, "HTTP/1.1 200 Connection established\r\n\r\n") < 0)
             cut_off(c);
     }
 }

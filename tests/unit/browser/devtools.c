@@ -17,7 +17,7 @@ static int feed(const char *message, Error *err) {
     return devtools_feed(&page.devtools, message, strlen(message) + 1, err);
 }
 
-/* From the session "S". */
+/* Feeds an event from the tab whose DevTools sessionId is "S". */
 static void event(const char *method, const char *params) {
     autoptr(json) Json *message = PARAMS("method", json_new_string(method), "sessionId", json_new_string("S"),
                                          "params", test_json(params));

@@ -9,7 +9,7 @@
 #include "egress/confine.h"
 #include "support.h"
 
-/* The errno of each attempt, or 0. */
+/* Each field is the errno of one attempt by the confined process, or 0 if the attempt succeeded. */
 typedef struct Outcomes {
     int inet_socket, unix_socket, netlink_socket, read_hosts, read_passwd, write_null, signal,
         executable_memory;
