@@ -7,7 +7,7 @@ typedef struct Buf {
     char *data; /* followed by a NUL; NULL until the first append */
     size_t length;
     size_t allocated;
-    size_t limit; /* 0: none, for buffers whose sources are bounded already */
+    size_t limit; /* 0 means no limit, for a buffer whose source is bounded already */
 } Buf;
 
 void buf_done(Buf *b);
@@ -17,7 +17,7 @@ int buf_append(Buf *b, const void *data, size_t length);
 int buf_append_string(Buf *b, const char *s);
 PRINTF(2, 3) int buf_printf(Buf *b, const char *format, ...);
 
-/* One read(). Returns the byte count, 0 at end-of-file, or -ENOBUFS if the buffer was already full. */
+/* Makes one read(). Returns the byte count, 0 at end-of-file, or -ENOBUFS if the buffer was already full. */
 ssize_t buf_read(Buf *b, int fd);
 /* Reads to end-of-file. -ENOBUFS if there is more than the limit. */
 int buf_read_all(Buf *b, int fd);
@@ -32,6 +32,6 @@ void buf_drop_front(Buf *b, size_t length);
 void buf_truncate(Buf *b, size_t length);
 void buf_clear(Buf *b);
 
-/* Never NULL. */
+/* Returns the contents, or "" if nothing has been appended. */
 const char *buf_string(const Buf *b);
 char *buf_steal(Buf *b);

@@ -20,11 +20,11 @@ void hasher_add(Hasher *hasher, const void *data, size_t length);
 Hash hasher_finish(Hasher *hasher);
 
 Hash hash_bytes(const void *data, size_t length);
-/* The whole file, whatever the descriptor's offset, which stays. */
+/* Hashes the whole file. The descriptor's offset does not matter, and does not change. */
 int hash_fd(int fd, Hash *ret);
 bool hash_is_valid(const char *text);
 
-/* The digits alone, as sha256sum prints them. */
+/* Returns the digits alone, as sha256sum prints them. */
 static inline const char *hash_hex(const Hash *hash) {
     return hash->text + strlen(HASH_PREFIX);
 }

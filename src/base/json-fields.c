@@ -69,7 +69,7 @@ int json_read_fields(const Json *object, const Field *fields, void *target, Erro
     if (r < 0)
         return r;
 
-    /* A misspelt field comes first: it explains the missing one. */
+    /* Unknown fields are reported first, because a misspelt field also explains a missing one. */
     JSON_FOREACH (member, object) {
         const Field *f = fields;
         while (f->name && !streq(f->name, member->key))

@@ -27,6 +27,7 @@ static void generate(yajl_gen gen, const Json *json, JsonFormat format) {
         status = yajl_gen_bool(gen, json->boolean);
         break;
     case JSON_NUMBER:
+    case JSON_VERBATIM: /* yajl copies the text of a number without looking at it. */
         status = yajl_gen_number(gen, json->text, json->length);
         break;
     case JSON_STRING:

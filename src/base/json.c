@@ -54,7 +54,7 @@ bool json_has_string(const Json *array, const char *text) {
     return false;
 }
 
-/* Exact, where strtod() would round 30000.0000000000001 to a whole number. */
+/* This works on the digits, because strtod() would round 30000.0000000000001 to a whole number. */
 int json_to_u64(const Json *json, uint64_t *ret) {
     if (!json_is(json, JSON_NUMBER))
         return -EINVAL;
@@ -114,6 +114,10 @@ static Json *json_new(JsonType type, char *text, size_t length) {
 
 Json *json_new_text(JsonType type, const void *text, size_t length) {
     return json_new(type, xmemdup0(text, length), length);
+}
+
+Json *json_new_verbatim(const char *text) {
+    return json_new_text(JSON_VERBATIM, text, strlen(text));
 }
 
 Json *json_new_null(void) {
@@ -193,14 +197,19 @@ Json *json_append(Json *array, Json *value) {
     return *ARRAY_PUSH(array->items, array->count) = value;
 }
 
+Json *json_add(Json *object, const char *key, Json *value) {
+    value->key = xstrdup(key);
+    return json_append(object, value);
+}
+
 Json *json_set(Json *object, const char *key, Json *value) {
     Json **slot = member_slot(object, key, strlen(key));
-
-    value->key = xstrdup(key);
     if (!slot)
-        return json_append(object, value);
-    json_free(*slot);
+        return json_add(object, key, value);
+
+    value->key = move_ptr(&(*slot)->key);
     value->parent = object;
+    json_free(*slot);
     return *slot = value;
 }
 

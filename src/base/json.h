@@ -13,6 +13,7 @@ typedef enum JsonType {
     JSON_STRING,
     JSON_ARRAY,
     JSON_OBJECT,
+    JSON_VERBATIM, /* a value that is already written as JSON; see json_new_verbatim() */
 } JsonType;
 
 typedef struct Json Json;
@@ -50,13 +51,14 @@ static inline bool json_is(const Json *json, JsonType type) {
 /* Reading. */
 
 Json *json_get(const Json *object, const char *key);
-/* json_find(result, "limits.pidsMax") */
+/* Follows a path of keys, as in json_find(result, "limits.pidsMax"). */
 Json *json_find(const Json *object, const char *dotted_keys);
-/* NULL for anything but a string. */
+/* Returns NULL for anything but a string. */
 const char *json_string(const Json *json);
 bool json_is_true(const Json *json);
 bool json_has_string(const Json *array, const char *text);
-/* Any spelling of a whole number that is not negative: 30000, 30000.0, 3e4. -ERANGE if it is too large. */
+/* Accepts any spelling of a whole number that is not negative, such as 30000, 30000.0 or 3e4. Returns -ERANGE
+ * if it is too large. */
 int json_to_u64(const Json *json, uint64_t *ret);
 uint64_t json_u64_or(const Json *json, uint64_t fallback);
 /* The order of an object's members does not count. */
@@ -71,10 +73,13 @@ Json *json_new_i64(int64_t value);
 /* NULL gives null. Bytes that are not UTF-8 become U+FFFD. */
 Json *json_new_string(const char *s);
 Json *json_new_bytes(const char *data, size_t length);
-/* A string or a number, from text that is known to be one. */
+/* Makes a string or a number from text that is already known to be valid as one. */
 Json *json_new_text(JsonType type, const void *text, size_t length);
+/* Wraps the text of a whole JSON value, which the writer then repeats as it is. This lets a value go into
+ * several documents without being parsed or written again. Readers cannot see into it. */
+Json *json_new_verbatim(const char *text);
 PRINTF(1, 2) Json *json_new_printf(const char *format, ...);
-/* null for a hash that is not known. */
+/* A hash that is not known gives null. */
 Json *json_new_hash(const Hash *hash);
 Json *json_new_array(void);
 Json *json_new_strv(const Strv *strings);
@@ -85,6 +90,8 @@ Json *json_copy(const Json *json);
 Json *json_append(Json *array, Json *value);
 /* A member with the same key is replaced in its place. */
 Json *json_set(Json *object, const char *key, Json *value);
+/* This is json_set() without the search, for a caller who knows that the key is new. */
+Json *json_add(Json *object, const char *key, Json *value);
 /* Takes a member out; the caller owns it. */
 Json *json_take(Json *object, const char *key);
 
@@ -103,13 +110,13 @@ typedef struct JsonLimits {
 } JsonLimits;
 
 #define JSON_LIMITS_DEFAULT ((JsonLimits){ .depth = 32, .values = 65536 })
-/* For what one of our own programs wrote. */
+/* These limits are for documents that one of our own programs wrote. */
 #define JSON_LIMITS_TRUSTED ((JsonLimits){ .depth = 100, .values = 1U << 21 })
 
 /* Strict RFC 8259 in UTF-8, with an optional byte order mark. Refuses repeated keys, NUL in a key, lone
  * surrogates, comments and trailing text. On failure err->offset says where; the message does not. */
 int json_parse(const void *data, size_t length, JsonLimits limits, Json **ret, Error *err);
-/* The line, from 1, that holds this byte. */
+/* Returns the number of the line that holds this byte, counting from 1. */
 size_t json_line_at(const char *data, size_t offset);
 
 /* Writing (json-write.c). */
@@ -123,7 +130,7 @@ typedef enum JsonFormat {
 /* Appends the document, with no final newline, to a buffer that has no limit. */
 void json_format(const Json *json, JsonFormat format, Buf *out);
 char *json_to_string(const Json *json, JsonFormat format);
-/* Of the canonical form. */
+/* Hashes the canonical form. */
 Hash json_hash(const Json *json);
-/* An object's members in the byte order of their keys. The caller frees the array. */
+/* Returns an object's members in the byte order of their keys. The caller frees the array. */
 Json **json_sorted_members(const Json *object);

@@ -55,7 +55,7 @@ const char *hws_result_finding_problem(const hws_result *result, size_t index) {
     return finding_part(result, index, "problem");
 }
 
-static const char *keep_text(hws_result *result, const char *key, const Json *value) {
+static const char *remember_text(hws_result *result, const char *key, const Json *value) {
     if (!json_get(result->texts, key)) {
         autofree char *text = json_to_string(value, JSON_COMPACT);
         json_set_string(result->texts, key, text);
@@ -69,7 +69,7 @@ const char *hws_result_get(hws_result *result, const char *field) {
 
     if (!value || value->type == JSON_NULL)
         return NULL;
-    return value->type == JSON_STRING ? value->text : keep_text(result, key, value);
+    return value->type == JSON_STRING ? value->text : remember_text(result, key, value);
 }
 
 const char *hws_result_output(hws_result *result, const char *stream, size_t *ret_length) {
@@ -96,8 +96,16 @@ unsigned hws_result_http_status(const hws_result *result) {
     return ledger_entry(believed_status(result))->http_status;
 }
 
+static Json *ledger_record(const hws_result *result) {
+    const Json *signed_record = json_find(result->document, "receipt.record");
+
+    if (result->findings->count > 0)
+        return record_of_rejection(result->findings);
+    return signed_record ? record_after_model(result->document, signed_record)
+                         : record_from_result(result->document);
+}
+
 const char *hws_result_ledger_record(hws_result *result) {
-    autoptr(json) Json *record = result->findings->count == 0 ? record_from_result(result->document)
-                                                              : record_of_rejection(result->findings);
-    return keep_text(result, "record", record);
+    autoptr(json) Json *record = ledger_record(result);
+    return remember_text(result, "record", record);
 }

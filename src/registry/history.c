@@ -10,7 +10,7 @@
 #define HISTORY_LINE_VERSION 1
 #define LINE_MAX_BYTES (64 * KIB)
 
-/* Writing goes on after the last whole line, since we may have been killed within one. */
+/* A registry may have been killed in the middle of a line, so the file is cut back to its last whole line. */
 static int records_open(History *history) {
     history->fd = openat(history->dir_fd, RECORDS_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     off_t end = history->fd < 0 ? -1 : lseek(history->fd, 0, SEEK_END);
@@ -72,7 +72,7 @@ int history_add(History *history, const char *id, const char *record_id, const J
     json_format(document, JSON_COMPACT, &line);
     buf_append_string(&line, "\n");
 
-    /* That the operation has finished is worth keeping even if its record is not kept. */
+    /* Even if the line cannot be written, we still note that the operation has finished. */
     int appended = records_append(history, &line, &entry);
     CELL_SET_TEXT(entry.id, id);
     int r = id ? recent_add(&history->finished, entry) : 0;

@@ -22,7 +22,7 @@ typedef struct History {
 int history_open(History *history, int dir_fd, HistoryLimits limits, Error *err);
 void history_done(History *history);
 
-/* id is what the entry can be found by, or NULL. */
+/* The entry can later be found by id, unless that is NULL. */
 int history_add(History *history, const char *id, const char *record_id, const Json *receipt);
-/* NULL if it has been rotated away. */
+/* Returns NULL if the line has been rotated away. */
 Json *history_receipt(const History *history, const RecentEntry *entry);

@@ -7,7 +7,6 @@
 #include "registry/leases.h"
 #include "registry/peers.h"
 #include "registry/system-bus.h"
-#include "shared/evidence/receipt.h"
 #include "shared/evidence/record.h"
 #include "shared/journal/journal.h"
 #include "shared/protocol/result.h"
@@ -53,7 +52,7 @@ int operation_settle(Dossier *dossier) {
     return dossier_save(dossier, &state);
 }
 
-/* Whether the supervisor gave up on us and wrote the record itself. */
+/* Returns whether the supervisor could not reach us, and so journalled its record itself. */
 static bool take_unsigned_note(const Dossier *dossier) {
     autofree char *path = xasprintf(UNSIGNED_DIR "/%s", dossier->saved.token);
     return unlinkat(dossier->server->runtime_fd, path, 0) == 0;
@@ -71,7 +70,8 @@ static void count_outcome(Server *server, Status status) {
     server_count(server, by_status[status]);
 }
 
-/* The id under which Cancel and Inspect find a record. A refused request must not speak for another's id. */
+/* Returns the id under which Cancel and Inspect will find a record, or NULL. A refused request may carry the
+ * id of another operation that is in flight, and its record must not be taken for that operation's. */
 static const char *findable_id(const Dossier *dossier, const char *id, const char *reason) {
     if (dossier_is_in_flight(dossier))
         return dossier->saved.id;
@@ -94,16 +94,17 @@ static void publish(const Dossier *dossier, const Json *record, const Json *rece
         system_bus_signal(server, "OperationFinished", dossier->saved.id,
                           status == STATUS_COUNT ? "" : status_name(status), reason ? reason : "", NULL);
 
-    /* Last, and just before the dossier is saved. A kill between the two repeats the entry, under the same
-     * record id; the other order would lose it. */
+    /* This comes last, just before the caller saves the dossier. If we are killed between the two, the entry
+     * is written again under the same record id. In the other order it would be lost. */
     record_to_journal(dossier->saved.token, record, receipt);
 }
 
 int operation_finish(Dossier *dossier, const Json *record, bool clean, Json **ret_receipt) {
-    autoptr(json) Json *receipt = receipt_sign(&dossier->server->key, record);
+    autoptr(json) Json *receipt = signer_sign(dossier->server->signer, record);
     DossierState state = dossier->saved;
 
-    /* Ed25519 is deterministic, so the same record gives the same signature. */
+    /* A supervisor may repeat this call. Ed25519 is deterministic, so we recognise its record by the
+     * signature. */
     state.signature_hash = json_hash(json_get(receipt, "signature"));
     if (state.phase != PHASE_FINISHED) {
         if (!take_unsigned_note(dossier))
@@ -131,7 +132,7 @@ void operation_abandon(Dossier *dossier) {
 
     if (!take_unsigned_note(dossier) && dossier_is_in_flight(dossier)) {
         autoptr(json) Json *record = record_of_loss(dossier);
-        autoptr(json) Json *receipt = receipt_sign(&server->key, record);
+        autoptr(json) Json *receipt = signer_sign(server->signer, record);
         server_count(server, &server->totals.supervisors_lost);
         publish(dossier, record, receipt);
     }
@@ -140,7 +141,7 @@ void operation_abandon(Dossier *dossier) {
     state.phase = PHASE_FINISHED;
     int r = leases_release(dossier, state, false);
     if (r < 0 && dossier_holds(dossier, LEASE_SLOT)) {
-        /* The saved state still has the slot as held, so a new start gets to try again. */
+        /* The saved state still says that the slot is held, so the next registry will try again. */
         log_error("cannot save the state: %s", strerror(-r));
         (void) sd_event_exit(server->event, EXIT_FAILURE);
         return;
@@ -158,7 +159,8 @@ static int on_supervisor_exit(UNUSED sd_event_source *source, UNUSED int fd, UNU
     return 0;
 }
 
-/* No deadline will do here: a supervisor that is slow to come back is still using its slot. */
+/* Waits for the supervisor's process to end. There is no deadline, because a supervisor that is slow to
+ * reconnect is still using its slot. */
 static int watch_supervisor(Dossier *dossier) {
     autoclose int pidfd = dossier_open_process(dossier);
     if (pidfd < 0)

@@ -7,16 +7,19 @@
 
 #define CANCEL_MEMORY_USEC (600 * USEC_PER_SEC)
 
-/* -EEXIST, -ECANCELED, or a failure to save. */
+/* Returns -EEXIST if the id is in flight, and -ECANCELED if it was cancelled before it came. Any other error,
+ * here and below, means that the state could not be saved. */
 int operation_register(Dossier *dossier, const Identity *identity);
-/* -ECANCELED, or a failure to save. */
+/* Returns -ECANCELED if a cancel was accepted. Otherwise no later cancel will be. */
 int operation_settle(Dossier *dossier);
-/* -EALREADY if the dossier has ended with another record. */
+/* Signs and journals the record. Returns -EALREADY if the dossier has ended with another record. */
 int operation_finish(Dossier *dossier, const Json *record, bool clean, Json **ret_receipt);
 
-/* The supervisor has gone. Removes the dossier. */
+/* Is called when the supervisor has gone. It records an operation that was in flight as lost, and removes the
+ * dossier. */
 void operation_abandon(Dossier *dossier);
-/* At the start: abandons the saved dossiers whose supervisors have gone, and watches the others. */
+/* Is called when the registry starts. It abandons the saved dossiers whose supervisors have gone, and watches
+ * the others. */
 void operations_recover(Server *server);
 
 int operation_cancel(Server *server, const char *id, const char **ret_state);

@@ -7,9 +7,7 @@
 #include "registry/leases.h"
 #include "registry/operations.h"
 #include "registry/peers.h"
-#include "shared/evidence/receipt.h"
 
-#define KEY_FILE "receipt.key"
 #define CANCELS_MAX 16384
 
 /* A standalone registry keeps less history, because it may start for every command, and reads it all each
@@ -35,17 +33,6 @@ static int open_directories(Server *server, Error *err) {
     return 0;
 }
 
-/* Writing the public key syncs the disk, so a file that already holds the right key is left alone. */
-static int publish_key(const PublicKey *key, int dir_fd, Error *err) {
-    const char *name = path_basename(RECEIPT_PUBLIC_KEY_FILE);
-    autofree char *pem = public_key_to_pem(key);
-    autodone(buf) Buf present = { .limit = 4 * KIB };
-
-    if (file_read_at(dir_fd, name, &present) >= 0 && streq(buf_string(&present), pem))
-        return 0;
-    return public_key_publish(key, dir_fd, name, err);
-}
-
 static int load_key(Server *server, Error *err) {
     autofree char *path = NULL;
 
@@ -56,15 +43,7 @@ static int load_key(Server *server, Error *err) {
     else
         return refuse(err, -EINVAL, "STATE_DIRECTORY is not set: start humanwork-sandbox-registry.service");
 
-    autoclose int dir_fd = dir_make_at(AT_FDCWD, path, 0700);
-    if (dir_fd < 0)
-        return fail(err, dir_fd, "open %s", path);
-    int r = signing_key_load_or_create(dir_fd, KEY_FILE, &server->key, err);
-    if (r >= 0)
-        r = publish_key(&server->key.public, dir_fd, err);
-    if (r < 0)
-        return fail_within(err, r, "%s", path);
-    return publish_key(&server->key.public, server->state_fd, err);
+    return signer_new(path, server->state_fd, &server->signer, err);
 }
 
 static int load_past(Server *server, Error *err) {
@@ -122,7 +101,7 @@ void server_free(Server *server) {
     recent_done(&server->cancels);
     cells_done(&server->totals_file);
     cells_done(&server->slot_file);
-    signing_key_done(&server->key);
+    signer_free(server->signer);
     close_fd(&server->state_fd);
     close_fd(&server->runtime_fd);
     free(server);

@@ -5,7 +5,7 @@
 
 #include "registry/history.h"
 #include "registry/pool.h"
-#include "shared/evidence/key.h"
+#include "registry/signing/signer.h"
 #include "shared/host/settings.h"
 #include "shared/host/slots.h"
 #include "shared/registry-client/connect.h"
@@ -45,7 +45,7 @@ typedef struct Server {
     sd_event *event;
     int runtime_fd, state_fd;
     sd_id128_t boot_id;
-    SigningKey key;
+    Signer *signer;
 
     Cells dossier_file;
     bool dossier_cell_used[DOSSIERS_MAX];

@@ -63,14 +63,14 @@ static int method_resume(sd_bus_message *call, void *userdata, sd_bus_error *err
     return sd_bus_reply_method_return(call, NULL);
 }
 
-/* All but the id may be left out. */
+/* Every part but the id may be empty. */
 static bool identity_is_valid(const Identity *identity) {
     const char *const ids[] = { identity->org_id, identity->run_id, identity->correlation_id };
 
     for (size_t i = 0; i < ELEMENTS(ids); i++)
         if (*ids[i] && !id_is_valid(ids[i]))
             return false;
-    return id_is_valid(identity->id) && (!*identity->op || list_find(operation_names, identity->op)) &&
+    return id_is_valid(identity->id) && (!*identity->op || kind_from_name(identity->op) != OP_COUNT) &&
            (!*identity->network || list_find(network_names, identity->network));
 }
 
@@ -144,7 +144,8 @@ static int method_settle(sd_bus_message *call, void *userdata, sd_bus_error *err
 static int read_record(const char *text, const Dossier *dossier, Json **ret, sd_bus_error *error) {
     autoptr(json) Json *record = NULL;
 
-    /* With room to spare, so that a newer supervisor can finish during an upgrade. */
+    /* The limit has room to spare, so that a newer supervisor's longer record is accepted during an
+     * upgrade. */
     if (strlen(text) > 4 * (size_t) RECORD_MAX_BYTES ||
         json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, &record, NULL) < 0 ||
         !json_is(record, JSON_OBJECT))

@@ -13,16 +13,3 @@ add_program(sandboxctl
 # Only libcurl's headers are used here. libcurl.c loads the library when --url is given.
 pkg_check_modules(curl REQUIRED libcurl>=7.68)
 target_include_directories(sandboxctl SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
-
-# `sandboxctl setup` enables each unit that has an [Install] section.
-file(GLOB unit_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/units/humanwork-sandbox-*)
-set(enabled_units)
-foreach(file IN LISTS unit_files)
-    file(STRINGS ${file} install_section REGEX "^\\[Install\\]")
-    if(install_section)
-        cmake_path(GET file FILENAME name)
-        string(APPEND enabled_units "\"${name}\",")
-    endif()
-endforeach()
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${unit_files})
-set_source_files_properties(setup/command.c PROPERTIES COMPILE_DEFINITIONS ENABLED_UNITS=${enabled_units})

@@ -57,9 +57,9 @@ static const char *egress_cure(const char *reason) {
     return "no policy opens such an address";
 }
 
-void advice_print_refusals(const Json *result) {
-    autofree char *calls = name_some(json_find(result, "denials.syscalls"), NULL);
-    const Json *egress = json_find(result, "denials.egress");
+void advice_print_refusals(const Json *document) {
+    const Denials denials = result_read(document).denials;
+    autofree char *calls = name_some(denials.syscalls, NULL);
     autodone(strv) Strv reasons = { 0 };
 
     if (calls)
@@ -67,11 +67,11 @@ void advice_print_refusals(const Json *result) {
             "seccomp refused %s; seccomp/exec-argv-allowlist.json in the policy lists what may be called",
             calls);
 
-    JSON_FOREACH (denial, egress)
+    JSON_FOREACH (denial, denials.egress)
         if (json_string(json_get(denial, "reason")))
             strv_add_unique(&reasons, json_string(json_get(denial, "reason")));
     STRV_FOREACH (reason, &reasons) {
-        autofree char *hosts = name_some(egress, reason);
+        autofree char *hosts = name_some(denials.egress, reason);
         if (hosts)
             log_notice("the proxy refused %s as %s; %s", hosts, reason, egress_cure(reason));
     }
@@ -79,16 +79,16 @@ void advice_print_refusals(const Json *result) {
 
 /* Says where a limit is set. limit is its name in the result, which can differ from its name in the
  * policy. */
-static void print_limit(const Json *result, const char *limit) {
+static void print_limit(const Result *result, const char *limit) {
     static const char where[] = "in the runtime's file or in operation-manifest.json sets it";
-    uint64_t peak = json_u64_or(json_find(result, "usage.memoryPeakBytes"), 0);
+    uint64_t peak = result->usage.memory_peak_bytes.value;
 
-    if (streq(limit, "pidsMax"))
+    if (streq(limit, LIMIT_KEY(pids_max)))
         log_notice("the sandbox reached its limit of %" PRIu64 " processes and threads; limits.pidsMax %s",
-                   json_u64_or(json_find(result, "limits.pidsMax"), 0), where);
-    else if (streq(limit, "cpuMax"))
+                   result->limits.pids_max.value, where);
+    else if (streq(limit, LIMIT_KEY(cpu_max)))
         log_notice("the sandbox was held to its share of the CPU; limits.cpuPercent %s", where);
-    else if (streq(limit, "memoryMaxBytes") && peak > 0)
+    else if (streq(limit, LIMIT_KEY(memory_max_bytes)) && peak > 0)
         log_notice("it used %s at its peak; limits.memoryMaxBytes %s", format_bytes(peak).text, where);
     else if (startswith(limit, "workspace"))
         log_notice("workspace in operation-manifest.json sets the caps");
@@ -107,33 +107,32 @@ static void print_exit_code(uint64_t code) {
 }
 
 /* Explains signals that suggest a limit which the sandbox does not report in limitsHit. */
-static void print_signal(const Json *result) {
-    uint64_t number = json_u64_or(json_get(result, "signal"), 0);
-    uint64_t peak = json_u64_or(json_find(result, "usage.memoryPeakBytes"), 0);
+static void print_signal(const Result *result) {
+    uint64_t number = result->signal.value;
+    uint64_t peak = result->usage.memory_peak_bytes.value;
 
     if (number == SIGXFSZ)
         log_notice("no file can be larger than %s; workspace.maxBytes in operation-manifest.json sets that",
-                   format_bytes(json_u64_or(json_find(result, "limits.workspaceMaxBytes"), 0)).text);
-    else if (number == SIGABRT &&
-             peak > json_u64_or(json_find(result, "limits.memoryMaxBytes"), UINT64_MAX) / 2)
+                   format_bytes(result->limits.workspace_max_bytes.value).text);
+    else if (number == SIGABRT && result->limits.memory_max_bytes.known &&
+             peak > result->limits.memory_max_bytes.value / 2)
         /* Interpreters size their heaps by the memory limit, and abort when the heap is full. */
-        print_limit(result, "memoryMaxBytes");
+        print_limit(result, LIMIT_KEY(memory_max_bytes));
 }
 
-void advice_print(const Json *result) {
-    const char *reason = json_string(json_get(result, "reason")),
-               *message = json_string(json_get(result, "message"));
+void advice_print(const Json *document) {
+    const Result result = result_read(document);
 
-    if (result_status(result) != STATUS_OK)
-        log_error("%s: %s", reason ? reason : "failed", message ? message : "");
-    else if (message && json_is(json_get(result, "signal"), JSON_NUMBER))
-        log_error("%s", message);
+    if (result.status != STATUS_OK)
+        log_error("%s: %s", result_reason_text(document), result.message ? result.message : "");
+    else if (result.message && result.signal.known)
+        log_error("%s", result.message);
     else
-        print_exit_code(json_u64_or(json_get(result, "exitCode"), 0));
+        print_exit_code(result.exit_code.value);
 
-    if (result_status(result) == STATUS_OK)
-        print_signal(result);
-    JSON_FOREACH (limit, json_get(result, "limitsHit"))
-        print_limit(result, json_string(limit) ? limit->text : "");
-    advice_print_refusals(result);
+    if (result.status == STATUS_OK)
+        print_signal(&result);
+    JSON_FOREACH (limit, result.limits_hit)
+        print_limit(&result, json_string(limit) ? limit->text : "");
+    advice_print_refusals(document);
 }

@@ -5,6 +5,6 @@
 
 /* Prints a line on standard error for each thing that the sandbox refused or limited, and names the policy
  * entry that would change it. */
-void advice_print(const Json *result);
+void advice_print(const Json *document);
 /* Prints only the lines about refused system calls and hosts. */
-void advice_print_refusals(const Json *result);
+void advice_print_refusals(const Json *document);

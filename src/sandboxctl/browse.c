@@ -90,14 +90,14 @@ static int fetch(const Invocation *inv, const Json *result, const char *artifact
                  Error *err) {
     autoptr(json) Json *read = NULL;
 
-    int r = artifact_get(inv, json_string(json_get(result, "orgId")), json_string(json_get(result, "runId")),
-                         artifact, output, 0666, &read, err);
+    const Result fields = result_read(result);
+    int r = artifact_get(inv, fields.org_id, fields.run_id, artifact, output, 0666, &read, err);
     return r < 0 ? r : result_expect_ok(read, err);
 }
 
 /* If the server answered with an HTTP error, the picture of its error page is kept, but the command fails. */
 static int conclude(const Invocation *inv, const Json *result, const char *output, Error *err) {
-    const Json *steps = json_find(result, "payload.steps");
+    const Json *steps = json_get(result_read(result).payload, "steps");
     const Json *last = steps && steps->count > 0 ? steps->items[steps->count - 1] : NULL;
     uint64_t status = json_u64_or(json_get(last, "httpStatus"), 0);
 

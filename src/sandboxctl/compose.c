@@ -13,7 +13,7 @@ Json *compose_dispatch(OperationKind kind, const char *org_id, const char *run_i
     json_set_string(dispatch, "orgId", org_id);
     json_set_string(dispatch, "runId", run_id);
     json_set_string(dispatch, "correlationId", id);
-    json_set_string(dispatch, "op", operation_names[kind]);
+    json_set_string(dispatch, "op", kinds[kind].name);
     json_set_object(dispatch, "args");
     json_set_string(dispatch, "network", network_names[NETWORK_OFF]);
     json_set_array(dispatch, "allowedExecutables");
@@ -38,16 +38,15 @@ int compose_call(const Invocation *inv, const Json *request, const Call *call, J
     return target_call(inv, &whole, ret_reply, err);
 }
 
-int result_expect_ok(const Json *result, Error *err) {
-    Status status = result_status(result);
-    const char *reason = json_string(json_get(result, "reason")),
-               *message = json_string(json_get(result, "message"));
+int result_expect_ok(const Json *document, Error *err) {
+    const Result result = result_read(document);
 
-    if (status == STATUS_OK)
+    if (result.status == STATUS_OK)
         return 0;
     return refuse(err,
-                  status == STATUS_CANCELLED ? -ECANCELED
-                  : status == STATUS_DENIED  ? -EACCES
-                                             : -EIO,
-                  "%s: %s", reason ? reason : "failed", message ? message : "no reason was given");
+                  result.status == STATUS_CANCELLED ? -ECANCELED
+                  : result.status == STATUS_DENIED  ? -EACCES
+                                                    : -EIO,
+                  "%s: %s", result_reason_text(document),
+                  result.message ? result.message : "no reason was given");
 }

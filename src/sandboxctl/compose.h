@@ -24,7 +24,7 @@ int compose_call(const Invocation *inv, const Json *request, const Call *call, J
 
 /* Turns a result that is not ok into a failure with the result's reason and message. Returns -ECANCELED if
  * the operation was cancelled, -EACCES if it was denied, and -EIO otherwise. */
-int result_expect_ok(const Json *result, Error *err);
+int result_expect_ok(const Json *document, Error *err);
 
 /* These upload and download one file. They return 0 and the operation's result whatever its status is.
  * local_path may be "-", for standard input or output. A download replaces the local file only once it is

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
 
 static int list_run(const Invocation *inv, const Json *ids, Json **ret, Error *err) {
     return artifacts_list(inv, json_string(json_get(ids, "orgId")), json_string(json_get(ids, "runId")), NULL,
@@ -21,8 +22,8 @@ int outputs_expect(const Invocation *inv, const Json *dispatch, Outputs *o, Erro
     return r;
 }
 
-static bool is_output(const Outputs *o, const Json *result, const Json *file) {
-    const Json *listed = json_get(result, "artifacts");
+static bool is_output(const Outputs *o, const Result *result, const Json *file) {
+    const Json *listed = result->artifacts;
     const char *path = json_string(json_get(file, "path"));
 
     if (!path || !listed || artifact_path_is_reserved(path))
@@ -30,7 +31,7 @@ static bool is_output(const Outputs *o, const Json *result, const Json *file) {
     JSON_FOREACH (artifact, listed)
         if (streq(json_string(json_get(artifact, "path")), path))
             return !json_get(artifact, "skipped");
-    if (json_u64_or(json_get(result, "artifactsTotal"), 0) <= listed->count)
+    if (result->artifacts_total <= listed->count)
         return false;
 
     JSON_FOREACH (selection, o->checkout) {
@@ -43,7 +44,7 @@ static bool is_output(const Outputs *o, const Json *result, const Json *file) {
            !bsearch(&text, o->before.items, o->before.count, sizeof text, strv_compare);
 }
 
-static int fetch_one(const Invocation *inv, const Json *result, const Json *artifact, const char *directory,
+static int fetch_one(const Invocation *inv, const Result *result, const Json *artifact, const char *directory,
                      Error *err) {
     const char *path = json_string(json_get(artifact, "path"));
     if (!path || artifact_path_fault(path))
@@ -62,8 +63,7 @@ static int fetch_one(const Invocation *inv, const Json *result, const Json *arti
         return fail(err, fd, "create the folder of %s", local_path);
 
     autoptr(json) Json *read = NULL;
-    int r = artifact_get_over(inv, json_string(json_get(result, "orgId")),
-                              json_string(json_get(result, "runId")), path, local_path,
+    int r = artifact_get_over(inv, result->org_id, result->run_id, path, local_path,
                               json_is_true(json_get(artifact, "executable")) ? 0777 : 0666, &read, err);
     return r < 0 ? r : result_expect_ok(read, err);
 }
@@ -72,10 +72,11 @@ int outputs_fetch(const Invocation *inv, const Outputs *o, const Json *result, c
                   Error *err) {
     autoptr(json) Json *files = NULL;
 
-    int r = json_u64_or(json_get(result, "artifactsTotal"), 0) > 0 ? list_run(inv, result, &files, err) : 0;
+    const Result fields = result_read(result);
+    int r = fields.artifacts_total > 0 ? list_run(inv, result, &files, err) : 0;
     JSON_FOREACH (file, files)
-        if (r >= 0 && is_output(o, result, file))
-            r = fetch_one(inv, result, file, directory, err);
+        if (r >= 0 && is_output(o, &fields, file))
+            r = fetch_one(inv, &fields, file, directory, err);
     return r;
 }
 

@@ -194,8 +194,13 @@ static int read_reply(Remote *remote, Json **ret, Error *err) {
     const Fetch *f = &remote->fetch;
 
     if (f->download_fd && f->status == 200) {
+        Result outcome = result_start(NULL, REASON_NONE, "the artifact was downloaded");
+
+        /* A download's answer is the file and holds no result, so only the outcome is known. */
         *ret = json_new_object();
-        result_set_outcome(*ret, REASON_NONE, "the artifact was downloaded");
+        result_write_member(&outcome, &outcome.status, *ret);
+        result_write_member(&outcome, &outcome.reason, *ret);
+        result_write_member(&outcome, &outcome.message, *ret);
         return 0;
     }
 

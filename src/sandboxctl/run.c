@@ -167,11 +167,13 @@ static int print_event(const Json *event, void *was_dropped) {
     return r == -EINTR ? 0 : r;
 }
 
-static int exit_status_of(const Json *result) {
-    switch (result_status(result)) {
+static int exit_status_of(const Json *document) {
+    const Result result = result_read(document);
+
+    switch (result.status) {
     case STATUS_OK:
-        return (int) json_u64_or(json_get(result, "exitCode"),
-                                 EXIT_SIGNAL_BASE + json_u64_or(json_get(result, "signal"), 0));
+        return (int) (result.exit_code.known ? result.exit_code.value
+                                             : EXIT_SIGNAL_BASE + result.signal.value);
     case STATUS_DENIED:
         return EXIT_DENIED;
     case STATUS_TIMEOUT:
@@ -183,19 +185,19 @@ static int exit_status_of(const Json *result) {
     }
 }
 
-static void mention_artifacts(const Invocation *inv, const Json *result) {
+static void mention_artifacts(const Invocation *inv, const Result *result) {
     unsigned skipped = 0;
 
-    JSON_FOREACH (artifact, json_get(result, "artifacts"))
+    JSON_FOREACH (artifact, result->artifacts)
         if (json_string(json_get(artifact, "skipped")) && skipped++ < SKIPPED_NAMED_MAX)
             log_notice("%s was not saved: %s", json_string(json_get(artifact, "path")),
                        json_string(json_get(artifact, "skipped")));
     if (skipped > SKIPPED_NAMED_MAX)
         log_notice("nor were %u more; --json lists them", skipped - SKIPPED_NAMED_MAX);
-    if (isatty(STDERR_FILENO) && json_u64_or(json_get(result, "artifactsTotal"), 0) > skipped &&
-        !option_given(inv, "output-dir") && !option_given(inv, "run"))
+    if (isatty(STDERR_FILENO) && result->artifacts_total > skipped && !option_given(inv, "output-dir") &&
+        !option_given(inv, "run"))
         log_notice("its files are in the run %s; fetch them with `sandboxctl get`, or pass --output-dir",
-                   json_string(json_get(result, "runId")));
+                   result->run_id);
 }
 
 static int present(const Invocation *inv, const Json *result, bool was_live, Error *err) {
@@ -210,9 +212,10 @@ static int present(const Invocation *inv, const Json *result, bool was_live, Err
     if (r < 0)
         return fail(err, r, "print the program's output");
 
-    if (option_given(inv, "truncate") && json_is_true(json_get(result, "stdioTruncated")))
+    const Result fields = result_read(result);
+    if (option_given(inv, "truncate") && fields.stdio_truncated)
         log_notice("the middle of the output was left out; --stdio-max sets how much is kept");
-    mention_artifacts(inv, result);
+    mention_artifacts(inv, &fields);
     if (exit_status_of(result) != 0)
         advice_print(result);
     return 0;
@@ -249,8 +252,7 @@ static int run(const Invocation *inv, Error *err) {
         r = present(inv, result, is_live, err);
     if (r >= 0 && output_dir && result_status(result) == STATUS_OK &&
         (r = outputs_fetch(inv, &outputs, result, output_dir, err)) < 0)
-        log_notice("not every file was fetched; they are in the run %s",
-                   json_string(json_get(result, "runId")));
+        log_notice("not every file was fetched; they are in the run %s", result_read(result).run_id);
 
     /* Exit as if SIGPIPE had ended us, like any other program whose output is piped into head. */
     if (r == -EPIPE)

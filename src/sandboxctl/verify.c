@@ -57,7 +57,7 @@ static void print_report(const Json *result, const Json *findings, const Expecta
         return;
     }
 
-    const char *id = json_string(json_get(result, "id"));
+    const char *id = result_read(result).id;
     printf("The evidence holds: %s ended as %s.\n", id ? id : "a request",
            status_name(result_status(result)));
     printf("Checked: its form, its receipt%s%s%s.\n", expected->policy ? ", the policy" : "",

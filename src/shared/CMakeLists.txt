@@ -11,7 +11,7 @@ add_module(filter IN seccomp filter.c libseccomp.c rules.c USES base)
 target_include_directories(filter SYSTEM PUBLIC ${seccomp_INCLUDE_DIRS})
 
 add_module(protocol IN protocol
-    control.c dispatch.c frame.c names.c result.c status.c
+    arguments.c control.c dispatch.c frame.c kinds.c names.c result.c result-table.c status.c
     USES browser-steps)
 
 add_module(policy IN policy
@@ -22,7 +22,7 @@ target_compile_definitions(policy PUBLIC MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE
 
 add_module(store IN store batch.c entries.c publish.c select.c store.c USES policy)
 
-add_module(evidence IN evidence key.c ledger.c receipt.c record.c USES protocol)
+add_module(evidence IN evidence canonical.c key.c ledger.c receipt.c record.c USES protocol)
 add_module(verify IN verify
     check-form.c check-limits.c check-receipt.c checks.c findings.c verify.c
     USES evidence policy)

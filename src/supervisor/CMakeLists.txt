@@ -1,7 +1,7 @@
 pkg_check_modules(nftnl REQUIRED libnftnl)
 add_module(network IN network
     firewall.c libnftnl.c link.c namespace.c network.c probe.c proxy-process.c report.c
-    USES egress-rules netlink PkgConfig::cap Threads::Threads)
+    USES egress-rules netlink protocol PkgConfig::cap Threads::Threads)
 target_include_directories(network SYSTEM PRIVATE ${nftnl_INCLUDE_DIRS})
 
 add_module(capture IN operations capture.c USES protocol)
@@ -9,9 +9,12 @@ add_module(capture IN operations capture.c USES protocol)
 # This becomes a program when it is linked with one of the two backends below.
 add_module(supervisor
     instance/connection.c instance/request.c instance/supervisor.c
-    sandbox/anteroom.c sandbox/cgroup.c sandbox/delegation.c sandbox/launch.c sandbox/networking.c
+    sandbox/anteroom.c sandbox/cgroup.c sandbox/delegation.c sandbox/job.c sandbox/launch.c sandbox/networking.c
     sandbox/sandbox.c sandbox/workspace.c
-    operations/collect.c operations/job.c operations/operation.c operations/report.c operations/watch.c
+    operations/admission.c operations/inputs.c operations/operation.c operations/overruns.c
+    operations/report.c operations/saving.c operations/streams.c operations/watch.c operations/work.c
+    operations/kinds/artifact_read.c operations/kinds/artifact_write.c
+    operations/kinds/browser_action.c operations/kinds/exec_argv.c
     health/probes.c health/readiness.c
     controls.c main.c
     USES capture supervisor-client plan store evidence cutover registry-client journal network)

@@ -1,33 +1,13 @@
 #include "supervisor/controls.h"
 
 #include "base/alloc.h"
-#include "shared/cutover/gate.h"
 #include "shared/evidence/record.h"
 #include "shared/journal/journal.h"
+#include "shared/plan/layout.h"
 #include "shared/policy/runtime.h"
 #include "shared/protocol/names.h"
 #include "shared/store/select.h"
 #include "supervisor/health/readiness.h"
-
-/* A worker asks this every few seconds, and each refusal would be journalled. So a host whose settings or
- * policy do not load gets an answer too, which is NO_GO. */
-static Json *describe_cutover(Supervisor *s) {
-    static const Settings nowhere = { .config_dir = "/dev/null", .policy_dir = "/dev/null" };
-    static const Hash unknown = { "" };
-    bool has_policy = supervisor_need_policy(s, NULL, &(Verdict){ 0 }) >= 0;
-    Json *answer = json_new_object();
-
-    json_set(answer, "cutover",
-             cutover_state(s->settings.root ? &s->settings : &nowhere, &s->build_id,
-                           has_policy ? &s->policy->hash : &unknown));
-    if (has_policy) {
-        Json *capacity = json_set_object(answer, "capacity");
-        json_set_u64(capacity, "slots", s->settings.slots);
-        json_set_u64(capacity, "memoryMaxBytes", s->policy->manifest.limits.memory_max_bytes);
-        json_set_u64(capacity, "outputMaxBytes", s->policy->manifest.workspace.output_bytes);
-    }
-    return answer;
-}
 
 static Json *describe_runtime(const Supervisor *s, const Runtime *runtime) {
     autodone(grant) Grant grant = { 0 };
@@ -117,7 +97,7 @@ static int delete_run(Supervisor *s, int store_fd, const Control *c, Json *answe
 
 int control_answer(Supervisor *s, const Control *c, Json **ret, Verdict *verdict) {
     if (c->kind == CONTROL_HEALTH || c->kind == CONTROL_CUTOVER) {
-        *ret = c->kind == CONTROL_HEALTH ? readiness_health(s, c->thorough) : describe_cutover(s);
+        *ret = c->kind == CONTROL_HEALTH ? readiness_health(s, c->thorough) : readiness_cutover(s);
         return 0;
     }
 

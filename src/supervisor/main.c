@@ -1,11 +1,11 @@
 /* humanwork-sandbox-supervisor: one process for one connection, which it gets as descriptor 3.
  *
  *   client ── supervisor ──┬── registry, over its private socket
- *                          ├── launcher, then bwrap ── sandbox-init ── capability-shell, then the program
+ *                          ├── spawner, then bwrap ── sandbox-init ── capability-shell, then the program
  *                          └── humanwork-sandbox-egress, only with network "proxy-only"
  *
  * It runs as the service user, with a delegated cgroup. This file reads the controls and the dispatch that
- * the client sends; operation.c runs the operation. */
+ * the client sends; operations/ runs the operation. */
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
@@ -14,12 +14,13 @@
 #include "supervisor/controls.h"
 #include "supervisor/health/readiness.h"
 #include "supervisor/instance/request.h"
-#include "supervisor/operations/operation.h"
+#include "supervisor/operations/admission.h"
 
 #define IDLE_SEC 10
 #define EXIT_DELAY_USEC (10 * USEC_PER_MSEC)
 #define STANDBY_CHECK_USEC (2 * USEC_PER_SEC)
 
+/* What the client has said so far. */
 typedef struct Conversation {
     Operation op;
     unsigned controls_seen; /* a bit for each ControlKind */
@@ -33,12 +34,13 @@ static void conversation_done(Conversation *conversation) {
     json_free(conversation->guess);
 }
 
-/* A standby that cannot be prepared is still a supervisor, and its request will learn the reason. */
+/* If the sandbox cannot be prepared, we still wait for the request. It will meet the same fault, and its
+ * result will give the reason. */
 static void become_standby(Conversation *conversation, const Control *control) {
     Operation *op = &conversation->op;
     Verdict verdict;
 
-    if (sandbox_design(op->s, &control->shape, &op->box, &verdict) < 0 ||
+    if (admission_design(op, &control->shape, &verdict) < 0 ||
         sandbox_prepare(op->box, op->s, &verdict) < 0) {
         log_debug("no standby: %s", verdict.err.message);
         sandbox_discard(&op->box, op->s);
@@ -55,10 +57,10 @@ static void become_standby(Conversation *conversation, const Control *control) {
 static bool standby_is_wanted(const Conversation *conversation) {
     const Operation *op = &conversation->op;
     return !op->s->revoked && now_usec() < conversation->standby_deadline_usec &&
-           (!op->box || sandbox_serves(op->box, op->s, &conversation->guessed_shape));
+           (!op->box || admission_reuses(op, &conversation->guessed_shape));
 }
 
-/* Returns whether a request has begun. */
+/* Waits for a request while this standby is still of use. Returns whether one has begun to arrive. */
 static bool stand_by(Conversation *conversation) {
     Supervisor *s = conversation->op.s;
     Verdict ignored;
@@ -69,12 +71,13 @@ static bool stand_by(Conversation *conversation) {
     if (r > 0 && request_has_begun(s))
         return true;
 
-    /* From here a client's send fails, so it knows to go elsewhere. What it sent before is served. */
+    /* We are giving up. After this shutdown a client's send fails, so it knows to use another supervisor. A
+     * request that it sent just before is still served. */
     (void) shutdown(s->connection.fd, SHUT_RD);
     return request_has_begun(s);
 }
 
-/* Returns 1 if there is something to answer, which may be a verdict. */
+/* Returns 1 if there is something to answer. That is a request, or else a refusal in op->verdict. */
 static int await_request(Conversation *conversation) {
     Operation *op = &conversation->op;
 
@@ -85,13 +88,13 @@ static int await_request(Conversation *conversation) {
     if (r == 0)
         (void) reject(&op->verdict, REASON_INVALID_REQUEST, "no request came within %d s", IDLE_SEC);
 
-    /* A client that only looked whether the socket is there has asked for no operation. */
+    /* A client that connected and left without a word was only checking the socket, and gets no record. */
     Verdict gone = { 0 };
     return request_has_begun(op->s) || supervisor_catch_up(op->s, &gone) >= 0 ||
            gone.reason != REASON_CLIENT_DISCONNECTED;
 }
 
-/* Returns 0 if a dispatch is still to come. */
+/* Returns 0 if a dispatch is still to come, and 1 if the control has been answered. */
 static int take_control(Conversation *conversation, Json **document, Json **ret_answer) {
     Operation *op = &conversation->op;
     Supervisor *s = op->s;
@@ -128,7 +131,7 @@ static int take_control(Conversation *conversation, Json **document, Json **ret_
     }
 }
 
-/* Returns the reply, or NULL if none is owed. */
+/* Returns the reply, or NULL if the client asked for nothing. */
 static Json *serve(Conversation *conversation) {
     Operation *op = &conversation->op;
     Supervisor *s = op->s;
@@ -170,7 +173,7 @@ static int serve_connection(int fd, Error *err) {
     if (reply)
         connection_send(&s.connection, reply);
     connection_close(&s.connection);
-    if (conversation.op.started_usec > 0)
+    if (conversation.op.box && conversation.op.box->started_usec > 0)
         storage_tidy(&s.settings, &s.policy->manifest.store);
 
     /* Our exit gives systemd more to do than the whole operation was. On a busy CPU, let the result get to

@@ -1,6 +1,7 @@
 #include "worker/gate.h"
 
 #include "base/alloc.h"
+#include "shared/protocol/result.h"
 #include "shared/protocol/status.h"
 
 #define POLL_USEC (5 * USEC_PER_SEC)
@@ -21,7 +22,7 @@ static void on_reply(void *context, const Json *reply, UNUSED Buf *line) {
 
     if (json_get(reply, "status")) {
         /* An older supervisor does not know the control, and would journal a refusal at every poll. */
-        if (reason_from_name(json_string(json_get(reply, "reason"))) == REASON_INVALID_REQUEST) {
+        if (result_read(reply).reason == REASON_INVALID_REQUEST) {
             free(gate->refusing_build);
             gate->refusing_build = xstrdup(supervisor_build(gate));
         }

@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "shared/evidence/receipt.h"
-#include "shared/protocol/result.h"
 #include "worker/backend.h"
 
 static const char *policy_hash(const Policy *policy) {
@@ -19,7 +18,8 @@ static void load_policy(Judge *judge) {
         judge->policy_changed_usec = now_usec();
 }
 
-/* An older key stays trusted, for the results that are still on their way. */
+/* Adds the registry's current key. An older key stays trusted, because results that it signed may be on their
+ * way. */
 static void load_key(Judge *judge) {
     autodone(keyring) Keyring found = { 0 };
     Error err;
@@ -45,10 +45,11 @@ void judge_done(Judge *judge) {
         policy_free(move_ptr(&judge->policy));
 }
 
-char *judge_result(Judge *judge, const Json *result, const Dispatch *dispatch, uint64_t sent_usec) {
-    const char *key_id = json_string(json_find(result, "receipt.keyId"));
-    const char *hash = json_string(json_get(result, "operationManifestHash"));
-    bool ok = result_status(result) == STATUS_OK;
+char *judge_result(Judge *judge, const Json *document, const Result *result, const Dispatch *dispatch,
+                   uint64_t sent_usec) {
+    const char *key_id = json_string(json_get(result->receipt, "keyId"));
+    const char *hash = result->policy_hash;
+    bool ok = result->status == STATUS_OK;
 
     if (key_id && !keyring_find(&judge->keys, key_id))
         load_key(judge);
@@ -67,6 +68,6 @@ char *judge_result(Judge *judge, const Json *result, const Dispatch *dispatch, u
         .production = judge->production && ok,
         .accept_unsigned_failure = true,
     };
-    autoptr(json) Json *findings = backend_verify(result, &expected);
+    autoptr(json) Json *findings = backend_verify(document, &expected);
     return findings->count > 0 ? findings_to_text(findings) : NULL;
 }

@@ -1,7 +1,8 @@
-/* The check of every result. The policy and the registry's key are kept in memory, and read again only when a
- * result names others. */
+/* Runs the verifier on every result. The policy and the registry's key are kept in memory, and are read again
+ * only when a result names a different policy or key. */
 #pragma once
 
+#include "shared/protocol/result.h"
 #include "shared/verify/verify.h"
 
 typedef struct Judge {
@@ -9,7 +10,7 @@ typedef struct Judge {
     bool production;
     Keyring keys;
 
-    bool has_policy_files; /* a pod has none, and then takes the limits on the receipt's word */
+    bool has_policy_files; /* A pod has none, and trusts the limits that the receipt signs. */
     Policy *policy;        /* NULL while they do not load */
     Error policy_fault;
     uint64_t policy_changed_usec;
@@ -18,5 +19,7 @@ typedef struct Judge {
 void judge_init(Judge *judge, const Settings *settings, bool production);
 void judge_done(Judge *judge);
 
-/* What is wrong with the result of a dispatch that was sent at that time, or NULL. Safe in a log. */
-char *judge_result(Judge *judge, const Json *result, const Dispatch *dispatch, uint64_t sent_usec);
+/* Returns what is wrong with the result, or NULL if its evidence holds. sent_usec is when the dispatch was
+ * sent. The text is safe in a log. */
+char *judge_result(Judge *judge, const Json *document, const Result *result, const Dispatch *dispatch,
+                   uint64_t sent_usec);

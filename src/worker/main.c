@@ -31,9 +31,9 @@
 /* After a drain has cancelled the remaining operations, their clients get this long to read the answer. */
 #define LAST_WORDS_USEC (2 * USEC_PER_SEC)
 
-typedef struct Arguments {
+typedef struct CommandLine {
     const char *listen, *env_file;
-} Arguments;
+} CommandLine;
 
 /* Returns how many operations may run at once, which is never more than there are slots. Unless the operator
  * has set a number, it is also no more than fit in 7/8 of the host's memory at the default memory limit. */
@@ -177,7 +177,7 @@ static void assemble(Worker *w) {
     probe_refresh(&w->probe);
 }
 
-static int serve(const Arguments *arguments, Error *err) {
+static int serve(const CommandLine *arguments, Error *err) {
     autodone(worker) Worker w = { 0 };
 
     if (settings_load(&w.settings, err) < 0 || config_load(arguments->env_file, &w.config, err) < 0)
@@ -227,7 +227,7 @@ int main(int argc, char **argv) {
         { "help", no_argument, NULL, 'h' },
         { 0 },
     };
-    Arguments arguments = { 0 };
+    CommandLine arguments = { 0 };
     Error err;
 
     for (int c; (c = getopt_long(argc, argv, "h", options, NULL)) >= 0;)

@@ -21,7 +21,7 @@ static void on_reply(void *context, const Json *reply, Buf *line) {
 
     /* A reply that is a result means that the control was refused or failed. */
     if (result_status(reply) != STATUS_COUNT) {
-        status = result_http_status(reason_from_name(json_string(json_get(reply, "reason"))));
+        status = result_http_status(result_read(reply).reason);
         if (status == MHD_HTTP_OK)
             status =
                 result_status(reply) == STATUS_DENIED ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_INTERNAL_SERVER_ERROR;

@@ -93,7 +93,7 @@ static void write_dispatch(const Routed *routed, OperationKind kind, Buf *out) {
     json_set_string(dispatch, "id", id);
     json_set_string(dispatch, "correlationId", routed_text(routed, "id") ? routed_text(routed, "id") : id);
     json_set_u64(dispatch, "timeoutMs", DEFAULT_TIMEOUT_MS);
-    json_set_string(dispatch, "op", operation_names[kind]);
+    json_set_string(dispatch, "op", kinds[kind].name);
     json_set_string(dispatch, "network", network_names[NETWORK_OFF]);
     json_set_array(dispatch, "allowedExecutables");
 
@@ -217,7 +217,7 @@ static void begin_answer(Transfer *t) {
     }
 
     autofree char *disposition =
-        disposition_of(t->submission->dispatch.path ? t->submission->dispatch.path : "");
+        disposition_of(t->submission->dispatch.args.path ? t->submission->dispatch.args.path : "");
     request_answer_stream(t->request, "application/octet-stream", t->announced);
     request_add_header(t->request, "Content-Disposition", disposition);
     request_add_header(t->request, "Content-Security-Policy", "sandbox; default-src 'none'");

@@ -31,7 +31,7 @@ char *standby_shape(const Shape *shape) {
     strv_sort(&executables);
 
     autoptr(json) Json *control = control_new(CONTROL_PREPARE);
-    json_set_string(control, "op", operation_names[shape->kind]);
+    json_set_string(control, "op", kinds[shape->kind].name);
     json_set_string(control, "network", network_names[shape->network]);
     json_set(control, "allowedExecutables", json_new_strv(&executables));
     json_set_bool(control, "acknowledge", true);
@@ -92,7 +92,7 @@ static void back_off(Standbys *pool) {
     refill_in(pool, 0);
 }
 
-/* Gives its connection. */
+/* Returns the standby's connection, which the caller now owns. */
 static int standby_remove(Standby *s) {
     int fd = s->fd;
 
@@ -130,7 +130,7 @@ static void on_standby_readable(void *context) {
         pool->backoff_usec = 0;
     close(standby_remove(s));
     pool->dropped++;
-    /* Several that go together, as at a policy change, are one setback. */
+    /* Several standbys often end together, as after a change of policy. That doubles the pause only once. */
     if (now_usec() >= pool->not_before_usec)
         back_off(pool);
     else
@@ -153,7 +153,7 @@ static int standby_open(Standbys *pool, const char *shape) {
     return 0;
 }
 
-/* One at a time: the next follows when this one is ready. */
+/* Starts one standby. The next is started when this one is ready. */
 static void refill(void *context) {
     Standbys *pool = context;
     const Queue *operations = pool->operations;
@@ -169,7 +169,8 @@ void standbys_start(Standbys *pool, SupervisorSocket *socket, const Queue *opera
     *pool = (Standbys){ socket, operations, wanted, .refill = { refill, pool } };
     TAILQ_INIT(&pool->open);
 
-    /* The first guess is the one program that every host has. Even a wrong one saves the instance's start. */
+    /* The first guess is the one program that every host has. Even a wrong guess saves starting a
+     * supervisor. */
     autoptr(json) Json *executables = json_new_array();
     json_append(executables, json_new_string(ENTRY_POINT_DIR "/true"));
     remember(pool, standby_shape(&(Shape){ OP_EXEC_ARGV, NETWORK_OFF, executables }));
@@ -185,7 +186,7 @@ void standbys_stop(Standbys *pool) {
         free(move_ptr(&pool->recent[i]));
 }
 
-/* The oldest of the right shape, or else the one that will be missed least. */
+/* Returns the oldest standby of the right shape, or else the one that will be missed least. */
 static Standby *choose(const Standbys *pool, const char *shape) {
     Standby *s, *spare = NULL;
     double least = 0;
@@ -221,7 +222,7 @@ void standbys_replace(Standbys *pool, const char *shape) {
         return;
     if (shape) {
         remember(pool, xstrdup(shape));
-        /* The host works, so whatever kept standbys from starting may have passed. */
+        /* An operation has just run, so whatever kept standbys from starting may have passed. */
         pool->not_before_usec = min_u64(pool->not_before_usec, now_usec() + USEC_PER_SEC);
     }
     refill_in(pool, AFTER_ANSWER_USEC);

@@ -35,16 +35,16 @@ typedef struct Standbys {
     uint64_t dropped;
 } Standbys;
 
-/* A shape, written as the control that prepares it. Equal shapes give equal text. */
+/* Returns the text of the control that prepares this shape. Equal shapes give equal text. */
 char *standby_shape(const Shape *shape);
 
 void standbys_start(Standbys *pool, SupervisorSocket *socket, const Queue *operations, size_t wanted);
 /* Closes them all, and opens no more. */
 void standbys_stop(Standbys *pool);
 
-/* A connection for an operation that starts now, or -1. */
+/* Returns a standby's connection for an operation that starts now, or -1 if there is no standby. */
 int standbys_take(Standbys *pool, const char *shape, Start *ret_start);
-/* An operation's answer has been sent. shape is NULL unless it proved to be one that can run. */
+/* Is called when an operation's answer has been sent. shape is NULL unless that operation ended as ok. */
 void standbys_replace(Standbys *pool, const char *shape);
 
 size_t standbys_ready(const Standbys *pool);

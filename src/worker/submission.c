@@ -100,10 +100,11 @@ void submission_refuse(Submission *submission, Refusal refusal, const char *mess
 }
 
 void submission_deny(Submission *submission, Reason reason, const char *message) {
-    autoptr(json) Json *result = result_new(&submission->dispatch.identity, reason, message);
+    Result denial = result_start(&submission->dispatch.identity, reason, message);
     autodone(buf) Buf line = { 0 };
 
-    json_set(result, "requestHash", json_new_hash(&submission->dispatch.hash));
+    denial.request_hash = hash_text(&submission->dispatch.hash);
+    autoptr(json) Json *result = result_write(&denial);
     line_append(&line, result);
     submission_end(submission, &(SubmissionOutcome){ result, reason, &line });
 }
@@ -124,14 +125,15 @@ static void reject_evidence(Submission *submission, const char *findings) {
 static void on_reply(void *context, const Json *result, Buf *line) {
     Submission *submission = context;
     Worker *w = submission->worker;
+    const Result fields = result_read(result);
 
     /* A result can shut the gate, but only the health document opens it. */
-    if (streq(json_string(json_find(result, "cutover.status")), "NO_GO"))
+    if (streq(fields.cutover.status, "NO_GO"))
         w->gate.is_go = false;
 
-    Reason reason = reason_from_name(json_string(json_get(result, "reason")));
+    Reason reason = fields.reason;
     autofree char *findings =
-        judge_result(&w->judge, result, &submission->dispatch, submission->started_usec);
+        judge_result(&w->judge, result, &fields, &submission->dispatch, submission->started_usec);
     if (findings || reason == REASON_COUNT) {
         reject_evidence(submission, findings ? findings : "reason is not one that the worker knows");
         return;
@@ -234,16 +236,6 @@ void submission_deny_too_large(Submission *submission) {
     submission_deny(submission, REASON_REQUEST_TOO_LARGE, message);
 }
 
-/* Frees the dispatch's parsed arguments. They can take as much memory again as its text, and the evidence
- * check does not need them. */
-static void forget_arguments(Dispatch *d) {
-    json_free(json_take(d->document, "args"));
-    buf_done(&d->decoded);
-    d->data = NULL;
-    d->data_length = 0;
-    d->argv = d->steps = d->viewport = d->egress = NULL;
-}
-
 static void submission_enqueue(Submission *submission) {
     Worker *w = submission->worker;
     Ticket *displaced;
@@ -283,7 +275,7 @@ void submission_submit(Submission *submission) {
                         "an operation with this id is in flight; choose another id");
     else {
         submission->shape = r < 0 ? NULL : standby_shape(&submission->dispatch.shape);
-        forget_arguments(&submission->dispatch);
+        dispatch_forget_arguments(&submission->dispatch); /* The evidence check does not need them. */
         submission_enqueue(submission);
     }
 }

@@ -38,19 +38,19 @@ static void check_stays_inside(const char *path) {
 
 static void check_accepted(const Dispatch *d) {
     assert(id_is_valid(d->identity.id) && id_is_valid(d->identity.org_id) && id_is_valid(d->identity.run_id));
-    assert(streq(d->identity.op, operation_names[d->shape.kind]));
-    assert(!d->path || !artifact_path_fault(d->path));
-    assert(d->shape.kind != OP_ARTIFACT_WRITE || !artifact_path_is_reserved(d->path));
-    STRV_FOREACH (path, &d->inputs)
+    assert(streq(d->identity.op, kinds[d->shape.kind].name));
+    assert(!d->args.path || !artifact_path_fault(d->args.path));
+    assert(d->shape.kind != OP_ARTIFACT_WRITE || !artifact_path_is_reserved(d->args.path));
+    STRV_FOREACH (path, &d->args.inputs)
         check_stays_inside(path);
-    STRV_FOREACH (path, &d->checkout) {
+    STRV_FOREACH (path, &d->args.checkout) {
         check_stays_inside(path);
         assert(!artifact_path_is_reserved(path));
     }
     if (d->shape.kind == OP_EXEC_ARGV) {
-        assert(entry_point_name(d->argv->items[0]->text));
-        assert(startswith(d->cwd, "/workspace/") || startswith(d->cwd, "/tmp"));
-        check_stays_inside(d->cwd);
+        assert(entry_point_name(d->args.argv->items[0]->text));
+        assert(startswith(d->args.cwd, "/workspace/") || startswith(d->args.cwd, "/tmp"));
+        check_stays_inside(d->args.cwd);
     }
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "supervisor/operations/operation.h"
+#include "supervisor/operations/report.h"
 
 #define WRAP(name)                                         \
     __typeof__(name) real_##name __asm__("__real_" #name); \

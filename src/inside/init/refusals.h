@@ -9,7 +9,7 @@
 typedef struct Refusals {
     int listener_fd;
     RefusalTable table;
-    Refusal seen[REFUSALS_MAX];
+    RefusedCall seen[REFUSALS_MAX];
     uint32_t seen_count;
 } Refusals;
 

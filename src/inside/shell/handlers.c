@@ -13,8 +13,8 @@ static int complain(int fd, const char *what, const char *subject) {
     return error == ENOSPC || error == EDQUOT || error == EFBIG ? HANDLER_NO_SPACE : HANDLER_BROKEN;
 }
 
-/* The report closes with the exec, so anything on it is ours, and the program cannot pose as a failed start.
- */
+/* FD_REPORT closes when the program starts. So everything on it was written here, and a program cannot
+ * pretend that it failed to start. */
 int handle_exec_argv(const Job *job) {
     if (chdir(job->directory) < 0)
         return complain(FD_REPORT, "enter", job->directory);
@@ -74,7 +74,7 @@ int handle_artifact_read(const Job *job) {
     off_t offset = strtoll(job->arguments[0], NULL, 10);
     int64_t length = strtoll(job->arguments[1], NULL, 10);
 
-    errno = EIO; /* for a file that is shorter than it was */
+    errno = EIO; /* This is reported if the file is shorter than it was. */
     if (lseek(STDIN_FILENO, offset, SEEK_SET) < 0 ||
         copy(STDIN_FILENO, FD_REPORT, (uint64_t) length) != length)
         return complain(STDERR_FILENO, "read", "the artifact");

@@ -1,3 +1,4 @@
+/* The handlers, one of which carries out each job. */
 #pragma once
 
 #include <stddef.h>
@@ -9,9 +10,9 @@ typedef struct Job {
     size_t argument_count;
 } Job;
 
-/* Each has the job's input on descriptor 0 and FD_REPORT open. It returns a HANDLER_* status, or becomes
- * another program. */
+/* Each handler has the job's input on descriptor 0, and FD_REPORT open. It either returns a HANDLER_* status
+ * or becomes another program. wire.h lists the arguments of each. */
 int handle_exec_argv(const Job *job);
 int handle_browser_action(const Job *job);
-int handle_artifact_write(const Job *job); /* the path */
-int handle_artifact_read(const Job *job);  /* the offset and the length */
+int handle_artifact_write(const Job *job);
+int handle_artifact_read(const Job *job);

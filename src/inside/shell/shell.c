@@ -1,6 +1,6 @@
-/* capability-shell: the sandbox's second process. It waits, fully confined, for the one job that sandbox-init
- * passes on, and gives it to the handler of that name. It interprets no command line. For exec_argv it
- * becomes the program, so the wait status is the program's. */
+/* capability-shell is the sandbox's second process. It waits, fully confined, for the one job that sandbox-
+ * init passes on, and gives it to the handler that the job names. Despite its name, it interprets no command
+ * line. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -16,10 +16,10 @@ static const struct {
     int (*handle)(const Job *job);
     size_t min_arguments;
 } handlers[] = {
-    { "artifact_read", handle_artifact_read, 2 },
-    { "artifact_write", handle_artifact_write, 2 },
-    { "browser_action", handle_browser_action, 1 },
-    { "exec_argv", handle_exec_argv, 1 },
+    { HANDLER_NAME_READ, handle_artifact_read, 2 },
+    { HANDLER_NAME_WRITE, handle_artifact_write, 2 },
+    { HANDLER_NAME_BROWSER, handle_browser_action, 1 },
+    { HANDLER_NAME_EXEC, handle_exec_argv, 1 },
 };
 
 static _Noreturn void give_up(int report_fd, const char *what) {
@@ -27,7 +27,7 @@ static _Noreturn void give_up(int report_fd, const char *what) {
     _exit(HANDLER_BROKEN);
 }
 
-/* Returns the handler's name. The memory lasts as long as the process. */
+/* Returns the handler's name. The job's memory is never freed, since this process runs only one. */
 static const char *job_read(int text_fd, int report_fd, Job *ret) {
     struct stat st;
     char *text = fstat(text_fd, &st) < 0
@@ -74,12 +74,12 @@ int main(void) {
         give_up(report_fd, "take the job's descriptors");
     passed_fds_done(&passed);
 
-    /* The kernel counts tasks by user namespace, so this limit has to be set in here. */
+    /* The kernel counts tasks for each user namespace, so this limit must be set from inside the sandbox. */
     if (go.tasks_max > 0 && setrlimit(RLIMIT_NPROC, &(struct rlimit){ go.tasks_max, go.tasks_max }) < 0)
         give_up(FD_REPORT, "limit tasks");
-    /* Only the program gets this limit. The kernel counts descriptors in flight for our whole host user,
-     * against each sender's own limit, so one sandbox that parks its fill must not keep sandbox-init from
-     * sending. */
+    /* This limit is set here so that sandbox-init keeps a higher one. The kernel counts the descriptors that
+     * our whole host user has in flight against each sender's own limit. With an equal limit, one sandbox
+     * could keep every sandbox-init from passing descriptors. */
     if (rlimit_set(RLIMIT_NOFILE, go.open_files_max) < 0)
         give_up(FD_REPORT, "limit open files");
 

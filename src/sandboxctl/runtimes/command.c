@@ -178,33 +178,34 @@ static int try_runtime(const Invocation *inv, const Runtime *runtime, const Json
     return compose_call(inv, dispatch, &(Call){ 0 }, ret_result, err);
 }
 
-static char *describe_ending(const Json *result) {
-    uint64_t code = json_u64_or(json_get(result, "exitCode"), NOT_GIVEN);
-    const char *errors = text_of(result, "stderr");
+static char *describe_ending(const Json *document) {
+    const Result result = result_read(document);
+    const char *errors = result.stderr_text.data ? result.stderr_text.data : "";
     size_t end = strlen(errors), start;
 
-    if (result_status(result) != STATUS_OK || code == NOT_GIVEN)
-        return xstrdup(text_of(result, "message"));
+    if (result.status != STATUS_OK || !result.exit_code.known)
+        return xstrdup(result.message ? result.message : "");
 
     while (end > 0 && errors[end - 1] == '\n')
         end--;
     for (start = end; start > 0 && errors[start - 1] != '\n';)
         start--;
-    return xasprintf("exit status %" PRIu64 "%s%.*s", code, end > 0 ? ": " : "", (int) (end - start),
-                     errors + start);
+    return xasprintf("exit status %" PRIu64 "%s%.*s", result.exit_code.value, end > 0 ? ": " : "",
+                     (int) (end - start), errors + start);
 }
 
 /* A runtime without a "check" is tried with --version. A failure may then mean only that the program lacks
  * that option, so the outcome is "unsure". The exceptions are 126 and 127, with which the loader and the
  * shell report that they could not start the program. */
-static const char *outcome_of(const Runtime *runtime, const Json *result) {
-    uint64_t code = json_u64_or(json_get(result, "exitCode"), NOT_GIVEN);
+static const char *outcome_of(const Runtime *runtime, const Json *document) {
+    const Result result = result_read(document);
+    uint64_t code = result.exit_code.value;
 
     /* Some of the runtime is installed but the program that the check starts is not, as with make but no
      * gcc. */
-    if (streq(text_of(result, "reason"), "runtime_unavailable"))
+    if (result.reason == REASON_RUNTIME_UNAVAILABLE)
         return "unavailable";
-    if (result_status(result) != STATUS_OK || code == NOT_GIVEN)
+    if (result.status != STATUS_OK || !result.exit_code.known)
         return "failed";
     return code == 0 ? "ok" : runtime->check || code == 126 || code == 127 ? "failed" : "unsure";
 }

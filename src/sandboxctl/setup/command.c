@@ -248,7 +248,16 @@ static int control_units(const char *verb, const char *const *units, Error *err)
 }
 
 static int start_units(const Setup *s, Error *err) {
-    static const char *const enabled[] = { ENABLED_UNITS NULL };
+    /* These are the units that have an [Install] section. */
+    static const char *const enabled[] = {
+        "humanwork-sandbox-registry.service",
+        "humanwork-sandbox-registry.socket",
+        "humanwork-sandbox-storage.service",
+        "humanwork-sandbox-supervisor.socket",
+        "humanwork-sandbox-worker.service",
+        "humanwork-sandbox-worker.socket",
+        NULL,
+    };
     /* These services read their settings only when they start. Supervisors need no restart, since each
      * connection gets a new one. */
     static const char *const daemons[] = { "humanwork-sandbox-registry.service",

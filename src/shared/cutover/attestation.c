@@ -51,7 +51,7 @@ static int field_utc(const Json *value, UNUSED const Field *field, void *target,
     struct tm parts = { 0 };
     time_t seconds = text && strptime(text, UTC_FORMAT, &parts) ? timegm(&parts) : -1;
 
-    /* Writing it back refuses the 30th of February and any text that follows. */
+    /* Formatting the time again and comparing refuses the 30th of February, and any text after the time. */
     if (seconds < 0 || !streq(format_utc((uint64_t) seconds).text, text) || strlen(text) != value->length)
         return json_refuse(value, err, "must be a time such as 2030-01-31T12:00:00Z");
     *(uint64_t *) target = (uint64_t) seconds;

@@ -38,8 +38,8 @@ PRINTF(3, 4) void objection_add(Json *objections, const char *reason, const char
 
 Json *attestation_sign(const SigningKey *key, const Json *statement);
 
-/* Adds each objection to the text of an attestation; with none, the gate is open. Returns the statement if it
- * is well formed and a trusted key signed it, else NULL. */
+/* Judges the text of an attestation, and adds each objection to it. With none, the gate is open. Returns the
+ * statement if it is well formed and a trusted key signed it, and otherwise NULL. */
 Json *attestation_judge(const char *data, size_t length, const Circumstances *circumstances,
                         Json *objections);
 

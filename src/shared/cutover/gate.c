@@ -40,7 +40,7 @@ static Json *judge_installed(const Settings *settings, const Hash *build_id, con
     return attestation_judge(buf_string(&text), text.length, &circumstances, objections);
 }
 
-/* Approvals count only on the word of a trusted key. */
+/* Without a statement that a trusted key has signed, the approvals count as pending. */
 static Json *judge(const Settings *settings, const Hash *build_id, const Hash *manifest_hash,
                    Json *objections) {
     Json *statement = judge_installed(settings, build_id, manifest_hash, objections);

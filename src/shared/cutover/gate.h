@@ -5,10 +5,10 @@
 #include "base/json.h"
 #include "shared/host/settings.h"
 
-/* In the configuration directory. */
+/* These two are in the configuration directory. */
 #define ATTESTATION_FILE "cutover-attestation.json"
 #define TRUSTED_KEYS_FILE "cutover-keys.pem"
-/* In the shipped policy. */
+/* This one is in the shipped policy. */
 #define CUTOVER_RULES_FILE "cutover.json"
 
 /* A result's `cutover`: {"status": "GO" or "NO_GO", "reasons": [...]}. Without an attestation it costs one

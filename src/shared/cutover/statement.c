@@ -1,6 +1,6 @@
 #include "shared/cutover/statement.h"
 
-#include "shared/evidence/record.h"
+#include "shared/evidence/canonical.h"
 #include "shared/protocol/result.h"
 
 Json *statement_new(const CutoverRules *rules, uint64_t now_sec, uint64_t days) {
@@ -59,7 +59,7 @@ int statement_add_github_run(Json *statement, const Json *run, Error *err) {
     json_set_string(ci, "commit", commit);
     json_set_string(ci, "conclusion", conclusion);
 
-    /* Of two jobs with one name, a failure must not be hidden by a success. */
+    /* If two CI jobs have the same name, the success of one must not hide the failure of the other. */
     Json *checks = json_set_object(ci, "checks");
     JSON_FOREACH (job, jobs) {
         const char *name = json_string(json_get(job, "name"));

@@ -9,7 +9,7 @@
  * parts are good enough is for attestation_judge(). */
 
 Json *statement_new(const CutoverRules *rules, uint64_t now_sec, uint64_t days);
-/* What hostsmoke/run wrote. It also names the build and the policy. */
+/* This takes the report that hostsmoke/run wrote, which also names the build and the policy. */
 int statement_add_smoke(Json *statement, const Json *artifact, Error *err);
-/* What `gh run view --json conclusion,headSha,jobs,url` printed. */
+/* This takes what `gh run view --json conclusion,headSha,jobs,url` printed. */
 int statement_add_github_run(Json *statement, const Json *run, Error *err);

@@ -5,12 +5,12 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "shared/evidence/record.h"
+#include "shared/evidence/canonical.h"
 
 #define KEY_FILE_MAX_BYTES MIB
 #define KEY_BYTES 32
 
-/* RFC 8410 leaves one encoding for each kind of key: a fixed header, then the key. */
+/* RFC 8410 allows only one encoding for each kind of key, which is a fixed header followed by the key. */
 typedef struct PemKind {
     const char *begin, *end;
     size_t header_length;
@@ -92,7 +92,7 @@ static int refuse_keyless(const PemKind *wanted, const char *text, size_t length
 
 static int key_file_read(int dir_fd, const char *path, Buf *out, Error *err) {
     out->limit = KEY_FILE_MAX_BYTES;
-    /* A pipe is welcome, so that a key can come from a secret store without touching a disk. */
+    /* The file may be a pipe, so that a key can come from a secret store without touching a disk. */
     autoclose int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     int r = fd < 0 ? -errno : buf_read_all(out, fd);
     if (r == -ENOBUFS)

@@ -23,19 +23,20 @@ typedef struct Keyring {
 
 int signing_key_generate(SigningKey *ret, Error *err);
 int signing_key_read(int dir_fd, const char *path, SigningKey *ret, Error *err);
-/* A new key is on disk, with mode 0600, before this returns. A damaged one is an error and is left alone,
- * since receipts that it signed may be in use. dir_fd is an open directory. */
+/* A new key is on disk, with mode 0600, before this returns. A damaged key is an error and is not replaced,
+ * because receipts that it signed may still be in use. dir_fd must be an open directory. */
 int signing_key_load_or_create(int dir_fd, const char *name, SigningKey *ret, Error *err);
-/* Wipes it. */
+/* Wipes the key from memory. */
 void signing_key_done(SigningKey *key);
 
 char *public_key_to_pem(const PublicKey *key);
 /* Writes the file with mode 0644 in an open directory. */
 int public_key_publish(const PublicKey *key, int dir_fd, const char *name, Error *err);
-/* The hash of the key's 32 bytes. */
+/* A key's id is the hash of its 32 bytes. */
 Hash public_key_id(const PublicKey *key);
 
-/* Each adds every public key in the text, which must hold at least one, or adds none. */
+/* Each of these two adds all the public keys in the text, or fails and adds none. The text must hold at least
+ * one. */
 int keyring_add_pem(Keyring *ring, const char *text, size_t length, Error *err);
 int keyring_add_file(Keyring *ring, const char *path, Error *err);
 void keyring_add(Keyring *ring, const PublicKey *key);

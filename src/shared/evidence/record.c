@@ -1,97 +1,17 @@
 #include "shared/evidence/record.h"
 
-#include <float.h>
-#include <locale.h>
-
 #include "base/alloc.h"
+#include "shared/evidence/canonical.h"
 #include "shared/evidence/ledger.h"
 #include "shared/protocol/result.h"
 
 #define REJECTED_FIELDS_LISTED 64
 
-/* Ids are of a fixed alphabet and come from the API. The rest is the supervisor's own. */
-static const char *const copied_fields[] = {
-    "schemaVersion",
-    "id",
-    "orgId",
-    "runId",
-    "correlationId",
-    "op",
-    "status",
-    "reason",
-    "eventType",
-    "exitCode",
-    "signal",
-    "durationMs",
-    "stdoutBytes",
-    "stderrBytes",
-    "stdioTruncated",
-    "artifactsTotal",
-    "usage",
-    "limitsHit",
-    "sandboxBackend",
-    "supervisorVersion",
-    "supervisorBuildId",
-    "bwrapVersion",
-    "bwrapPath",
-    "capabilityShellHash",
-    "operationManifestHash",
-    "sandboxProfileHash",
-    "seccompProfileHash",
-    "requestHash",
-    "requestedNetwork",
-    "effectiveNetwork",
-    "proxy",
-    "limits",
-    "enforcement",
-    "landlock",
-    "cleanup",
-    "cutover",
-    NULL,
-};
-
-static const char *const digested_fields[] = {
-    "message", "stdout", "stderr", "stdoutBase64", "stderrBase64", "payload", "artifacts", "denials", NULL,
-};
-
-static bool is_normal(const Json *json) {
-    if (json->type == JSON_NUMBER)
-        return json->length <= DBL_DIG && strspn(json->text, "0123456789") == json->length;
-    JSON_FOREACH (item, json)
-        if (!is_normal(item))
-            return false;
-    return true;
-}
-
-static void normalize_number(Json *number) {
-    /* A program that links the library may have chosen a decimal comma. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), previous = uselocale(plain);
-    double value = strtod(number->text, NULL);
-    value = value > DBL_MAX ? DBL_MAX : value < -DBL_MAX ? -DBL_MAX : value;
-    free(number->text);
-    number->text = xasprintf("%.17g", value == 0 ? 0.0 : value);
-    number->length = strlen(number->text);
-    uselocale(previous);
-    freelocale(plain);
-}
-
-static void normalize(Json *json) {
-    if (json->type == JSON_NUMBER && !is_normal(json))
-        normalize_number(json);
-    JSON_FOREACH (item, json)
-        normalize(item);
-}
-
-Json *json_copy_normalized(const Json *json) {
-    Json *copy = json_copy(json);
-    normalize(copy);
-    return copy;
-}
-
-void json_format_normalized(const Json *json, Buf *out) {
-    autoptr(json) Json *copy = json && is_normal(json) ? NULL : json_copy_normalized(json);
-    json_format(copy ? copy : json, JSON_CANONICAL, out);
-}
+/* A record while it is being built. */
+typedef struct Recording {
+    Json *record, *digests;
+    const Json *model, *model_digests; /* see record_after_model() */
+} Recording;
 
 static Json *digest_bytes(const char *form, const char *data, size_t length) {
     Json *digest = json_new_object();
@@ -114,43 +34,6 @@ static Json *digest_of(const Json *value) {
     return digest_bytes("json", text.data, text.length);
 }
 
-static void move_to_digest(Json *object, const char *key, Json *digests, const char *digest_name) {
-    autoptr(json) Json *value = json_get(object, key) ? json_take(object, key) : NULL;
-    if (value)
-        json_set(digests, digest_name, digest_of(value));
-}
-
-static uint64_t sum_counts(const Json *denials) {
-    uint64_t sum = 0;
-    JSON_FOREACH (denial, denials)
-        sum += min_u64(json_u64_or(json_get(denial, "count"), 0), UINT32_MAX);
-    return sum;
-}
-
-static size_t compact_length(const Json *json) {
-    autofree char *text = json_to_string(json, JSON_COMPACT);
-    return strlen(text);
-}
-
-/* No result of a usual host comes near the limit, but one with very many block devices could. */
-static void shrink_to_limit(Json *record, Json *digests) {
-    while (compact_length(record) > RECORD_MAX_BYTES) {
-        const char *largest = NULL;
-        size_t largest_length = 0;
-
-        for (const char *const *name = copied_fields; *name; name++) {
-            size_t length = json_get(record, *name) ? compact_length(json_get(record, *name)) : 0;
-            if (length > largest_length) {
-                largest = *name;
-                largest_length = length;
-            }
-        }
-        if (!largest)
-            return;
-        move_to_digest(record, largest, digests, largest);
-    }
-}
-
 static Json *record_new(const char *kind, const char *event) {
     Json *record = json_new_object();
 
@@ -160,41 +43,141 @@ static Json *record_new(const char *kind, const char *event) {
     return record;
 }
 
-static void digest_unknown_fields(const Json *result, Json *digests) {
-    autoptr(json) Json *unknown = json_new_array();
-    autofree Json **members = json_is(result, JSON_OBJECT) ? json_sorted_members(result) : NULL;
+/* Whether a field that we do not know could be bound under its own name. The record's own keys are excluded,
+ * and so are the names of nested digests. Otherwise a forger could add such a field to a result, and the
+ * record would seem to cover it. */
+static bool can_be_bound_by_name(const char *key) {
+    static const char *const own_keys[] = {
+        "recordVersion", "kind", "event", "denialCounts", "digests", NULL
+    };
+    return !list_find(own_keys, key) && !strpbrk(key, "." RECORD_UNKNOWN_FIELDS);
+}
 
-    for (size_t i = 0; members && i < result->count; i++) {
-        const char *key = members[i]->key;
-        if (list_find(copied_fields, key) || list_find(digested_fields, key) || streq(key, "receipt"))
-            continue;
-        json_append(unknown, json_new_string(key));
-        json_append(unknown, json_copy(members[i]));
+/* Takes one member out of a copied object, and adds its digest under a name such as "proxy.connections". */
+static void digest_member(Recording *r, const char *object_key, Json *object, const char *key) {
+    autoptr(json) Json *value = json_take(object, key);
+
+    if (value) {
+        autofree char *name = xasprintf("%s.%s", object_key, key);
+        json_add(r->digests, name, digest_of(value));
     }
+}
+
+/* Copies a field, without those of its members that are bound by digests of their own. */
+static Json *copy_without_digested(Recording *r, const ResultField *field, const Json *value) {
+    Json *copy = json_copy_normalized(value);
+    if (copy->type != JSON_OBJECT)
+        return copy;
+
+    for (const ResultField *row = field ? field->type->fields : NULL; row && row->key; row++)
+        if (row->binding == BINDING_DIGESTED)
+            digest_member(r, value->key, copy, row->key);
+    JSON_FOREACH (digest, r->model_digests) {
+        const char *rest = startswith(digest->key, value->key);
+        if (rest && *rest == '.')
+            digest_member(r, value->key, copy, rest + 1);
+    }
+    return copy;
+}
+
+/* Returns false for a field that neither the table nor the model knows. */
+static bool bind_field(Recording *r, const Json *value) {
+    const ResultField *field = result_field_by_key(result_fields, value->key);
+
+    if (field && field->binding != BINDING_COPIED) {
+        if (field->binding == BINDING_DIGESTED)
+            json_add(r->digests, value->key, digest_of(value));
+        return true;
+    }
+    if (!field && !can_be_bound_by_name(value->key))
+        return false;
+
+    if (json_get(r->model_digests, value->key)) {
+        autoptr(json) Json *copy = copy_without_digested(r, field, value);
+        json_add(r->digests, value->key, digest_of(copy));
+    } else if (field || json_get(r->model, value->key))
+        json_add(r->record, value->key, copy_without_digested(r, field, value));
+    else
+        return false;
+    return true;
+}
+
+/* The fields that have no binding of their own share one digest, of their keys and values in key order. */
+static void digest_together(Recording *r, const Json *fields) {
+    autoptr(json) Json *pairs = json_new_array();
+    autofree Json **members = json_sorted_members(fields);
+
+    for (size_t i = 0; i < fields->count; i++) {
+        json_append(pairs, json_new_string(members[i]->key));
+        json_append(pairs, json_copy(members[i]));
+    }
+    json_add(r->digests, RECORD_UNKNOWN_FIELDS, digest_of(pairs));
+}
+
+static uint64_t sum_counts(const Json *denials) {
+    uint64_t sum = 0;
+    JSON_FOREACH (denial, denials)
+        sum += min_u64(json_u64_or(json_get(denial, "count"), 0), UINT32_MAX);
+    return sum;
+}
+
+Json *record_after_model(const Json *result, const Json *model) {
+    const Json *model_digests = json_get(model, "digests");
+    Recording r = { record_new(RECORD_KIND_OPERATION, ledger_entry(result_status(result))->event),
+                    json_new_object(), model, json_is(model_digests, JSON_OBJECT) ? model_digests : NULL };
+    autoptr(json) Json *unknown = json_new_object();
+
+    JSON_FOREACH (value, json_is(result, JSON_OBJECT) ? result : NULL)
+        if (!bind_field(&r, value))
+            json_add(unknown, value->key, json_copy(value));
     if (unknown->count > 0)
-        json_set(digests, RECORD_UNKNOWN_FIELDS, digest_of(unknown));
+        digest_together(&r, unknown);
+
+    Json *counts = json_add(r.record, "denialCounts", json_new_object());
+    json_set_u64(counts, "syscalls", sum_counts(json_find(result, "denials.syscalls")));
+    json_set_u64(counts, "egress", sum_counts(json_find(result, "denials.egress")));
+    json_add(r.record, "digests", r.digests);
+    return r.record;
+}
+
+/* Replaces the longest of the copied fields with its digest. Returns false if none is left. */
+static bool shrink(Json *record) {
+    const char *longest = NULL;
+    size_t longest_length = 0;
+
+    for (const ResultField *field = result_fields; field->key; field++) {
+        const Json *value = json_get(record, field->key);
+        autofree char *text = value ? json_to_string(value, JSON_COMPACT) : NULL;
+        if (text && strlen(text) > longest_length) {
+            longest = field->key;
+            longest_length = strlen(text);
+        }
+    }
+    if (!longest)
+        return false;
+    autoptr(json) Json *value = json_take(record, longest);
+    json_add(json_get(record, "digests"), longest, digest_of(value));
+    return true;
+}
+
+/* No usual result comes near the limit, but that of a host with very many block devices could. */
+static char *write_within_limit(Json *record) {
+    for (;;) {
+        autofree char *text = json_to_string(record, JSON_COMPACT);
+        if (strlen(text) <= RECORD_MAX_BYTES || !shrink(record))
+            return move_ptr(&text);
+    }
 }
 
 Json *record_from_result(const Json *result) {
-    Json *record = record_new(RECORD_KIND_OPERATION, ledger_entry(result_status(result))->event);
-
-    for (const char *const *name = copied_fields; *name; name++)
-        if (json_get(result, *name))
-            json_set(record, *name, json_copy_normalized(json_get(result, *name)));
-
-    Json *counts = json_set_object(record, "denialCounts");
-    json_set_u64(counts, "syscalls", sum_counts(json_find(result, "denials.syscalls")));
-    json_set_u64(counts, "egress", sum_counts(json_find(result, "denials.egress")));
-
-    Json *digests = json_set_object(record, "digests");
-    for (const char *const *name = digested_fields; *name; name++)
-        if (json_get(result, *name))
-            json_set(digests, *name, digest_of(json_get(result, *name)));
-    move_to_digest(json_get(record, "proxy"), "connections", digests, "proxy.connections");
-    digest_unknown_fields(result, digests);
-
-    shrink_to_limit(record, digests);
+    Json *record = record_after_model(result, NULL);
+    free(write_within_limit(record));
     return record;
+}
+
+char *record_text_from_result(const Json *result) {
+    autoptr(json) Json *record = record_after_model(result, NULL);
+    return write_within_limit(record);
 }
 
 Json *record_of_deletion(const char *org_id, const char *run_id, bool deleted) {

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "shared/protocol/names.h"
 
-/* Journal fields that repeat one of the record's, so that journalctl can match on it. */
+/* These journal fields each repeat one of the record's, so that journalctl can match on it. */
 static const struct {
     const char *field, *key;
 } indexed[] = {
@@ -33,7 +33,7 @@ static void add_message(Strv *fields, const Json *record) {
                   text_of(record, "runId", "?"),
                   json_is_true(json_get(record, "deleted")) ? "deleted" : "nothing to delete");
 
-    /* Not below notice, which is where the supervisor's unit cuts off. */
+    /* The priority is at least notice, because the supervisor's unit drops anything lower. */
     strv_addf(fields, "PRIORITY=%d", streq(status, "error") ? LOG_WARNING : LOG_NOTICE);
 }
 
@@ -42,7 +42,7 @@ static void add_json(Strv *fields, const char *field, const Json *json) {
     strv_addf(fields, "%s=%s", field, text);
 }
 
-/* The receipt without its copy of the record, which SANDBOX_EVIDENCE holds. */
+/* Adds the receipt without its copy of the record, which is in SANDBOX_EVIDENCE already. */
 static void add_receipt(Strv *fields, const Json *receipt) {
     autoptr(json) Json *rest = json_new_object();
 
@@ -61,7 +61,7 @@ void record_to_journal(const char *record_id, const Json *record, const Json *re
     for (size_t i = 0; i < ELEMENTS(indexed); i++)
         if (text_of(record, indexed[i].key, NULL))
             strv_addf(&fields, "%s=%s", indexed[i].field, text_of(record, indexed[i].key, NULL));
-    add_json(&fields, "SANDBOX_EVIDENCE", record);
+    add_json(&fields, "SANDBOX_EVIDENCE", receipt ? json_get(receipt, "record") : record);
     if (receipt)
         add_receipt(&fields, receipt);
 

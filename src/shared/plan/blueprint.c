@@ -8,22 +8,23 @@
 #include "shared/host/cache.h"
 #include "shared/plan/cached-filter.h"
 
-typedef struct Survey {
+typedef struct Gathering {
     Blueprint *b;
     const Settings *settings;
     int cache_fd;
     Error *err;
-} Survey;
+} Gathering;
 
-/* Returns the descriptor. name is for messages, which hold no host path. */
-static int open_hashed(Survey *s, const char *path, const char *name, Hash *ret_hash) {
+/* Opens and hashes a program, and returns its descriptor. Messages use name, because they must not reveal a
+ * host path. */
+static int open_hashed(Gathering *s, const char *path, const char *name, Hash *ret_hash) {
     stamps_add(&s->b->stamps, path);
     autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
     int r = fd < 0 ? -errno : cache_hash_file(s->cache_fd, path, fd, ret_hash);
     return r < 0 ? fail(s->err, r, "read the program %s", name) : move_fd(&fd);
 }
 
-static int open_program(Survey *s, OwnProgram *program) {
+static int open_program(Gathering *s, OwnProgram *program) {
     if (program->script) {
         program->hash = hash_bytes(program->script, strlen(program->script));
         int fd = fd_from_data("wrapper", program->script, strlen(program->script));
@@ -42,7 +43,7 @@ static bool is_packaged(const char *path, int fd) {
            memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-static int survey_programs(Survey *s) {
+static int survey_programs(Gathering *s) {
     Blueprint *b = s->b;
     Layout *layout = &b->facts.layout;
 
@@ -80,7 +81,7 @@ static const char *missing_entry_point(const Layout *layout, const Shape *shape)
 int blueprint_make(const Settings *settings, int cache_fd, const Hash *build_id, const Policy *policy,
                    const Shape *shape, Blueprint **ret, Verdict *verdict) {
     autoptr(blueprint) Blueprint *b = new0(Blueprint);
-    Survey s = { b, settings, cache_fd, &verdict->err };
+    Gathering s = { b, settings, cache_fd, &verdict->err };
 
     b->bwrap_fd = -1;
     b->facts.policy_hash = policy->hash;

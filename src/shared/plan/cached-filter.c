@@ -3,10 +3,11 @@
 #include "base/alloc.h"
 #include "shared/host/cache.h"
 
-/* Written anew when a library, such as libseccomp, is upgraded or removed. */
+/* This file is rewritten whenever a library is upgraded or removed, so it tells us when libseccomp may have
+ * changed. */
 #define LOADER_CACHE "/etc/ld.so.cache"
 
-/* How a filter is cached: this, and then both programs. */
+/* A cache entry is this header, followed by the two BPF programs. */
 typedef struct FilterHeader {
     uint64_t program_length;
     Hash hash;
@@ -45,7 +46,7 @@ static void keep(int cache_fd, CacheKey key, const Filter *filter, Hash *ret_has
 int filter_obtain(const FilterOrder *o, Stamps *stamps, Filter *ret, Hash *ret_hash, Error *err) {
     const Json *names = o->manifest->operations[o->kind].seccomp;
     autofree FilterSource *sources = xcalloc(names->count, sizeof *sources);
-    autodone(buf) Buf all = { 0 }; /* what compiles, and each file with its length after it */
+    autodone(buf) Buf all = { 0 }; /* the cache key: the build, and then each file followed by its length */
     autodone(stamps) Stamps libraries = { 0 };
 
     buf_append(&all, o->build_id, sizeof *o->build_id);
@@ -67,8 +68,7 @@ int filter_obtain(const FilterOrder *o, Stamps *stamps, Filter *ret, Hash *ret_h
     for (size_t i = 0; i < names->count; at += sources[i++].length + sizeof(size_t))
         sources[i].data = all.data + at;
 
-    autofree char *name =
-        xasprintf("%s filter for %s", program_invocation_short_name, operation_names[o->kind]);
+    autofree char *name = xasprintf("%s filter for %s", program_invocation_short_name, kinds[o->kind].name);
     CacheKey key = { name, all.data, all.length };
     if (recall(o->cache_fd, key, ret, ret_hash))
         return 0;

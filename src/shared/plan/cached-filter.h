@@ -1,5 +1,5 @@
-/* The seccomp filter of one kind of operation. Compiling it takes as long as the rest of a launch, so it is
- * kept while its sources stay. */
+/* Provides the seccomp filter for one kind of operation. Compiling it takes as long as the rest of a launch,
+ * so it is cached for as long as its sources do not change. */
 #pragma once
 
 #include "shared/policy/policy.h"
@@ -13,5 +13,6 @@ typedef struct FilterOrder {
     OperationKind kind;
 } FilterOrder;
 
-/* Adds its sources to stamps. The hash is of both programs, as they will be loaded. */
+/* Adds the filter's source files to stamps. The hash covers both BPF programs, exactly as they will be
+ * loaded. */
 int filter_obtain(const FilterOrder *order, Stamps *stamps, Filter *ret, Hash *ret_hash, Error *err);

@@ -20,8 +20,8 @@ typedef struct Planner {
 void plan_add_programs(OperationKind kind, Layout *layout) {
     layout_add_program(layout, INSIDE_INIT, path_basename(INSIDE_INIT));
     layout_add_program(layout, INSIDE_SHELL, path_basename(INSIDE_SHELL));
-    if (kind == OP_BROWSER_ACTION)
-        layout_add_program(layout, INSIDE_BROWSER_ADAPTER, path_basename(INSIDE_BROWSER_ADAPTER));
+    if (kinds[kind].own_program)
+        layout_add_program(layout, kinds[kind].own_program, path_basename(kinds[kind].own_program));
 }
 
 void environment_set(Strv *environment, const char *name, const char *value) {
@@ -37,7 +37,7 @@ void environment_set(Strv *environment, const char *name, const char *value) {
 }
 
 static void add_namespaces(Planner *p) {
-    /* Each by name: --unshare-all only tries some of them. */
+    /* Each namespace is named, because --unshare-all would go on without some of them. */
     strv_add_all(&p->plan.argv, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts",
                  "--unshare-net", "--unshare-cgroup", "--disable-userns", "--uid", SANDBOX_ID, "--gid",
                  SANDBOX_ID, "--hostname", "sandbox", "--cap-drop", "ALL", "--die-with-parent",
@@ -60,9 +60,9 @@ static void add_folder(Planner *p, const char *in_slot, const char *inside, bool
 }
 
 static void add_workspace(Planner *p) {
-    if (p->plan.kind != OP_ARTIFACT_READ)
+    if (kinds[p->plan.kind].has_output)
         add_folder(p, SLOT_OUTPUT, INSIDE_OUTPUT, true);
-    if (!starts_programs(p->plan.kind))
+    if (!kinds[p->plan.kind].starts_programs)
         return;
 
     add_folder(p, SLOT_INPUT, INSIDE_INPUT, false);
@@ -71,7 +71,7 @@ static void add_workspace(Planner *p) {
     add_folder(p, SLOT_TMP, "/tmp", true);
     add_folder(p, SLOT_HOME, INSIDE_HOME, true);
     add_folder(p, SLOT_SHM, "/dev/shm", true);
-    p->plan.shm_max_bytes = p->plan.limits.memory_max_bytes / 2; /* It counts as memory too. */
+    p->plan.shm_max_bytes = p->plan.limits.memory_max_bytes / 2; /* /dev/shm counts as memory. */
 }
 
 static void add_runtimes(Planner *p) {
@@ -143,7 +143,7 @@ static void add_files(Planner *p) {
 
     for (size_t i = 0; i < plan->file_count; i++) {
         const PlanFile *file = &plan->files[i];
-        /* Where something is mounted, a file can only be mounted over it. */
+        /* bwrap cannot create a file inside a mount, so there it mounts the file over the existing one. */
         bool covers = path_below(file->path, "/proc") || layout_covers(p->layout, file->path);
 
         strv_add_all(&plan->argv, "--perms", file->text ? "0444" : "0555",
@@ -163,12 +163,12 @@ static bool is_in_use(const Planner *p, const char *folder) {
 }
 
 static void add_var_tmp(Planner *p) {
-    if (starts_programs(p->plan.kind) && !is_in_use(p, "/var/tmp"))
+    if (kinds[p->plan.kind].starts_programs && !is_in_use(p, "/var/tmp"))
         strv_add_all(&p->plan.argv, "--symlink", "../tmp", "/var/tmp");
 }
 
 static void add_command(Planner *p) {
-    /* bwrap makes both as tmpfs of no fixed size. */
+    /* bwrap makes /dev and / as tmpfs with no limit on size, so both must be read-only. */
     strv_add_all(&p->plan.argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--");
     strv_add(&p->plan.argv, INSIDE_INIT);
     strv_extend(&p->plan.argv, (const char *const *) p->rights.items);
@@ -190,7 +190,7 @@ static void describe_limits(const Plan *plan, Json *limits) {
 static Json *describe(const Plan *plan, const PlanFacts *facts) {
     Json *d = json_new_object();
 
-    json_set_string(d, "op", operation_names[plan->kind]);
+    json_set_string(d, "op", kinds[plan->kind].name);
     json_set_string(d, "network", network_names[plan->network]);
     describe_limits(plan, json_set_object(d, "limits"));
     json_set_bool(d, "workspaceExecutable", plan->workspace_executable);
@@ -225,10 +225,11 @@ int plan_build(const Manifest *manifest, const Shape *shape, const Grant *grant,
 
     *plan = (Plan){ shape->kind, shape->network, grant->limits, manifest->workspace,
                     .open_files_max = OPEN_FILES_MAX };
-    if (starts_programs(shape->kind))
+    if (kinds[shape->kind].starts_programs)
         set_defaults(plan);
 
-    /* Runtimes that are only parts go first, so that one that uses them can override what they set. */
+    /* A runtime without entry points is only a part of others. Those go first, so that the runtimes that use
+     * them can override what they set. */
     for (int with_entry_points = 0; with_entry_points <= 1; with_entry_points++)
         for (size_t i = 0; i < grant->runtime_count; i++) {
             const Runtime *runtime = grant->runtimes[i];

@@ -1,12 +1,13 @@
-/* A sandbox as plain data, made without system calls. It holds nothing of one operation, so equal policy
- * gives an equal hash, and a standby can be launched from it before the request is known. */
+/* A plan describes a sandbox as plain data, and is made without system calls. It holds nothing that is
+ * particular to one operation. So the same policy always gives the same hash, and a standby can be launched
+ * before its request is known. */
 #pragma once
 
 #include "shared/plan/layout.h"
 #include "shared/sandbox-wire/wire.h"
 
-/* Before bwrap starts, the slot is mounted here in a mount namespace of the sandbox's own, "the stage". Every
- * host has /run, and no runtime may mount it. */
+/* In the anteroom, the slot is mounted at this path. Every host has a /run to mount over, and no runtime may
+ * bring the host's /run into a sandbox. */
 #define ANTEROOM_DIR "/run"
 
 /* The folders that an operation has in its slot. */
@@ -29,7 +30,7 @@ typedef struct PlanFacts {
     Hash policy_hash, bwrap_hash, seccomp_hash;
 } PlanFacts;
 
-/* bwrap copies it into the sandbox from a descriptor. */
+/* A file that bwrap copies into the sandbox from a descriptor. */
 typedef struct PlanFile {
     char *path;
     char *text;           /* or NULL for one of our programs */
@@ -53,11 +54,11 @@ typedef struct Plan {
     Hash hash;         /* sandboxProfileHash: of the description's canonical bytes */
 } Plan;
 
-/* The layout must list our programs for this kind of operation already: see plan_add_programs(). */
+/* The caller must first have called plan_add_programs(), and hashed the programs that it added. */
 int plan_build(const Manifest *manifest, const Shape *shape, const Grant *grant, const PlanFacts *facts,
                Plan *ret, Error *err);
 void plan_add_programs(OperationKind kind, Layout *layout);
 void plan_done(Plan *plan);
 
-/* Sets NAME=value in a list of such, in place of any earlier value. */
+/* Sets NAME=value in a list of such assignments, in place of any earlier value. */
 void environment_set(Strv *environment, const char *name, const char *value);

@@ -4,8 +4,8 @@
 #include "shared/policy/runtime.h"
 #include "shared/protocol/names.h"
 
-#define NO_CAP UINT64_MAX /* Stands for a limit of 0 while limits are compared, so that it is the highest. \
-                           */
+/* Stands for a limit of 0 while limits are compared, so that it is the highest. */
+#define NO_CAP UINT64_MAX
 
 static uint64_t limit_or(const Limits *limits, const Field *field, uint64_t fallback) {
     uint64_t value = limit_get(limits, field);
@@ -73,11 +73,14 @@ static int reject_unknown_program(const Policy *policy, const char *name, Verdic
 
 int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict) {
     const OperationRules *rules = &policy->manifest.operations[shape->kind];
-    const char *op = operation_names[shape->kind];
+    const char *op = kinds[shape->kind].name;
     autodone(grant) Grant grant = { 0 };
 
     if (!rules->listed)
-        return reject(verdict, REASON_UNKNOWN_OPERATION, "this host's manifest does not list %s", op);
+        return reject(verdict, REASON_UNKNOWN_OPERATION,
+                      "this host's manifest does not list %s; to permit it, copy its entry under "
+                      "\"operations\" from the shipped manifest",
+                      op);
     if (!json_has_string(rules->networks, network_names[shape->network]))
         return reject(verdict, REASON_NETWORK_NOT_PERMITTED,
                       "the manifest permits %s only with network \"%s\"", op,

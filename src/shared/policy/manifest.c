@@ -70,7 +70,7 @@ static int field_operation(const Json *value, UNUSED const Field *field, void *t
     JSON_FOREACH (network, rules->networks) {
         if (field_choice(network, &(Field){ .detail = network_names }, &mode, err) < 0)
             return -EINVAL;
-        if (mode != NETWORK_OFF && startswith(value->key, "artifact_"))
+        if (mode != NETWORK_OFF && !kinds[kind_from_name(value->key)].starts_programs)
             return json_refuse(network, err, "an artifact operation has no network");
     }
     JSON_FOREACH (file, rules->seccomp)
@@ -81,13 +81,14 @@ static int field_operation(const Json *value, UNUSED const Field *field, void *t
     return 0;
 }
 
-static const Field operations_fields[] = {
-    { "artifact_read", field_operation, OP_ARTIFACT_READ * sizeof(OperationRules) },
-    { "artifact_write", field_operation, OP_ARTIFACT_WRITE * sizeof(OperationRules) },
-    { "exec_argv", field_operation, OP_EXEC_ARGV * sizeof(OperationRules) },
-    { "browser_action", field_operation, OP_BROWSER_ACTION * sizeof(OperationRules) },
-    { 0 },
-};
+/* Each kind of operation may have an entry. A kind that has none is refused. */
+static int field_operations(const Json *value, UNUSED const Field *field, void *target, Error *err) {
+    Field fields[OP_COUNT + 1] = { { 0 } };
+
+    for (OperationKind kind = 0; kind < OP_COUNT; kind++)
+        fields[kind] = (Field){ kinds[kind].name, field_operation, kind * sizeof(OperationRules) };
+    return json_read_fields(value, fields, target, err);
+}
 
 #define AT(member) offsetof(Manifest, member)
 
@@ -99,7 +100,7 @@ static const Field manifest_fields[] = {
     { "timeoutMs", field_struct, AT(timeout_ms), FIELD_REQUIRED, .detail = timeout_fields },
     { "stdioMaxBytes", field_struct, AT(stdio_max_bytes), FIELD_REQUIRED, .detail = stdio_fields },
     { "egress", field_object, AT(egress) },
-    { "operations", field_struct, AT(operations), FIELD_REQUIRED, .detail = operations_fields },
+    { "operations", field_operations, AT(operations), FIELD_REQUIRED },
     { 0 },
 };
 

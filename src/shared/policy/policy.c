@@ -33,7 +33,8 @@ static void stamp_each(const char *const *dirs, const char *name, Stamps *stamps
     }
 }
 
-/* Where a file is looked for, in order. */
+/* The folders in which a file is looked for, in order: the operator's if it may be there, and then the
+ * shipped one. */
 #define DIRS_OF(settings, maybe_local) \
     ((const char *[]){ (settings)->config_dir, (settings)->policy_dir, NULL } + !(maybe_local))
 
@@ -61,7 +62,7 @@ static int list_folder(Policy *p, const char *policy_dir, const char *folder, bo
     return 0;
 }
 
-/* A missing seccomp file is named by the operation that needs it. */
+/* The seccomp folder need not exist. An operation that needs a file from it will name that file. */
 static int list_files(Policy *p, const char *policy_dir, bool is_shipped, Strv *files, Error *err) {
     int r = list_folder(p, policy_dir, RUNTIMES_DIR, is_shipped, files, err);
     return r < 0 ? r : list_folder(p, policy_dir, SECCOMP_DIR, false, files, err);
@@ -71,7 +72,8 @@ int policy_list(const Settings *settings, Policy **ret, Error *err) {
     autoptr(policy) Policy *p = new0(Policy);
     autodone(strv) Strv names = { 0 }, maybe_local = { 0 };
 
-    /* The folder's stamp stands for each file that the operator has not put there. */
+    /* A file that the operator does not have needs no stamp in the operator's folder, because creating it
+     * would change the stamp of the folder itself. */
     strv_add(&maybe_local, MANIFEST_FILE);
     int r = list_files(p, settings->config_dir, false, &maybe_local, err);
     strv_extend(&names, (const char *const *) maybe_local.items);
@@ -79,7 +81,7 @@ int policy_list(const Settings *settings, Policy **ret, Error *err) {
         r = list_files(p, settings->policy_dir, true, &names, err);
     if (r < 0)
         return r;
-    strv_sort(&names); /* The manifest stays first. */
+    strv_sort(&names); /* The manifest's name sorts first. */
 
     p->files = xcalloc(names.count, sizeof *p->files);
     p->runtimes = xcalloc(names.count, sizeof *p->runtimes);
@@ -127,7 +129,7 @@ static int check_among_others(const Policy *p, const Runtime *runtime, Error *er
     return 0;
 }
 
-/* Of the files as sha256sum would list them, so that it can be checked by hand. */
+/* Hashes the listing that sha256sum would print for the files, so that the hash can be checked by hand. */
 static Hash hash_files(const Policy *p) {
     autodone(buf) Buf listing = { 0 };
 

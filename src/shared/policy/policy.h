@@ -103,13 +103,13 @@ int policy_list(const Settings *settings, Policy **ret, Error *err);
 int policy_read_file(Policy *policy, const Settings *settings, size_t index, Error *err);
 int policy_read_all(Policy *policy, const Settings *settings, Error *err);
 
-/* Whether loading it again would give the same. Costs one stat() a file. */
+/* Returns whether loading the policy again would give the same. It costs one stat() for each file. */
 static inline bool policy_is_current(const Policy *policy) {
     return stamps_hold(&policy->stamps);
 }
 
 const Runtime *policy_runtime(const Policy *policy, const char *name);
-/* The runtime that has this entry point, or NULL. */
+/* Returns the runtime that has this entry point, or NULL. */
 const Runtime *policy_runtime_of(const Policy *policy, const char *entry_point);
 
 /* Reads a policy file: the operator's, if there is one of that name, else the shipped one. */
@@ -127,13 +127,13 @@ typedef struct Grant {
     size_t runtime_count;
 } Grant;
 
-/* Needs only the policy; whether the runtimes are installed is a later question. */
+/* Refuses a shape that the policy does not permit. It does not look whether the runtimes are installed. */
 int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict);
 void grant_done(Grant *grant);
 /* Adds a runtime and those that it uses. */
 void grant_add(Grant *grant, const Policy *policy, const Runtime *runtime);
 
-/* What a caller gets, who asked for `asked` or NOT_GIVEN. */
+/* Returns what a caller gets. asked is what the caller asked for, or NOT_GIVEN. */
 static inline uint64_t range_clamp(Range range, uint64_t asked) {
     return min_u64(asked == NOT_GIVEN ? range.fallback : asked, range.max);
 }

@@ -1,4 +1,4 @@
-/* Finds where one JSON object ends in a stream, since it may span lines and no length comes first. */
+/* Finds where one JSON object ends in a stream. An object may span lines, and no length comes before it. */
 #pragma once
 
 #include "base/macro.h"
@@ -10,9 +10,10 @@ typedef struct Frame {
     bool in_string, escaped;
 } Frame;
 
-/* Call again, with the same Frame and the longer data, until it returns true. Then data up to frame->end is
- * an object, or else something that no further byte could mend, which the parser will refuse by name. */
+/* Call this with the same Frame each time more data has come, until it returns true. The data up to
+ * frame->end is then an object, or else has a fault that no further byte could mend, which the parser will
+ * name. */
 bool frame_scan(Frame *frame, const char *data, size_t length);
 
-/* The offset of the first byte that is not JSON white space, or length. */
+/* Returns the offset of the first byte that is not JSON white space, or length if there is none. */
 size_t frame_skip_space(const char *data, size_t from, size_t length);

@@ -9,12 +9,12 @@
 
 #define ENTRY_POINT_DIR "/sandbox/bin"
 
-/* An id is safe as a file name, in a log and in a header. */
+/* A valid id is safe to use as a file name, in a log and in a header. */
 bool id_is_valid(const char *id);
 int field_id(const Json *value, const Field *field, void *target, Error *err); /* const char * */
-/* The prefix and 16 random hex digits. */
+/* Returns the prefix followed by 16 random hex digits. */
 char *id_generate(const char *prefix);
 
-/* NAME, for a path that is exactly /sandbox/bin/NAME; else NULL. */
+/* Returns NAME for a path that is exactly /sandbox/bin/NAME, and NULL for any other. */
 const char *entry_point_name(const char *path);
 bool program_name_is_valid(const char *name);

@@ -3,87 +3,125 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-#define set_nulls(object, ...) set_null_list(object, (const char *const[]){ __VA_ARGS__, NULL })
-
-static void set_null_list(Json *object, const char *const *keys) {
-    for (; *keys; keys++)
-        json_set_null(object, *keys);
+Cleanup cleanup_of_nothing(void) {
+    return (Cleanup){ .present = true,
+                      .process_tree_reaped = true,
+                      .cgroup_killed = FLAG_FALSE,
+                      .cgroup_removed = FLAG_TRUE,
+                      .workspace_torn_down = true,
+                      .quota_released = FLAG_TRUE };
 }
 
-static void add_outputs(Json *result) {
-    json_set_string(result, "stdout", "");
-    json_set_string(result, "stderr", "");
-    set_nulls(result, "stdoutBase64", "stderrBase64");
-    json_set_u64(result, "stdoutBytes", 0);
-    json_set_u64(result, "stderrBytes", 0);
-    json_set_bool(result, "stdioTruncated", false);
-    json_set_null(result, "payload");
-    json_set_array(result, "artifacts");
-    json_set_u64(result, "artifactsTotal", 0);
-    json_set_null(result, "usage");
-    json_set_array(result, "limitsHit");
-
-    Json *denials = json_set_object(result, "denials");
-    json_set_array(denials, "syscalls");
-    json_set_array(denials, "egress");
+/* Nobody has seen what a lost supervisor left behind. */
+static Cleanup cleanup_of_loss(void) {
+    return (Cleanup){ .present = true,
+                      .cgroup_killed = FLAG_FALSE,
+                      .cgroup_removed = FLAG_FALSE,
+                      .quota_released = FLAG_FALSE };
 }
 
-static void add_evidence(Json *result, const Identity *identity, bool nothing_left) {
-    set_nulls(result, "sandboxBackend", "supervisorVersion", "supervisorBuildId", "bwrapVersion", "bwrapPath",
-              "capabilityShellHash", "operationManifestHash", "sandboxProfileHash", "seccompProfileHash",
-              "requestHash");
-    json_set_string(result, "requestedNetwork", identity->network);
-    set_nulls(result, "effectiveNetwork", "proxy", "limits", "enforcement");
+Result result_start(const Identity *identity, Reason reason, const char *message) {
+    const Identity who = identity ? *identity : (Identity){ 0 };
+    Result result = {
+        .present = true,
+        .schema_version = RESULT_SCHEMA_VERSION,
+        .event_type = RESULT_EVENT_TYPE,
+        .id = who.id,
+        .org_id = who.org_id,
+        .run_id = who.run_id,
+        .correlation_id = who.correlation_id,
+        .op = who.op,
+        .requested_network = who.network,
+        .denials = { .present = true },
+        .landlock = { .present = true, .reason = "not_started" },
+        .cleanup = reason == REASON_SUPERVISOR_LOST ? cleanup_of_loss() : cleanup_of_nothing(),
+    };
 
-    Json *landlock = json_set_object(result, "landlock");
-    json_set_null(landlock, "available");
-    json_set_bool(landlock, "enabled", false);
-    json_set_null(landlock, "abi");
-    json_set_bool(landlock, "rulesetApplied", false);
-    json_set_string(landlock, "reason", "not_started");
-
-    Json *cleanup = json_set_object(result, "cleanup");
-    json_set_bool(cleanup, "processTreeReaped", nothing_left);
-    json_set_bool(cleanup, "cgroupKilled", false);
-    json_set_bool(cleanup, "cgroupRemoved", nothing_left);
-    json_set_bool(cleanup, "workspaceTornDown", nothing_left);
-    json_set_bool(cleanup, "quotaReleased", nothing_left);
-
-    set_nulls(result, "cutover", "receipt");
-}
-
-Json *result_new(const Identity *identity, Reason reason, const char *message) {
-    static const Identity unknown = { 0 };
-    Json *result = json_new_object();
-
-    identity = identity ? identity : &unknown;
-    json_set_u64(result, "schemaVersion", RESULT_SCHEMA_VERSION);
-    json_set_string(result, "id", identity->id);
-    json_set_string(result, "orgId", identity->org_id);
-    json_set_string(result, "runId", identity->run_id);
-    json_set_string(result, "correlationId", identity->correlation_id);
-    json_set_string(result, "op", identity->op);
-    result_set_outcome(result, reason, message);
-    json_set_string(result, "eventType", "sandbox.exec.finished");
-    set_nulls(result, "exitCode", "signal", "durationMs");
-    add_outputs(result);
-    add_evidence(result, identity, reason != REASON_SUPERVISOR_LOST);
+    result_set_outcome(&result, reason, message);
     return result;
 }
 
-void result_set_outcome(Json *result, Reason reason, const char *message) {
-    json_set_string(result, "status", status_name(reason_status(reason)));
-    json_set_string(result, "reason", reason_name(reason));
-    json_set_string(result, "message", message);
+void result_set_outcome(Result *result, Reason reason, const char *message) {
+    result->status = reason_status(reason);
+    result->reason = reason;
+    result->message = message;
 }
 
-Status result_status(const Json *result) {
-    return status_from_name(json_string(json_get(result, "status")));
+/* Every struct of a result begins with its `present` flag, which is how these two reach it. */
+
+static Json *write_struct(const ResultField *fields, const void *owner);
+
+static Json *write_member(const ResultField *field, const void *owner) {
+    const void *member = (const char *) owner + field->offset;
+
+    if (field->type->fields)
+        return write_struct(field->type->fields, member);
+    if (field->type->json_type == JSON_ARRAY && field->presence == PRESENCE_ALWAYS &&
+        !*(const AnyArray *) member)
+        return json_new_array();
+    return field->type->write(member);
 }
 
-void result_stream_bytes(const Json *result, const char *stream, Buf *out) {
-    autofree char *key = xasprintf("%sBase64", stream);
-    const Json *exact = json_get(result, key), *text = json_get(result, stream);
+static Json *write_struct(const ResultField *fields, const void *owner) {
+    if (!*(const bool *) owner)
+        return json_new_null();
+
+    Json *object = json_new_object();
+    for (const ResultField *field = fields; field->key; field++)
+        json_add(object, field->key, write_member(field, owner));
+    return object;
+}
+
+static void read_struct(const ResultField *fields, const Json *object, void *owner) {
+    *(bool *) owner = json_is(object, JSON_OBJECT);
+
+    for (const ResultField *field = fields; field->key; field++) {
+        const Json *value = json_get(object, field->key);
+        void *member = (char *) owner + field->offset;
+
+        if (!value || value->type == JSON_NULL)
+            continue;
+        if (field->type->fields)
+            read_struct(field->type->fields, value, member);
+        else
+            (void) field->type->read(value, member);
+    }
+}
+
+Json *result_write(const Result *result) {
+    return write_struct(result_fields, result);
+}
+
+Json *result_new(const Identity *identity, Reason reason, const char *message) {
+    Result result = result_start(identity, reason, message);
+    return result_write(&result);
+}
+
+void result_write_member(const Result *result, const void *member, Json *object) {
+    for (const ResultField *field = result_fields; field->key; field++)
+        if ((const char *) result + field->offset == member)
+            json_set(object, field->key, write_member(field, result));
+}
+
+Result result_read(const Json *document) {
+    Result result = { .status = STATUS_COUNT };
+
+    read_struct(result_fields, document, &result);
+    return result;
+}
+
+Status result_status(const Json *document) {
+    return status_from_name(json_string(json_get(document, "status")));
+}
+
+const char *result_reason_text(const Json *document) {
+    const char *text = json_string(json_get(document, "reason"));
+    return text ? text : "failed";
+}
+
+void result_stream_bytes(const Json *document, const char *key, Buf *out) {
+    autofree char *exact_key = xasprintf("%sBase64", key);
+    const Json *exact = json_get(document, exact_key), *text = json_get(document, key);
 
     if (json_string(exact) && base64_decode(exact->text, exact->length, out) >= 0)
         return;

@@ -1,34 +1,154 @@
-/* The result of an operation. Every result has every field, with null for what is not known, so it starts as
- * the skeleton below and whoever knows more fills it in. Shapes of the fields that start as null:
- *
- *   exitCode, signal  numbers; at most one is set
- *   payload           artifact_write {path, bytes, sha256}; artifact_read {path, content, encoding, bytes,
- *                     totalBytes}, content null when piped; browser_action {steps}
- *   artifacts         [{path, bytes, sha256 (bare hex)} or {path, skipped: why}], at most ARTIFACTS_LISTED of
- *                     artifactsTotal
- *   usage             {cpuMs, memoryPeakBytes, pidsPeak, ioReadBytes, ioWriteBytes}, each perhaps null
- *   limitsHit         names of fields in limits
- *   denials           {syscalls: [{name, count}], egress: [...]}
- *   enforcement       for each field in limits, the mechanism's name, or null
- *   cutover           {status: "GO" or "NO_GO", reasons: [...]} */
+/* The result of an operation, as a struct. result-fields.h lists its members, and docs/protocol.md says what
+ * each means. A Result owns nothing: it points into the operation that it reports, or into the document that
+ * it was read from. A member that is zeroed is not known, and is written as null. */
 #pragma once
 
 #include "shared/protocol/dispatch.h"
+#include "shared/protocol/result-fields.h"
 
 #define RESULT_SCHEMA_VERSION 1
+#define RESULT_EVENT_TYPE "sandbox.exec.finished"
 #define PRODUCTION_BACKEND "linux-bwrap-supervisor"
 #define DEVELOPMENT_BACKEND "linux-bwrap-dev"
+/* A result lists at most this many of its artifactsTotal artifacts. */
 #define ARTIFACTS_LISTED 1000
 
-/* No line from a supervisor is longer: the largest read, escaped at six bytes each, and the rest. */
+/* No line from a supervisor is longer than this. It allows for the largest read with every byte escaped. */
 #define RESULT_MAX_BYTES (160 * MIB)
 
-/* identity may be NULL. The cleanup says that nothing is left, unless the reason is a lost supervisor. */
+/* The types of the members, beside bool, uint64_t, Status and Reason. */
+
+/* A whole number that may be unknown. */
+typedef struct Count {
+    bool known;
+    uint64_t value;
+} Count;
+
+static inline Count count_of(uint64_t value) {
+    return (Count){ true, value };
+}
+
+/* True or false, or unknown. */
+typedef enum Flag {
+    FLAG_UNKNOWN,
+    FLAG_FALSE,
+    FLAG_TRUE,
+} Flag;
+
+static inline Flag flag_of(bool value) {
+    return value ? FLAG_TRUE : FLAG_FALSE;
+}
+
+/* What a program printed. It may hold NUL, and bytes that are not UTF-8 are written as U+FFFD. */
+typedef struct Printed {
+    const char *data;
+    size_t length;
+} Printed;
+
+typedef const char *Prose;       /* any string */
+typedef const char *Name;        /* a string that is not empty and holds no NUL */
+typedef const char *Id;          /* a name that id_is_valid() accepts */
+typedef const char *HashText;    /* a name that hash_is_valid() accepts */
+typedef const char *KindName;    /* the name of a kind of operation */
+typedef const char *NetworkName; /* one of network_names */
+typedef const Json *AnyArray;    /* Where its row does not allow null, NULL is written as an empty array. */
+typedef const Json *AnyObject;
+
+static inline HashText hash_text(const Hash *hash) {
+    return hash->text[0] ? hash->text : NULL;
+}
+
+/* Each object within a result is a struct too. It is written as null unless `present` is set. */
+#define RESULT_MEMBER(Type, member, ...) Type member;
+#define MECHANISM_MEMBER(Type, member, ...) Name member;
+#define RESULT_STRUCT(Struct, members) \
+    typedef struct Struct {            \
+        bool present;                  \
+        members                        \
+    } Struct
+
+RESULT_STRUCT(Usage, USAGE_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(Denials, DENIALS_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(ProxyUse, PROXY_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(StatedLimits, LIMIT_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(Enforcement, LIMIT_FIELDS(MECHANISM_MEMBER));
+RESULT_STRUCT(LandlockUse, LANDLOCK_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(Cleanup, CLEANUP_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(GateState, CUTOVER_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(Result, RESULT_FIELDS(RESULT_MEMBER));
+
+/* Making a result. */
+
+/* Starts the result of an operation that never had a sandbox. identity may be NULL. */
+Result result_start(const Identity *identity, Reason reason, const char *message);
+void result_set_outcome(Result *result, Reason reason, const char *message);
+Cleanup cleanup_of_nothing(void);
+
+Json *result_write(const Result *result);
+/* Writes a result that says no more than result_start() does. */
 Json *result_new(const Identity *identity, Reason reason, const char *message);
-void result_set_outcome(Json *result, Reason reason, const char *message);
+/* Sets, in another object, the one field that this top-level member of the result stands for. */
+void result_write_member(const Result *result, const void *member, Json *object);
 
-/* STATUS_COUNT if it has none that we know. */
-Status result_status(const Json *result);
+/* Reading a result. */
 
-/* The exact bytes of "stdout" or "stderr". */
-void result_stream_bytes(const Json *result, const char *stream, Buf *out);
+/* A member stays unknown if its field is missing or has the wrong type. An unknown status is STATUS_COUNT,
+ * and an unknown reason is REASON_COUNT. `present` is false if the document is no object at all. */
+Result result_read(const Json *document);
+/* Reads only the status, of a result or of a record. */
+Status result_status(const Json *document);
+/* Gives the reason as it is written, for showing to a person. A newer host may have one that we do not know.
+ */
+const char *result_reason_text(const Json *document);
+/* Appends the exact bytes of "stdout" or "stderr" in a result, or of "data" in an output event. */
+void result_stream_bytes(const Json *document, const char *key, Buf *out);
+
+/* The table as data. */
+
+typedef enum Presence {
+    PRESENCE_ALWAYS,   /* The field is never null. */
+    PRESENCE_IF_OK,    /* It may be null only in a result that is not ok. */
+    PRESENCE_MAYBE,    /* It may be null. */
+    PRESENCE_OPTIONAL, /* It may be null, and a reader must also allow for its absence. */
+} Presence;
+
+typedef enum Binding {
+    BINDING_COPIED,   /* The record repeats the value. */
+    BINDING_DIGESTED, /* The record holds the value's hash. */
+    BINDING_UNBOUND,  /* The record leaves it out. That is right only for the receipt. */
+} Binding;
+
+typedef struct ResultField ResultField;
+
+typedef struct ResultType {
+    JsonType json_type;
+    const char *description; /* completes "is not ..." */
+    /* read() returns false, and leaves the member alone, unless the value is of this type. */
+    bool (*read)(const Json *value, void *member);
+    Json *(*write)(const void *member);
+
+    /* A struct has these in place of the two functions. An open one may have keys that are not listed. */
+    const ResultField *fields;
+    bool is_open;
+} ResultType;
+
+/* A table ends with a row that has no key. */
+struct ResultField {
+    const char *key;
+    const ResultType *type;
+    size_t offset;
+    Presence presence;
+    Binding binding;
+};
+
+extern const ResultField result_fields[];
+extern const ResultField stated_limit_fields[], enforcement_fields[];
+
+/* The row for this key, or NULL. */
+const ResultField *result_field_by_key(const ResultField *fields, const char *key);
+/* The name of the member at this offset in a Result, such as "limits.pidsMax". */
+char *result_field_name(size_t offset);
+
+/* LIMIT_KEY(pids_max) gives "pidsMax", which is how limitsHit names that limit. */
+#define LIMIT_KEY(member) limit_key_at(offsetof(StatedLimits, member))
+const char *limit_key_at(size_t offset);

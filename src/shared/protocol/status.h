@@ -1,7 +1,7 @@
 /* How an operation ends. The reason decides the status. */
 #pragma once
 
-#include "base/error.h"
+#include "base/json-fields.h"
 
 typedef enum Status {
     STATUS_OK,
@@ -50,27 +50,31 @@ typedef enum Reason {
 } Reason;
 
 const char *status_name(Status status);
-/* STATUS_COUNT for a name that is none of ours, or NULL. */
+/* Returns STATUS_COUNT for NULL, and for a name that is none of ours. */
 Status status_from_name(const char *name);
 
-/* NULL for REASON_NONE. */
+/* Returns NULL for REASON_NONE. */
 const char *reason_name(Reason reason);
-/* REASON_COUNT for a name that is none of ours; REASON_NONE for NULL. */
+/* Returns REASON_NONE for NULL, and REASON_COUNT for a name that is none of ours. */
 Reason reason_from_name(const char *name);
 Status reason_status(Reason reason);
 
-/* Why an operation does not end as ok, for a program and for a person. */
+/* Why an operation does not end as ok. The reason is for programs, and the message is for people. */
 typedef struct Verdict {
     Reason reason;
     Error err;
 } Verdict;
 
-/* Gives a failure that is already described in verdict->err its reason, and passes the code on. */
+/* If code is a failure, which verdict->err already describes, this gives it a reason. Returns the code. */
 static inline int verdict_blame(Verdict *verdict, Reason reason, int code) {
     if (code < 0)
         verdict->reason = reason;
     return code;
 }
 
+/* Sets both the reason and the message, and returns -EINVAL. */
 #define reject(verdict, reason, ...) \
     verdict_blame(verdict, reason, refuse(&(verdict)->err, -EINVAL, __VA_ARGS__))
+/* Does the same, and starts the message with the place of a JSON value, such as "args.argv[2]". */
+#define reject_value(verdict, reason, value, ...) \
+    verdict_blame(verdict, reason, json_refuse(value, &(verdict)->err, __VA_ARGS__))

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "shared/registry-client/connect.h"
 
-/* Longer than the registry holds a lease call. */
+/* This is longer than the registry keeps a call for a lease waiting. */
 #define CALL_TIMEOUT_USEC (25 * USEC_PER_SEC)
 /* How long a call waits for a socket that has gone. The socket unit normally outlives any restart. */
 #define ABSENCE_USEC (3 * USEC_PER_SEC)
@@ -22,11 +22,11 @@ struct Registry {
     uint64_t retry_usec;
     sd_bus *bus; /* NULL while disconnected */
 
-    /* Names the dossier in every call, which is what makes a repeated call harmless. */
+    /* Every call names our dossier with this, so the registry recognises a call that we repeat. */
     char token[SD_ID128_STRING_MAX];
     bool registered, leasing;
-    bool cancellable; /* the cancel handler is still due */
-    bool given_up;    /* the last call ran out of time, so the next does not wait as long again */
+    bool cancellable; /* The cancel handler may still be called. */
+    bool given_up;    /* The last call ran out of time, so the next waits less long. */
 };
 
 static void notify_cancel(Registry *r) {
@@ -143,7 +143,7 @@ void registry_free(Registry *r) {
     free(r);
 }
 
-/* Only the registry's own answers may come out as the codes that callers act on. */
+/* Callers act on the codes below, so only the registry's own answers may produce them. */
 static int call_failed(const sd_bus_error *error, int code, Error *err) {
     if (sd_bus_error_has_name(error, REGISTRY_ERROR_DUPLICATE))
         return refuse(err, -EEXIST, "%s", error->message);
@@ -154,8 +154,8 @@ static int call_failed(const sd_bus_error *error, int code, Error *err) {
     return refuse(err, -ENOTCONN, "call the registry: %s", error->message ? error->message : strerror(-code));
 }
 
-/* sd_bus_call() would wait for the handshake of a stuck registry for 90 seconds. This stops short of
- * processing any message, the disconnect included, so no handler runs. */
+/* Waits for the handshake, where sd_bus_call() would wait 90 seconds for a registry that is stuck. It
+ * processes no message, not even a disconnect, so no handler runs. */
 static int wait_for_handshake(sd_bus *bus, uint64_t deadline) {
     while (sd_bus_is_ready(bus) <= 0) {
         int q = sd_bus_is_open(bus) > 0 ? sd_bus_process(bus, NULL) : -ECONNRESET;
@@ -263,7 +263,8 @@ int registry_settle(Registry *r, Error *err) {
 
 static void leave_unsigned_note(const Registry *r) {
     autofree char *path = xasprintf("%s/" UNSIGNED_DIR "/%s", r->runtime_dir, r->token);
-    /* Without the note the operation gets a second record, which is better than none. */
+    /* The note tells the registry that we have journalled the record ourselves. If the note cannot be made,
+     * the operation gets a second record, which is better than none. */
     (void) mknod(path, S_IFREG | 0600, 0);
 }
 
@@ -282,5 +283,6 @@ int registry_finish(Registry *r, const Json *record, bool clean, Json **ret_rece
 
     if (sd_bus_message_read(reply, "s", &receipt) <= 0)
         return fail(err, -EBADMSG, "read the registry's receipt");
-    return json_parse(receipt, strlen(receipt), JSON_LIMITS_DEFAULT, ret_receipt, err);
+    *ret_receipt = json_new_verbatim(receipt);
+    return 0;
 }

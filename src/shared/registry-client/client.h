@@ -1,9 +1,9 @@
-/* A supervisor's dossier with the registry. Calls block, and go on across a restart of the registry. Handlers
- * run from the event loop, never during a call. An error that is not named below means that the registry is
- * unavailable.
+/* A supervisor's connection to the registry. Calls block, and carry on across a restart of the registry.
+ * Handlers run from the event loop, and never during a call. Any error that is not named below means that the
+ * registry is unavailable.
  *
- * A dossier that ends with neither registry_finish() nor registry_release() is a lost supervisor: its slot
- * waits for the reclaim unit, and the registry writes the record of its operation. */
+ * If a supervisor leaves without calling registry_finish() or registry_release(), the registry counts it as
+ * lost. Its slot then waits for the reclaim unit, and the registry writes the record of its operation. */
 #pragma once
 
 #include <netinet/in.h>
@@ -15,32 +15,34 @@
 typedef struct Registry Registry;
 
 typedef struct RegistryHandlers {
-    /* A cancel was accepted. At most once, and only between registering and settling. */
+    /* A cancel was accepted. This is called at most once, and only between registering and settling. */
     void (*cancel)(void *context);
-    /* An operation waits for a lease of this standby. Never after registering. */
+    /* An operation is waiting for one of this standby's leases. This is never called after registering. */
     void (*revoke)(void *context);
     void *context;
 } RegistryHandlers;
 
 int registry_open(const Settings *settings, sd_event *event, RegistryHandlers handlers, Registry **ret,
                   Error *err);
-/* NULL is fine. */
+/* Accepts NULL. */
 void registry_free(Registry *r);
 DEFINE_AUTOPTR(Registry, registry, registry_free)
 
-/* -EEXIST if the id is in flight, -ECANCELED if it was cancelled before it came. Leases are firm from here.
- */
+/* Returns -EEXIST if the id is in flight, and -ECANCELED if it was cancelled before it came. From here on,
+ * our leases cannot be revoked. */
 int registry_register(Registry *r, const Identity *identity, Error *err);
 
-/* -EBUSY if none is free. After registering, each may wait for a standby to give way, or for reclaim. */
+/* Each returns -EBUSY if none is free. After registering, each may first wait for a standby to give way, or
+ * for a slot to be reclaimed. */
 int registry_lease_slot(Registry *r, unsigned *ret_slot, Error *err);
 int registry_lease_subnet(Registry *r, struct in_addr *ret_network, Error *err);
 /* Gives back both leases. A slot that is not clean waits for reclaim. */
 int registry_release(Registry *r, bool clean, Error *err);
 
-/* -ECANCELED if a cancel was accepted. Otherwise a later one is too late. */
+/* Returns -ECANCELED if a cancel was accepted. Otherwise any later cancel comes too late. */
 int registry_settle(Registry *r, Error *err);
 
-/* Releases, journals and signs; once in a dossier, registered or not. If it fails, the caller writes the
+/* Gives back the leases, and has the record journalled and signed. A supervisor calls it once, whether or not
+ * it has registered. The receipt is verbatim JSON, to be passed on. If this fails, the caller must write the
  * record with record_to_journal_unsigned(), and the registry will write none. */
 int registry_finish(Registry *r, const Json *record, bool clean, Json **ret_receipt, Error *err);

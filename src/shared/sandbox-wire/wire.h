@@ -1,8 +1,12 @@
 /* What the supervisor and the programs inside the sandbox agree on.
  *
- *   supervisor ── gate (SOCK_SEQPACKET) ── sandbox-init ── socket pair ── capability-shell
+ *   supervisor ── lifeline (SOCK_SEQPACKET) ── sandbox-init ── socket pair ── capability-shell
  *
- * Only sandbox-init holds the gate, so what comes through it is evidence. The shell gets a Job. */
+ * Only sandbox-init holds the lifeline, and no program in the sandbox can reach it. So what comes through the
+ * lifeline is evidence.
+ *
+ * During an upgrade, a supervisor that is already running may launch the new programs. So what is here may be
+ * added to, but not changed. */
 #pragma once
 
 #include <stdint.h>
@@ -25,7 +29,8 @@ enum {
     FD_INIT_END,
 };
 
-/* sandbox-init's arguments: pairs of a right and a path, each granted by Landlock to all below the path. */
+/* sandbox-init's arguments are pairs of a right and a path. Landlock grants that right to everything below
+ * the path. */
 #define RIGHT_LIST "--list"
 #define RIGHT_READ "--read"
 #define RIGHT_EXECUTE "--execute" /* and read */
@@ -34,27 +39,28 @@ enum {
 
 #define SYSCALL_NUMBERS 1024
 
-/* How to refuse system calls. The filter that sends them to sandbox-init follows, to the end of the file. */
+/* Tells sandbox-init how to refuse system calls. In its file, this table is followed by the filter that sends
+ * those calls to sandbox-init. */
 typedef struct RefusalTable {
-    /* 1 where the policy knows the call: it gets EPERM and is counted. Others get ENOSYS. */
+    /* A call that the policy knows has a 1. It gets EPERM and is counted. Any other gets ENOSYS. */
     uint8_t known[SYSCALL_NUMBERS];
 } RefusalTable;
 
 typedef enum MessageType {
-    MESSAGE_MOUNTED = 1, /* from the launcher, before bwrap, with any directories that it made */
+    MESSAGE_MOUNTED = 1, /* from the spawner, with the areas if it has created them */
     MESSAGE_FAILED,      /* setup went wrong; text says how */
-    MESSAGE_READY,       /* confined, and waiting at the gate; carries the sandbox's /proc */
+    MESSAGE_READY,       /* confined, and waiting for go; carries the sandbox's /proc */
     MESSAGE_GO,          /* to sandbox-init; carries the job's descriptors */
-    MESSAGE_REFUSED,     /* the counts so far */
+    MESSAGE_REFUSED,     /* the refused calls so far */
     MESSAGE_EXITED,      /* the first process ended; has the final counts */
 } MessageType;
 
 #define REFUSALS_MAX 32
 
-typedef struct Refusal {
+typedef struct RefusedCall {
     uint64_t number;
     uint64_t count;
-} Refusal;
+} RefusedCall;
 
 typedef struct Message {
     uint32_t type;
@@ -64,10 +70,16 @@ typedef struct Message {
     uint64_t tasks_max;      /* GO: RLIMIT_NPROC, or 0 where a cgroup limits tasks */
     uint64_t open_files_max; /* GO: RLIMIT_NOFILE */
     union {
-        Refusal refusals[REFUSALS_MAX];
+        RefusedCall refusals[REFUSALS_MAX];
         char text[512];
     };
 } Message;
+
+/* The handlers that a job can name. Any kind of operation may use any of them. */
+#define HANDLER_NAME_EXEC "exec_argv"         /* takes the program and its arguments */
+#define HANDLER_NAME_BROWSER "browser_action" /* takes the browser's path */
+#define HANDLER_NAME_WRITE "artifact_write"   /* takes the path and the mode, in octal */
+#define HANDLER_NAME_READ "artifact_read"     /* takes the offset and the length */
 
 /* The descriptors of MESSAGE_GO. */
 enum {
@@ -79,12 +91,13 @@ enum {
     JOB_FDS,
 };
 
-/* Where a handler finds JOB_REPORT. A program started by exec_argv does not inherit it. */
+/* A handler finds JOB_REPORT on this descriptor. A program that exec_argv starts does not inherit it. */
 #define FD_REPORT 3
-/* All that exec_argv reports when the program starts. Anything else, or nothing, means that it did not. */
+/* The exec handler reports exactly this when it starts the program. Any other report, or none, means that the
+ * program did not start. */
 #define REPORT_STARTING "\n"
 
-/* How a handler other than exec_argv ends. When it fails it says why in one line on standard error. */
+/* The exit status of every handler but exec. One that fails says why in one line on standard error. */
 enum {
     HANDLER_OK = 0,
     HANDLER_STEP_FAILED = 1,

@@ -1,4 +1,4 @@
-/* That the limits which were read back from the kernel are those that the policy grants. */
+/* Checks that the limits which were read back from the kernel are those that the policy grants. */
 
 #include <inttypes.h>
 
@@ -14,30 +14,27 @@ static bool agrees(uint64_t found, uint64_t granted, uint64_t rounding) {
     return found <= granted && granted - found <= rounding;
 }
 
-static void expect_number(const Check *c, const char *field, uint64_t granted, uint64_t rounding) {
-    uint64_t found;
-
-    if (json_to_u64(field_of(c, field), &found) >= 0 && !agrees(found, granted, rounding))
-        finding_add(c->findings, field, "is %" PRIu64 ", where the policy grants %" PRIu64, found, granted);
+static void expect_number(const Check *c, const Count *stated, uint64_t granted, uint64_t rounding) {
+    if (stated->known && !agrees(stated->value, granted, rounding))
+        find_fault(c, stated, "is %" PRIu64 ", where the policy grants %" PRIu64, stated->value, granted);
 }
 
-static void expect_in_range(const Check *c, const char *field, Range range, uint64_t asked) {
+/* Without the dispatch we do not know what was asked for, so any value up to the maximum passes. */
+static void expect_in_range(const Check *c, const Count *stated, Range range, uint64_t asked) {
     if (c->expected->dispatch)
-        expect_number(c, field, range_clamp(range, asked), 0);
+        expect_number(c, stated, range_clamp(range, asked), 0);
     else
-        expect_number(c, field, range.max, range.max);
+        expect_number(c, stated, range.max, range.max);
 }
 
-/* Without a policy the maximum is not known, but it can only lower what was asked for. */
-static void expect_no_more_than_asked(const Check *c, const char *field, uint64_t asked) {
-    uint64_t found = json_u64_or(field_of(c, field), 0);
-
-    if (found > asked)
-        finding_add(c->findings, field, "is %" PRIu64 ", where the dispatch asked for %" PRIu64, found,
-                    asked);
+/* This holds even without a policy, because a policy can only lower what was asked for. */
+static void expect_no_more_than_asked(const Check *c, const Count *stated, uint64_t asked) {
+    if (stated->value > asked)
+        find_fault(c, stated, "is %" PRIu64 ", where the dispatch asked for %" PRIu64, stated->value, asked);
 }
 
-/* The quota of a "QUOTA PERIOD" in hundredths of a core, or 0 for anything else, "max" included. */
+/* Converts the "QUOTA PERIOD" of cpu.max to hundredths of a core. Anything else gives 0, and so does "max".
+ */
 static uint64_t cpu_percent(const char *text) {
     autofree char *quota_text = xstrdup(text);
     char *space = strchr(quota_text, ' ');
@@ -52,7 +49,7 @@ static uint64_t cpu_percent(const char *text) {
     return quota / (CPU_PERIOD_USEC / 100);
 }
 
-/* The rate that all devices have for reading and for writing, or 0 if they differ or one has none. */
+/* Returns the rate that all devices have for reading and for writing, or 0 if they differ or one has none. */
 static uint64_t io_rate(const Json *devices, const char *read_key, const char *write_key) {
     uint64_t rate = devices->count > 0 ? json_u64_or(json_get(devices->items[0], read_key), 0) : 0;
 
@@ -65,116 +62,109 @@ static uint64_t io_rate(const Json *devices, const char *read_key, const char *w
     return rate;
 }
 
-/* With 0 for a limit that the result does not state. */
-static Limits stated_limits(const Check *c) {
-    const Json *devices = field_of(c, "limits.ioMax");
-    Limits stated = {
-        .pids_max = json_u64_or(field_of(c, "limits.pidsMax"), 0),
-        .memory_max_bytes = json_u64_or(field_of(c, "limits.memoryMaxBytes"), 0),
-    };
-
-    if (string_of(c, "limits.cpuMax")) {
-        stated.cpu_percent = cpu_percent(string_of(c, "limits.cpuMax"));
-        if (stated.cpu_percent == 0)
-            finding_add(c->findings, "limits.cpuMax", "is not a quota in a period of %d", CPU_PERIOD_USEC);
-    }
-    if (json_is(devices, JSON_ARRAY)) {
-        stated.io_bytes_per_second = io_rate(devices, "rbps", "wbps");
-        stated.io_operations_per_second = io_rate(devices, "riops", "wiops");
-        if (stated.io_bytes_per_second == 0 || stated.io_operations_per_second == 0)
-            finding_add(c->findings, "limits.ioMax", "does not limit reading and writing on each device");
-    }
-    return stated;
-}
-
-typedef struct LimitField {
-    const char *name, *unit;
-    size_t offset;
+/* One of the policy's Limits, beside what the result states for it. */
+typedef struct LimitComparison {
+    const void *member; /* in the result, or NULL if the result does not state this limit */
+    uint64_t stated;
+    size_t offset; /* in Limits */
+    const char *unit;
     uint64_t rounding;
-} LimitField;
+} LimitComparison;
 
-static const LimitField granted_fields[] = {
-    { "limits.pidsMax", "", offsetof(Limits, pids_max) },
-    { "limits.memoryMaxBytes", "", offsetof(Limits, memory_max_bytes), ROUNDING_BYTES },
-    { "limits.cpuMax", "% of a core", offsetof(Limits, cpu_percent) },
-    { "limits.ioMax", " bytes a second", offsetof(Limits, io_bytes_per_second) },
-    { "limits.ioMax", " operations a second", offsetof(Limits, io_operations_per_second) },
-};
+#define COMPARISON_COUNT 5
 
-static uint64_t limit_at(const Limits *limits, const LimitField *field) {
-    return *(const uint64_t *) ((const char *) limits + field->offset);
+static void list_comparisons(const Check *c, LimitComparison ret[COMPARISON_COUNT]) {
+    const StatedLimits *l = &c->result.limits;
+    uint64_t percent = l->cpu_max ? cpu_percent(l->cpu_max) : 0;
+    uint64_t bytes = l->io_max ? io_rate(l->io_max, "rbps", "wbps") : 0;
+    uint64_t operations = l->io_max ? io_rate(l->io_max, "riops", "wiops") : 0;
+
+    if (l->cpu_max && percent == 0)
+        find_fault(c, &l->cpu_max, "is not a quota in a period of %d", CPU_PERIOD_USEC);
+    if (l->io_max && (bytes == 0 || operations == 0))
+        find_fault(c, &l->io_max, "does not limit reading and writing on each device");
+
+    const LimitComparison list[COMPARISON_COUNT] = {
+        { l->pids_max.known ? &l->pids_max : NULL, l->pids_max.value, offsetof(Limits, pids_max), "" },
+        { l->memory_max_bytes.known ? &l->memory_max_bytes : NULL, l->memory_max_bytes.value,
+          offsetof(Limits, memory_max_bytes), "", ROUNDING_BYTES },
+        { l->cpu_max ? &l->cpu_max : NULL, percent, offsetof(Limits, cpu_percent), "% of a core" },
+        { l->io_max ? &l->io_max : NULL, bytes, offsetof(Limits, io_bytes_per_second), " bytes a second" },
+        { l->io_max ? &l->io_max : NULL, operations, offsetof(Limits, io_operations_per_second),
+          " operations a second" },
+    };
+    memcpy(ret, list, sizeof list);
 }
 
-static void compare_with_grant(const Check *c, const Limits *stated) {
+static uint64_t granted_in(const Limits *limits, const LimitComparison *limit) {
+    return *(const uint64_t *) ((const char *) limits + limit->offset);
+}
+
+static void compare_with_grant(const Check *c, const LimitComparison *limits) {
     autodone(grant) Grant grant = { 0 };
     Shape shape = c->expected->dispatch->shape;
     Verdict verdict;
 
-    /* The dispatch may be one that was refused half read. */
+    /* The dispatch may be one that was refused when it was only half read, so its shape is checked again. */
     if (shape_complete(&shape, c->expected->dispatch->identity.op, &verdict) < 0 ||
         policy_admit(c->expected->policy, &shape, &grant, &verdict) < 0) {
         if (c->ok)
-            finding_add(c->findings, "status", "is ok, where the policy denies the dispatch: %s",
-                        reason_name(verdict.reason));
+            find_fault(c, &c->result.status, "is ok, where the policy denies the dispatch: %s",
+                       reason_name(verdict.reason));
         return;
     }
-    for (const LimitField *f = granted_fields; f < granted_fields + ELEMENTS(granted_fields); f++)
-        if (is_known(c, f->name) && !agrees(limit_at(stated, f), limit_at(&grant.limits, f), f->rounding))
-            finding_add(c->findings, f->name, "is %" PRIu64 "%s, where the policy grants %" PRIu64,
-                        limit_at(stated, f), f->unit, limit_at(&grant.limits, f));
+    for (const LimitComparison *l = limits; l < limits + COMPARISON_COUNT; l++)
+        if (l->member && !agrees(l->stated, granted_in(&grant.limits, l), l->rounding))
+            find_fault(c, l->member, "is %" PRIu64 "%s, where the policy grants %" PRIu64, l->stated, l->unit,
+                       granted_in(&grant.limits, l));
 }
 
-static bool is_grantable(const Policy *policy, const OperationRules *rules, const LimitField *f,
-                         uint64_t found) {
-    uint64_t own = limit_at(&rules->limits, f);
+static bool is_grantable(const Policy *policy, OperationKind kind, const LimitComparison *l) {
+    uint64_t own = granted_in(&policy->manifest.operations[kind].limits, l);
 
     for (size_t i = 0; i < policy->runtime_count; i++) {
-        uint64_t granted = limit_at(&policy->runtimes[i].limits, f);
-        if (granted > 0 && agrees(found, granted, f->rounding))
+        uint64_t granted = granted_in(&policy->runtimes[i].limits, l);
+        if (granted > 0 && agrees(l->stated, granted, l->rounding))
             return true;
     }
-    return agrees(found, own > 0 ? own : limit_at(&policy->manifest.limits, f), f->rounding);
+    return agrees(l->stated, own > 0 ? own : granted_in(&policy->manifest.limits, l), l->rounding);
 }
 
 /* A result does not say which runtimes it had, so without its dispatch any of them may have set a limit. */
-static void compare_with_any_grant(const Check *c, const Limits *stated) {
-    const Policy *policy = c->expected->policy;
+static void compare_with_any_grant(const Check *c, const LimitComparison *limits) {
+    OperationKind kind = kind_from_name(c->result.op);
 
-    for (OperationKind kind = 0; kind < OP_COUNT; kind++) {
-        if (!streq(operation_names[kind], string_of(c, "op")))
-            continue;
-        for (const LimitField *f = granted_fields; f < granted_fields + ELEMENTS(granted_fields); f++)
-            if (is_known(c, f->name) &&
-                !is_grantable(policy, &policy->manifest.operations[kind], f, limit_at(stated, f)))
-                finding_add(c->findings, f->name, "is %" PRIu64 "%s, which the policy does not grant",
-                            limit_at(stated, f), f->unit);
-    }
+    for (const LimitComparison *l = limits; kind != OP_COUNT && l < limits + COMPARISON_COUNT; l++)
+        if (l->member && !is_grantable(c->expected->policy, kind, l))
+            find_fault(c, l->member, "is %" PRIu64 "%s, which the policy does not grant", l->stated, l->unit);
 }
 
 void check_limits(const Check *c) {
+    const StatedLimits *stated = &c->result.limits;
     const Dispatch *d = c->expected->dispatch;
     const Policy *policy = c->expected->policy;
+    LimitComparison comparisons[COMPARISON_COUNT];
 
-    if (!json_is(field_of(c, "limits"), JSON_OBJECT))
+    if (!stated->present)
         return;
-    Limits stated = stated_limits(c);
+    list_comparisons(c, comparisons);
 
     if (d) {
-        expect_no_more_than_asked(c, "limits.timeoutMs", d->timeout_ms);
-        expect_no_more_than_asked(c, "limits.stdioMaxBytes", d->stdio_max_bytes);
+        expect_no_more_than_asked(c, &stated->timeout_ms, d->timeout_ms);
+        expect_no_more_than_asked(c, &stated->stdio_max_bytes, d->stdio_max_bytes);
     }
     if (!policy)
         return;
 
     const Manifest *m = &policy->manifest;
-    expect_in_range(c, "limits.timeoutMs", m->timeout_ms, d ? d->timeout_ms : NOT_GIVEN);
-    expect_in_range(c, "limits.stdioMaxBytes", m->stdio_max_bytes, d ? d->stdio_max_bytes : NOT_GIVEN);
-    expect_number(c, "limits.workspaceMaxBytes", m->workspace.total_bytes, ROUNDING_BYTES);
-    expect_number(c, "limits.workspaceOutputMaxBytes", m->workspace.output_bytes, ROUNDING_BYTES);
-    expect_number(c, "limits.workspaceLogsMaxBytes", m->workspace.logs_bytes, ROUNDING_BYTES);
+    expect_in_range(c, &stated->timeout_ms, m->timeout_ms, d ? d->timeout_ms : NOT_GIVEN);
+    expect_in_range(c, &stated->stdio_max_bytes, m->stdio_max_bytes, d ? d->stdio_max_bytes : NOT_GIVEN);
+    expect_number(c, &stated->workspace_max_bytes, m->workspace.total_bytes, ROUNDING_BYTES);
+    expect_number(c, &stated->output_max_bytes, m->workspace.output_bytes, ROUNDING_BYTES);
+    expect_number(c, &stated->logs_max_bytes, m->workspace.logs_bytes, ROUNDING_BYTES);
 
     if (d && d->identity.op && d->shape.allowed_executables)
-        compare_with_grant(c, &stated);
+        compare_with_grant(c, comparisons);
     else
-        compare_with_any_grant(c, &stated);
+        compare_with_any_grant(c, comparisons);
 }

@@ -1,22 +1,25 @@
-/* That the receipt is signed, and that its record is this result's. */
+/* Checks that a trusted key signed the receipt, and that its record is this result's. */
 
 #include "base/alloc.h"
+#include "shared/evidence/canonical.h"
 #include "shared/evidence/receipt.h"
 #include "shared/evidence/record.h"
 #include "shared/verify/checks.h"
 
 #define DIFFERS "differs from what the receipt records"
 
-/* Only objects whose keys we defined are entered, so that a field's name is never a stranger's text. */
-static const char *const entered[] = { "limits",      "landlock", "cleanup", "cutover", "usage",
-                                       "enforcement", "proxy",    "digests", NULL };
+/* A finding can name a member only of these objects. Any other may have keys that a caller's code chose. */
+static bool has_nameable_members(const char *key) {
+    const ResultField *field = result_field_by_key(result_fields, key);
+    return field ? field->type->fields != NULL : streq(key, "digests");
+}
 
 static bool is_plain_name(const char *key) {
     size_t length = strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.");
     return length > 0 && length <= 32 && !key[length];
 }
 
-/* The field of the result that a member of the record stands for. */
+/* Names the field of the result that a member of the record stands for. */
 static char *field_for(const char *parent, const char *key) {
     if (streq(key, "event") && !parent)
         return xstrdup("status");
@@ -28,22 +31,26 @@ static char *field_for(const char *parent, const char *key) {
 }
 
 static void compare(const Check *c, const char *parent, const Json *ours, const Json *signed_object) {
+    size_t shared = 0;
+
     JSON_FOREACH (member, signed_object) {
         const Json *own = json_get(ours, member->key);
+        shared += own != NULL;
         if (own && json_equal(own, member))
             continue;
-        if (!parent && list_find(entered, member->key) && json_is(own, JSON_OBJECT) &&
+        if (!parent && has_nameable_members(member->key) && json_is(own, JSON_OBJECT) &&
             json_is(member, JSON_OBJECT)) {
             compare(c, member->key, own, member);
             continue;
         }
         autofree char *field = field_for(parent, member->key);
-        finding_add(c->findings, field, DIFFERS);
+        find_fault_named(c, field, DIFFERS);
     }
-    JSON_FOREACH (member, ours)
+    /* A key that only we have may be any text from the result, unless it is one of the record's own. */
+    JSON_FOREACH (member, shared < ours->count ? ours : NULL)
         if (!json_get(signed_object, member->key)) {
             autofree char *field = field_for(parent, parent && !streq(parent, "digests") ? "" : member->key);
-            finding_add(c->findings, field, DIFFERS);
+            find_fault_named(c, field, DIFFERS);
         }
 }
 
@@ -57,33 +64,32 @@ static const Json *trusted_record(const Check *c, const Json *receipt) {
     if (r == -ENOKEY && !keys)
         return json_get(receipt, "record");
     if (r == -ENOKEY)
-        finding_add(c->findings, "receipt.keyId", "is %s, which is not a trusted key",
-                    json_string(json_get(receipt, "keyId")));
+        find_fault_named(c, "receipt.keyId", "is %s, which is not a trusted key",
+                         json_string(json_get(receipt, "keyId")));
     else if (r == -EBADMSG)
-        finding_add(c->findings, "receipt.signature", "does not hold for receipt.record");
+        find_fault_named(c, "receipt.signature", "does not hold for receipt.record");
     else if (r < 0)
-        finding_add(c->findings, "receipt", "is not a receipt of version %d", RECEIPT_VERSION);
+        find_fault_named(c, "receipt", "is not a receipt of version %d", RECEIPT_VERSION);
     return record;
 }
 
 void check_receipt(const Check *c) {
-    if (!is_known(c, "receipt")) {
+    if (!c->result.receipt) {
         if (c->ok || !c->expected->accept_unsigned_failure)
-            finding_add(c->findings, "receipt", "is null, so nothing vouches for this result");
+            find_fault_named(c, "receipt", "is null, so nothing vouches for this result");
         return;
     }
 
-    const Json *record = trusted_record(c, field_of(c, "receipt"));
+    const Json *record = trusted_record(c, c->result.receipt);
     if (!record)
         return;
     if (!streq(json_string(json_get(record, "kind")), RECORD_KIND_OPERATION) ||
         json_u64_or(json_get(record, "recordVersion"), 0) != RECORD_VERSION) {
-        finding_add(c->findings, "receipt.record", "is not an operation's record of version %d",
-                    RECORD_VERSION);
+        find_fault_named(c, "receipt.record", "is not an operation's record of version %d", RECORD_VERSION);
         return;
     }
 
-    autoptr(json) Json *ours = record_from_result(c->result);
-    autoptr(json) Json *theirs = json_copy_normalized(record);
-    compare(c, NULL, ours, theirs);
+    autoptr(json) Json *ours = record_after_model(c->document, record);
+    autoptr(json) Json *normalized = json_is_normalized(record) ? NULL : json_copy_normalized(record);
+    compare(c, NULL, ours, normalized ? normalized : record);
 }

@@ -1,34 +1,25 @@
-/* Private to the verifier: the checks that hold for every backend. */
+/* What the files of the verifier share. Nothing outside this folder uses it. */
 #pragma once
 
+#include "shared/protocol/result.h"
 #include "shared/verify/verify.h"
 
+/* One run of the verifier over one result. */
 typedef struct Check {
-    const Json *result;
+    const Json *document;
+    Result result; /* the document as read: a field that is missing or of the wrong type is unknown here */
     const Expectations *expected;
-    bool ok; /* the result claims success */
+    bool ok; /* The result claims success. */
     Json *findings;
 } Check;
 
-/* A field keeps its first finding. */
-PRINTF(3, 4) void finding_add(Json *findings, const char *field, const char *format, ...);
-
-bool is_limit_name(const char *key);
+/* Both add a finding, unless that field has one already. The first takes a pointer to a member of c->result,
+ * and the second takes the field's name. */
+PRINTF(3, 4) void find_fault(const Check *c, const void *member, const char *format, ...);
+PRINTF(3, 4) void find_fault_named(const Check *c, const char *field, const char *format, ...);
 
 void check_form(const Check *c);
 void check_limits(const Check *c);
 void check_receipt(const Check *c);
-/* Those three and the rest. The caller owns the findings. */
-Check check_common(const Json *result, const Expectations *expected, const char *backend);
-
-static inline const Json *field_of(const Check *c, const char *field) {
-    return json_find(c->result, field);
-}
-
-static inline bool is_known(const Check *c, const char *field) {
-    return field_of(c, field) && field_of(c, field)->type != JSON_NULL;
-}
-
-static inline const char *string_of(const Check *c, const char *field) {
-    return json_string(field_of(c, field));
-}
+/* Runs those three, and the other checks that hold for every backend. The caller owns c->findings. */
+void check_common(const Json *document, const Expectations *expected, const char *backend, Check *c);

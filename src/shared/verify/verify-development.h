@@ -1,7 +1,7 @@
-/* In a module of its own, verify-development, which no production program links. */
+/* The verifier for the development backend. It is a module of its own, which no production program links. */
 #pragma once
 
 #include "shared/verify/verify.h"
 
-/* As verify_result(), for results of the development backend and no other. */
+/* Works like verify_result(), and accepts results of the development backend and no other. */
 Json *verify_development_result(const Json *result, const Expectations *expected);

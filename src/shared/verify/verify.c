@@ -1,33 +1,40 @@
-#include "base/alloc.h"
-#include "shared/protocol/result.h"
+/* The checks that only the production backend must pass. It has every limit and every step of the clean-up,
+ * so none of those may be null. */
 #include "shared/verify/checks.h"
 
-/* The production backend has every limit and every clean-up step, so none of these may be null. */
-static void check_nothing_absent(const Check *c) {
-    static const char *const steps[] = { "cleanup.cgroupKilled", "cleanup.cgroupRemoved",
-                                         "cleanup.quotaReleased" };
+static void check_every_cleanup_step(const Check *c, const Cleanup *cleanup) {
+    const Flag *const steps[] = { &cleanup->cgroup_killed, &cleanup->cgroup_removed,
+                                  &cleanup->quota_released };
 
     for (size_t i = 0; i < ELEMENTS(steps); i++)
-        if (json_is(field_of(c, steps[i]), JSON_NULL))
-            finding_add(c->findings, steps[i], "is null");
-    if (!c->ok || !json_is(field_of(c, "limits"), JSON_OBJECT))
-        return;
+        if (*steps[i] == FLAG_UNKNOWN)
+            find_fault(c, steps[i], "is null");
+}
 
-    JSON_FOREACH (limit, field_of(c, "limits")) {
-        if (!is_limit_name(limit->key))
-            continue;
-        autofree char *value = xasprintf("limits.%s", limit->key);
-        autofree char *mechanism = xasprintf("enforcement.%s", limit->key);
-        if (limit->type == JSON_NULL)
-            finding_add(c->findings, value, "is null");
-        if (is_known(c, "enforcement") && !string_of(c, mechanism))
-            finding_add(c->findings, mechanism, "names no mechanism");
+static void check_every_limit(const Check *c) {
+    const Result *r = &c->result;
+    const Json *limits = json_get(c->document, "limits");
+
+    /* The two tables come from the same rows, so they are in the same order. */
+    for (size_t i = 0; stated_limit_fields[i].key; i++) {
+        const Json *value = json_get(limits, stated_limit_fields[i].key);
+        const Name *mechanism =
+            (const void *) ((const char *) &r->enforcement + enforcement_fields[i].offset);
+
+        if (json_is(value, JSON_NULL))
+            find_fault(c, (const char *) &r->limits + stated_limit_fields[i].offset, "is null");
+        if (value && r->enforcement.present && !*mechanism)
+            find_fault(c, mechanism, "names no mechanism");
     }
 }
 
 Json *verify_result(const Json *result, const Expectations *expected) {
-    Check c = check_common(result, expected, PRODUCTION_BACKEND);
+    Check c;
 
-    check_nothing_absent(&c);
+    check_common(result, expected, PRODUCTION_BACKEND, &c);
+    if (c.result.cleanup.present)
+        check_every_cleanup_step(&c, &c.result.cleanup);
+    if (c.ok)
+        check_every_limit(&c);
     return c.findings;
 }

@@ -5,11 +5,11 @@
 #include "shared/evidence/key.h"
 #include "shared/policy/policy.h"
 
-/* Each pointer may be NULL, which leaves its checks out. */
+/* What the result is compared with. Each pointer may be NULL, which leaves its checks out. */
 typedef struct Expectations {
-    /* As dispatch_parse() left it, even if that failed. The arguments are not looked at. */
+    /* The dispatch as dispatch_parse() left it, even if that failed. Its arguments are not looked at. */
     const Dispatch *dispatch;
-    /* The one that was in force when the operation began. */
+    /* The policy that was in force when the operation began. */
     const Policy *policy;
     /* Without keys the result is still compared with its receipt, which shows accidents but not forgery. */
     const Keyring *keys;
@@ -20,9 +20,11 @@ typedef struct Expectations {
     bool accept_unsigned_failure;
 } Expectations;
 
-/* Returns an array of {"field", "problem"}, which is empty if the evidence holds. Neither has text from the
- * result, so both are safe in a log. Costs one hash of the output and payload, and one signature check. */
+/* Returns an array of {"field", "problem"}, which is empty if the evidence holds. A finding repeats no
+ * unsigned text from the result, so it is safe in a log. The cost is one hash of the output and payload, and
+ * one signature check. */
 Json *verify_result(const Json *result, const Expectations *expected);
 
-/* "limits.pidsMax is 65, where the policy grants 64; cleanup.quotaReleased is not true" */
+/* Gives one line, such as "limits.pidsMax is 65, where the policy grants 64; cleanup.quotaReleased is not
+ * true". */
 char *findings_to_text(const Json *findings);

@@ -1,11 +1,13 @@
-/* The development backend, for hosts without delegated cgroups or project quotas. It has the production
- * pipeline, namespaces, seccomp and Landlock, and weaker limits. No verifier accepts its results. */
+/* The development backend is for hosts without delegated cgroups or project quotas. It has the same
+ * namespaces, seccomp filter and Landlock rules as production, and weaker limits. No verifier accepts its
+ * results. */
 #include <grp.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 
 #include "base/fs.h"
 #include "shared/protocol/result.h"
+#include "supervisor/instance/identity.h"
 #include "supervisor/sandbox/backend.h"
 
 const char backend_name[] = DEVELOPMENT_BACKEND;
@@ -28,12 +30,12 @@ static int keep_capabilities(const cap_value_t *wanted, size_t count) {
     return r;
 }
 
-/* Root becomes nobody, and keeps only the right to reach its own checkout and state, and to make links if
- * proxy-only is enabled. The launcher loses both when it enters its user namespace. */
+/* If root started us, we become nobody. We keep the right to reach root's checkout and state, and the right
+ * to make links if proxy-only is enabled. The spawner loses both when it enters its user namespace. */
 int backend_enter(const Settings *settings, Error *err) {
     static const cap_value_t kept[] = { CAP_DAC_OVERRIDE, CAP_NET_ADMIN };
 
-    if (!getenv("HUMANWORK_SANDBOX_ROOT")) /* The default is production's. */
+    if (!getenv("HUMANWORK_SANDBOX_ROOT")) /* The default directory is production's. */
         return refuse(err, -EINVAL, "the development supervisor is started by `sandboxctl --dev`");
 
     autoclose int root_fd = dir_make_at(AT_FDCWD, settings->root, 0700);
@@ -50,15 +52,13 @@ int backend_enter(const Settings *settings, Error *err) {
     return r < 0 ? fail(err, r, "leave user id 0") : 0;
 }
 
-/* There is no pin. The hash still enters sandboxProfileHash. */
+/* The development backend pins no bwrap. Its hash still enters sandboxProfileHash. */
 int backend_trust_bwrap(UNUSED const Settings *settings, UNUSED const Hash *hash, UNUSED Error *err) {
     return 0;
 }
 
-void backend_qualify_cleanup(const Limiter *limiter, Json *cleanup) {
-    json_set_null(cleanup, "quotaReleased");
-    if (!limiter || !limiter_cgroup(limiter)) {
-        json_set_null(cleanup, "cgroupKilled");
-        json_set_null(cleanup, "cgroupRemoved");
-    }
+void backend_qualify_cleanup(const Limiter *limiter, Cleanup *cleanup) {
+    cleanup->quota_released = FLAG_UNKNOWN;
+    if (!limiter || !limiter_cgroup(limiter))
+        cleanup->cgroup_killed = cleanup->cgroup_removed = FLAG_UNKNOWN;
 }

@@ -1,5 +1,6 @@
-/* The development backend's limits: whichever controllers a delegated cgroup offers, and for the rest
- * RLIMIT_NPROC and a watchdog. Never RLIMIT_AS, since runtimes reserve far more than they use. */
+/* The development backend uses whichever controllers a delegated cgroup offers. Without them it limits tasks
+ * with RLIMIT_NPROC, and memory with a watchdog. It never uses RLIMIT_AS, because runtimes reserve far more
+ * address space than they use. */
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "supervisor/backend-dev/watchdog.h"
@@ -55,34 +56,32 @@ uint64_t limiter_sample(Limiter *l, int proc_fd) {
     };
     if (!has_controller(l, CONTROLLER_MEMORY) && sample.memory_bytes > l->limits.memory_max_bytes)
         return 0;
-    /* Watching takes a tenth of a core at most. */
+    /* The pause is ten times as long as the sample took, so that watching takes a tenth of a core at most. */
     return max_u64(SAMPLE_USEC, 10 * (clock_usec(CLOCK_THREAD_CPUTIME_ID) - began_usec));
 }
 
-int limiter_read_back(const Limiter *l, Json *limits, Json *enforcement, Error *err) {
-    json_set_u64(limits, "pidsMax", l->limits.pids_max);
-    json_set_string(enforcement, "pidsMax", "RLIMIT_NPROC");
-    json_set_u64(limits, "memoryMaxBytes", l->limits.memory_max_bytes);
-    json_set_string(enforcement, "memoryMaxBytes", "watchdog");
-    json_set_null(limits, "cpuMax");
-    json_set_null(limits, "ioMax");
-    return l->cgroup ? cgroup_read_back(l->cgroup, limits, enforcement, err) : 0;
+int limiter_read_back(const Limiter *l, ReadBack *back, Error *err) {
+    back->limits.pids_max = count_of(l->limits.pids_max);
+    back->enforcement.pids_max = "RLIMIT_NPROC";
+    back->limits.memory_max_bytes = count_of(l->limits.memory_max_bytes);
+    back->enforcement.memory_max_bytes = "watchdog";
+    return l->cgroup ? cgroup_read_back(l->cgroup, back, err) : 0;
 }
 
 static uint64_t usec_of(struct timeval time) {
     return (uint64_t) time.tv_sec * USEC_PER_SEC + (uint64_t) time.tv_usec;
 }
 
-int limiter_read_usage(const Limiter *l, const struct rusage *reaped, Usage *ret, Error *err) {
+int limiter_read_usage(const Limiter *l, const struct rusage *reaped, Consumption *ret, Error *err) {
     bool was_sampled = l->peak.tasks > 0;
 
-    /* The time of a process that was killed with its namespace reaches no parent, but the samples saw it. */
-    *ret = (Usage){
-        .cpu_usec = max_u64(usec_of(reaped->ru_utime) + usec_of(reaped->ru_stime), l->peak.cpu_usec),
-        .memory_peak_bytes = was_sampled ? l->peak.memory_bytes : NOT_MEASURED,
-        .pids_peak = was_sampled ? l->peak.tasks : NOT_MEASURED,
-        .io_read_bytes = NOT_MEASURED,
-        .io_write_bytes = NOT_MEASURED,
+    /* No parent is credited with the time of a process that was killed along with its namespace, but the
+     * samples saw it. */
+    uint64_t cpu_usec = max_u64(usec_of(reaped->ru_utime) + usec_of(reaped->ru_stime), l->peak.cpu_usec);
+    *ret = (Consumption){
+        .usage.cpu_ms = count_of(cpu_usec / USEC_PER_MSEC),
+        .usage.memory_peak_bytes = { was_sampled, l->peak.memory_bytes },
+        .usage.pids_peak = { was_sampled, l->peak.tasks },
         .hit_pids = l->peak.tasks >= l->limits.pids_max,
     };
     return l->cgroup ? cgroup_read_usage(l->cgroup, ret, err) : 0;

@@ -17,7 +17,7 @@ const char storage_mechanism[] = "sized tmpfs";
 
 int storage_acquire(UNUSED const Settings *settings, UNUSED unsigned slot, UNUSED const WorkspaceCaps *caps,
                     Workspace *ret, UNUSED Error *err) {
-    *ret = WORKSPACE_CLOSED;
+    *ret = workspace_closed();
     return 0;
 }
 

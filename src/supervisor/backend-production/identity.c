@@ -1,4 +1,5 @@
-/* The production backend: who may run it, and with which bwrap. */
+/* Decides who may run the production backend, and with which bwrap. */
+#include "supervisor/instance/identity.h"
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "shared/protocol/result.h"
@@ -29,6 +30,6 @@ int backend_trust_bwrap(const Settings *settings, const Hash *hash, Error *err) 
     return 0;
 }
 
-/* Every step exists here. */
-void backend_qualify_cleanup(UNUSED const Limiter *limiter, UNUSED Json *cleanup) {
+/* Production has every resource, so no flag is unknown. */
+void backend_qualify_cleanup(UNUSED const Limiter *limiter, UNUSED Cleanup *cleanup) {
 }

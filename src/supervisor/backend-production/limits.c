@@ -1,4 +1,5 @@
-/* The production backend's limits: a cgroup with all four controllers, or no sandbox. */
+/* The production backend limits a sandbox with a cgroup that has all four controllers, or else refuses to run
+ * it. */
 #include "base/alloc.h"
 #include "supervisor/sandbox/backend.h"
 
@@ -34,15 +35,16 @@ uint64_t limiter_tasks_max(UNUSED const Limiter *limiter) {
     return 0;
 }
 
-/* The kernel needs no help. */
+/* The kernel enforces every limit, so there is nothing to sample. */
 uint64_t limiter_sample(UNUSED Limiter *limiter, UNUSED int proc_fd) {
     return UINT64_MAX;
 }
 
-int limiter_read_back(const Limiter *limiter, Json *limits, Json *enforcement, Error *err) {
-    return cgroup_read_back(limiter->cgroup, limits, enforcement, err);
+int limiter_read_back(const Limiter *limiter, ReadBack *back, Error *err) {
+    return cgroup_read_back(limiter->cgroup, back, err);
 }
 
-int limiter_read_usage(const Limiter *limiter, UNUSED const struct rusage *reaped, Usage *ret, Error *err) {
+int limiter_read_usage(const Limiter *limiter, UNUSED const struct rusage *reaped, Consumption *ret,
+                       Error *err) {
     return cgroup_read_usage(limiter->cgroup, ret, err);
 }

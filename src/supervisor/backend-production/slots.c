@@ -1,4 +1,4 @@
-/* The production backend's storage: a slot whose three project quotas `sandboxctl setup` has set. */
+/* The production backend puts the workspace in a slot, whose project quotas `sandboxctl setup` has set. */
 #include <sched.h>
 #include <sys/mount.h>
 
@@ -23,7 +23,7 @@ static int open_area(Workspace *w, unsigned slot, Area area, const WorkspaceCaps
 int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps *caps, Workspace *ret,
                     Error *err) {
     autofree char *path = xasprintf("%s/" SLOTS_DIR "/%u", settings->root, slot);
-    autodone(workspace) Workspace w = WORKSPACE_CLOSED;
+    autodone(workspace) Workspace w = workspace_closed();
 
     w.slot_fd = dir_open_at(AT_FDCWD, path);
     if (w.slot_fd < 0)
@@ -36,14 +36,16 @@ int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps
     if (r < 0)
         return r;
     *ret = w;
-    w = WORKSPACE_CLOSED;
+    w = workspace_closed();
 
-    /* The registry leases only empty slots. One tenant's files must not reach another on its word alone. */
+    /* The registry should lease only empty slots. We empty it anyway, so that no mistake there can show one
+     * tenant's files to another. */
     return workspace_clear(ret, err);
 }
 
 int storage_mount(const Workspace *w, UNUSED const WorkspaceCaps *caps, UNUSED PassedFds *made, Error *err) {
-    /* The working directory follows us into the new namespace, where a descriptor would stay in the old. */
+    /* The slot is reached as the working directory, because that follows us into the new mount namespace. A
+     * descriptor would still refer to the old one. */
     if (fchdir(w->slot_fd) < 0 || unshare(CLONE_NEWNS) < 0 ||
         mount(".", ANTEROOM_DIR, NULL, MS_BIND, NULL) < 0)
         return fail(err, -errno, "mount the slot");

@@ -20,13 +20,14 @@
 
 #define KILL_USEC (10 * USEC_PER_SEC)
 
-typedef struct Outcome {
+typedef struct ProbeOutcome {
     int code;
     Error err;
-} Outcome;
+} ProbeOutcome;
 
 static int try_in_child(int (*probe)(const void *context, Error *err), const void *context, Error *err) {
-    Outcome *outcome = mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ProbeOutcome *outcome =
+        mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (outcome == MAP_FAILED)
         return fail(err, -errno, "start a probe");
 
@@ -87,7 +88,7 @@ static int try_seccomp(const void *context, Error *err) {
 
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0)
         return fail(err, -errno, "load the filter");
-    /* Without the filter, this does nothing and succeeds. */
+    /* unshare(0) does nothing and succeeds, so only the filter can make it fail. */
     return unshare(0) < 0 ? 0 : refuse(err, -EPERM, "the filter lets unshare() through");
 }
 
@@ -115,14 +116,16 @@ int probe_landlock(Error *err) {
 
 int probe_controller(Controller controller, const Limits *limits, dev_t disk, Error *err) {
     autoptr(cgroup) Cgroup *cgroup = NULL;
-    autoptr(json) Json *values = json_new_object(), *mechanisms = json_new_object();
+    ReadBack back = { 0 };
 
     int r = cgroup_create("probe", limits, disk, controller, &cgroup, err);
     if (r < 0)
         return r;
     if (!(cgroup->controllers & controller))
         return refuse(err, -ENODEV, "the workspace is not on a disk whose I/O can be limited");
-    return cgroup_read_back(cgroup, values, mechanisms, err);
+    r = cgroup_read_back(cgroup, &back, err);
+    keep_done(&back.keep);
+    return r;
 }
 
 int probe_cgroup_kill(const Limits *limits, Error *err) {

@@ -1,13 +1,14 @@
-/* Each tries one kernel primitive for real, in a child where trying leaves a mark on the process. */
+/* Each probe tries one feature of the kernel for real. Those that would change the calling process run in a
+ * child. */
 #pragma once
 
 #include "shared/seccomp/filter.h"
 #include "supervisor/sandbox/cgroup.h"
 #include "supervisor/sandbox/workspace.h"
 
-/* As an unprivileged user, also when root asks. */
+/* Tries as an unprivileged user, even when root calls it. */
 int probe_namespaces(Error *err);
-/* What to do about a host that refuses them. */
+/* Returns advice for a host that refuses user namespaces. */
 const char *namespaces_cure(void);
 
 int probe_seccomp(const Filter *filter, Error *err);
@@ -19,5 +20,5 @@ int probe_cgroup_kill(const Limits *limits, Error *err);
 
 /* Reads the limits of every slot back. */
 int probe_quota(const Settings *settings, const WorkspaceCaps *caps, Error *err);
-/* In a leased workspace: sees an allocation past a limit fail. */
+/* Checks, in a leased workspace, that an allocation past a limit fails. */
 int probe_quota_refuses(const Workspace *workspace, const WorkspaceCaps *caps, Error *err);

@@ -13,8 +13,9 @@
 #include "shared/registry-client/query.h"
 #include "shared/supervisor-client/client.h"
 #include "supervisor/health/probes.h"
+#include "supervisor/instance/identity.h"
 #include "supervisor/network/network.h"
-#include "supervisor/operations/operation.h"
+#include "supervisor/operations/report.h"
 #include "supervisor/sandbox/launch.h"
 
 #define NOT_TRIED "not tried, since a check above failed"
@@ -25,7 +26,7 @@ typedef struct Survey {
     Supervisor *s;
     bool thorough;
     Json *primitives, *checks;
-    bool can_launch; /* nothing that a rehearsal needs has failed */
+    bool can_launch; /* No check that a trial sandbox depends on has failed. */
     int quota_code;
     Error quota_err;
 } Survey;
@@ -40,7 +41,7 @@ static void add_check(Survey *v, const char *name, const char *status, const cha
         json_set_string(v->primitives, "status", status);
 }
 
-/* Returns whether it passed. */
+/* Adds a check that passed unless code is negative, and returns whether it passed. */
 static bool judge(Survey *v, const char *name, int code, const char *passed, const Error *err,
                   const char *cure) {
     add_check(v, name, code < 0 ? "NO_GO" : "GO", code < 0 ? err->message : passed, code < 0 ? cure : NULL);
@@ -73,6 +74,30 @@ static int read_trial(Operation *op, const char *program, const char *argument) 
     return dispatch_parse(text, strlen(text), false, &op->dispatch, &op->verdict);
 }
 
+/* The health document identifies the build with the same fields as a result does. */
+static void describe_supervisor(const Supervisor *s, Json *primitives) {
+    Result result = { 0 };
+
+    report_supervisor(s, &result);
+    result_write_member(&result, &result.sandbox_backend, primitives);
+    result_write_member(&result, &result.supervisor_version, primitives);
+    result_write_member(&result, &result.supervisor_build_id, primitives);
+    result_write_member(&result, &result.policy_hash, primitives);
+}
+
+static void describe_blueprint(const Supervisor *s, const Blueprint *b, const char *bwrap_version,
+                               Json *primitives) {
+    Result result = { 0 };
+
+    describe_supervisor(s, primitives); /* The policy's hash was not known the first time. */
+    report_blueprint(s, b, bwrap_version, &result);
+    result_write_member(&result, &result.bwrap_version, primitives);
+    result_write_member(&result, &result.bwrap_path, primitives);
+    result_write_member(&result, &result.capability_shell_hash, primitives);
+    result_write_member(&result, &result.sandbox_profile_hash, primitives);
+    result_write_member(&result, &result.seccomp_profile_hash, primitives);
+}
+
 static void check_programs(Survey *v) {
     Supervisor *s = v->s;
     autodone(operation) Operation op = operation_new(s);
@@ -96,7 +121,7 @@ static void check_programs(Survey *v) {
     v->can_launch &= judge(v, "seccomp", probe_seccomp(&b->filter, err), "the filter loads and refuses", err,
                            "use a kernel with CONFIG_SECCOMP_FILTER");
 
-    report_build(s, &(Sandbox){ .blueprint = b, .bwrap_version = version }, v->primitives);
+    describe_blueprint(s, b, version, v->primitives);
     json_set(v->primitives, "bwrapHash", json_new_hash(&b->facts.bwrap_hash));
 }
 
@@ -136,7 +161,7 @@ static void try_quota(const Sandbox *box, void *context) {
         v->quota_code = probe_quota_refuses(&box->workspace, &box->blueprint->plan.workspace, &v->quota_err);
 }
 
-/* -EBUSY if no slot is free, which says nothing against the host. */
+/* Runs a program in a trial sandbox. Returns -EBUSY if no slot is free, which is no fault of the host. */
 static int rehearse(Survey *v, const char *program, const char *argument, Error *err) {
     autodone(operation) Operation op = operation_new(v->s);
 
@@ -172,12 +197,12 @@ static bool check_sandbox(Survey *v) {
     return v->can_launch;
 }
 
-/* What a slow check depends on: this boot, this build and this policy. */
+/* A slow check that has passed is trusted for as long as the boot, the build and the policy stay the same. */
 static Hash slow_check_basis(const Supervisor *s) {
     autofree char *boot_id = NULL;
     (void) file_read_value_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot_id);
     autofree char *all =
-        xasprintf("%s %s %s", boot_id ? boot_id : "", s->build_id.text, report_manifest_hash(s)->text);
+        xasprintf("%s %s %s", boot_id ? boot_id : "", s->build_id.text, supervisor_policy_hash(s)->text);
     return hash_bytes(all, strlen(all));
 }
 
@@ -235,7 +260,7 @@ static void check_browser(Survey *v) {
         r = refuse(&err, -EBUSY, NOT_TRIED);
     else if (v->thorough)
         r = remember(v, "browser check", rehearse(v, BROWSER_ENTRY_POINT, "--version", &err));
-    else if (!has_passed(v, "browser check")) /* Hashing it takes seconds, and a health request should not. */
+    else if (!has_passed(v, "browser check")) /* Trying Chromium takes seconds, which is too long here. */
         r = refuse(&err, -EBUSY, "Chromium is installed; `sandboxctl doctor` tries it");
 
     if (r == -EBUSY)
@@ -260,36 +285,55 @@ static bool check_all(Survey *v) {
         return false;
     check_programs(v);
     check_cgroups(v);
-    check_proxy(v); /* before a rehearsal, which gives up CAP_NET_ADMIN */
+    check_proxy(v); /* This must precede the trial sandbox, which gives up CAP_NET_ADMIN. */
     bool operable = check_sandbox(v);
-    /* If the policy changed meanwhile, the rehearsal has left only a part of it, or none. */
+    /* If the policy changed meanwhile, the trial sandbox has dropped the whole one, so it is loaded again. */
     if (supervisor_need_policy(s, NULL, &(Verdict){ 0 }) >= 0)
         check_browser(v);
     return operable;
+}
+
+/* If the settings could not be read, there is no place to look for an attestation. */
+static const Settings *settings_for_gate(const Supervisor *s) {
+    static const Settings nowhere = { .config_dir = "/dev/null", .policy_dir = "/dev/null" };
+    return s->settings.root ? &s->settings : &nowhere;
+}
+
+static void add_capacity(const Supervisor *s, Json *answer) {
+    if (!s->policy)
+        return;
+
+    Json *capacity = json_set_object(answer, "capacity");
+    json_set_u64(capacity, "slots", s->settings.slots);
+    json_set_u64(capacity, "memoryMaxBytes", s->policy->manifest.limits.memory_max_bytes);
+    json_set_u64(capacity, "outputMaxBytes", s->policy->manifest.workspace.output_bytes);
 }
 
 Json *readiness_health(Supervisor *s, bool thorough) {
     Survey v = { s, thorough, json_new_object(), json_new_array() };
 
     json_set_string(v.primitives, "status", "GO");
-    report_build(s, NULL, v.primitives);
+    describe_supervisor(s, v.primitives);
     json_set_bool(v.primitives, "operable", check_all(&v));
     json_set(v.primitives, "checks", v.checks);
 
-    /* With settings that cannot be read there is no place to look for an attestation. */
-    Settings nowhere = { .config_dir = "/dev/null", .policy_dir = "/dev/null" };
-    Json *health = cutover_health(s->settings.root ? &s->settings : &nowhere, &s->build_id,
-                                  report_manifest_hash(s), v.primitives);
-    if (s->policy) {
-        Json *capacity = json_set_object(health, "capacity");
-        json_set_u64(capacity, "slots", s->settings.slots);
-        json_set_u64(capacity, "memoryMaxBytes", s->policy->manifest.limits.memory_max_bytes);
-        json_set_u64(capacity, "outputMaxBytes", s->policy->manifest.workspace.output_bytes);
-    }
+    Json *health =
+        cutover_health(settings_for_gate(s), &s->build_id, supervisor_policy_hash(s), v.primitives);
+    add_capacity(s, health);
     return health;
 }
 
-/* Only an instance that systemd started has the cgroup and the identity that the checks are about. */
+Json *readiness_cutover(Supervisor *s) {
+    Json *answer = json_new_object();
+
+    (void) supervisor_need_policy(s, NULL, &(Verdict){ 0 });
+    json_set(answer, "cutover", cutover_state(settings_for_gate(s), &s->build_id, supervisor_policy_hash(s)));
+    add_capacity(s, answer);
+    return answer;
+}
+
+/* Asks a supervisor that systemd starts, because only such a one has the cgroup and the user that the checks
+ * are about. */
 static int ask_service(Json **ret_health) {
     autodone(settings) Settings settings = { 0 };
     autoptr(json) Json *control = control_new(CONTROL_HEALTH);

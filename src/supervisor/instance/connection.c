@@ -48,7 +48,8 @@ void connection_send(Connection *c, const Json *line) {
     connection_flush(c);
 }
 
-/* A client that was refused in mid-request may read nothing until it has sent everything. */
+/* A client that we refused in the middle of its request may read nothing until it has sent the rest. So we
+ * discard its bytes for a while, or it would see a broken pipe and not our answer. */
 static void linger(const Connection *c) {
     uint64_t deadline_usec = now_usec() + LINGER_USEC;
     char discarded[64 * KIB];

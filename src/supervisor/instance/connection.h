@@ -1,4 +1,4 @@
-/* The bytes on the supervisor's one connection. Nothing here blocks but connection_close(). */
+/* Reads and writes the bytes on the supervisor's one connection. Only connection_close() blocks. */
 #pragma once
 
 #include "base/fd-passing.h"
@@ -8,20 +8,21 @@
 typedef struct Connection {
     int fd;
     Buf in;
-    Frame frame;     /* of the object at the start of in */
-    size_t consumed; /* the length of the one before */
+    Frame frame;     /* where the first object in `in` lies */
+    size_t consumed; /* the length of the object before it */
     PassedFds passed;
-    bool at_end; /* the client sends no more */
+    bool at_end; /* The client has finished sending. */
     Buf out;
     size_t out_sent;
 } Connection;
 
 /* Reads what has arrived. Returns whether there was anything, or -ENOBUFS past the limit on a request. */
 int connection_receive(Connection *c);
-/* Forgets the object that frame has found. */
+/* Drops from `in` the object that frame has found. */
 void connection_consume(Connection *c);
 
-/* Queues one line, and sends what fits. A client that has gone is noticed elsewhere, by its hang-up. */
+/* Queues one line, and sends as much as fits. It reports no failure, because the event loop notices a client
+ * that has gone. */
 void connection_send(Connection *c, const Json *line);
 void connection_flush(Connection *c);
 
@@ -29,5 +30,5 @@ static inline size_t connection_backlog(const Connection *c) {
     return c->out.length - c->out_sent;
 }
 
-/* Sends the rest, for as long as the client keeps reading. */
+/* Sends what is still queued, for as long as the client keeps reading, and then closes. */
 void connection_close(Connection *c);

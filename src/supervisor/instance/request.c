@@ -11,7 +11,7 @@ static size_t first_text(const Connection *c) {
 bool request_has_begun(Supervisor *s) {
     Connection *c = &s->connection;
 
-    /* White space between objects belongs to no request, and starts no clock. */
+    /* White space between objects belongs to no request, so it does not start the request's time limit. */
     for (unsigned reads = 0; first_text(c) == c->in.length; reads++) {
         buf_clear(&c->in);
         if (reads == 16 || connection_receive(c) <= 0)
@@ -41,7 +41,7 @@ static int receive_object(Supervisor *s, Verdict *verdict) {
                           c->in.length);
 
         int r = c->at_end ? -ENOBUFS : connection_receive(c);
-        if (r < 0) /* The parser has the words for both. */
+        if (r < 0) /* The request is cut off or too large, and the parser will say which. */
             break;
         if (r == 0 && !c->at_end && supervisor_await(s, c->fd, deadline_usec, verdict) < 0)
             return -ECANCELED;
@@ -56,7 +56,7 @@ int request_read(Supervisor *s, Json **ret, Hash *ret_hash, Verdict *verdict) {
     if (r < 0)
         return r;
 
-    /* Where the scan gave up early, the parser needs to see the bytes that it gave up at. */
+    /* If the scan stopped at a fault, the parser gets all the bytes, so that it can name that fault. */
     r = request_parse(buf_string(&c->in), c->frame.depth > 0 ? c->in.length : c->frame.end, ret, ret_hash,
                       verdict);
     if (r >= 0)

@@ -9,7 +9,7 @@
 #include "base/rlimit.h"
 #include "shared/host/cache.h"
 #include "shared/policy/excerpt.h"
-#include "supervisor/sandbox/backend.h"
+#include "supervisor/instance/identity.h"
 
 static void interrupt(Supervisor *s, Reason reason) {
     if (s->interruption == REASON_NONE)
@@ -49,8 +49,9 @@ static int watch_interruptions(Supervisor *s) {
     if (r < 0 || s->connection.fd < 0)
         return r;
 
-    /* With no events asked for, epoll reports only a full close, and not that of the sending half. The copy
-     * lets others watch the same socket, and it goes with the loop. */
+    /* We ask for no events, so epoll reports only a full close, and not a client that has merely finished
+     * sending. The loop gets a copy of the descriptor, because epoll allows one watch for each, and others
+     * watch this socket too. */
     autoptr(event_source) sd_event_source *source = NULL;
     autoclose int copy = fcntl(s->connection.fd, F_DUPFD_CLOEXEC, 3);
     r = copy < 0 ? -errno : sd_event_add_io(s->event, &source, copy, 0, on_hang_up, s);
@@ -74,10 +75,11 @@ int supervisor_init(Supervisor *s, int connection_fd, Error *err) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     umask(022);
-    /* Descriptors that sandboxes leave in flight count against this limit whenever we pass one. */
+    /* The kernel counts all descriptors that our user has in flight on sockets, a sandbox's included, against
+     * this limit whenever we pass one. So we raise it as far as we may. */
     (void) rlimit_set(RLIMIT_NOFILE, UINT64_MAX);
 
-    /* If bwrap dies first, its child becomes ours to reap. */
+    /* If bwrap dies before its child, the child becomes ours, so that we can reap it. */
     int r = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : sd_event_new(&s->event);
     if (r >= 0)
         r = watch_interruptions(s);
@@ -128,6 +130,11 @@ int supervisor_need_policy(Supervisor *s, const Shape *shape, Verdict *verdict) 
     return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
 }
 
+const Hash *supervisor_policy_hash(const Supervisor *s) {
+    static const Hash unknown = { "" };
+    return s->policy ? &s->policy->hash : &unknown;
+}
+
 int reject_interrupted(Verdict *verdict, Reason interruption) {
     if (interruption == REASON_SHUTTING_DOWN)
         return reject(verdict, interruption, "the supervisor was told to stop; run the operation again");
@@ -136,14 +143,16 @@ int reject_interrupted(Verdict *verdict, Reason interruption) {
     return reject(verdict, interruption, "the operation was cancelled");
 }
 
+int blame_setup(Verdict *verdict, int code, const char *what) {
+    return verdict_blame(verdict, REASON_SANDBOX_SETUP_FAILED, fail(&verdict->err, code, "%s", what));
+}
+
 /* Returns whether anything happened. */
 static int run_once(Supervisor *s, uint64_t timeout_usec, Verdict *verdict) {
     int r = s->interruption == REASON_NONE ? sd_event_run(s->event, timeout_usec) : 0;
     if (s->interruption != REASON_NONE)
         return reject_interrupted(verdict, s->interruption);
-    return r < 0 ? verdict_blame(verdict, REASON_SANDBOX_SETUP_FAILED,
-                                 fail(&verdict->err, r, "wait for events"))
-                 : r;
+    return r < 0 ? blame_setup(verdict, r, "wait for events") : r;
 }
 
 int supervisor_turn(Supervisor *s, uint64_t deadline_usec, Verdict *verdict) {
@@ -170,7 +179,7 @@ int supervisor_await(Supervisor *s, int fd, uint64_t deadline_usec, Verdict *ver
 
     int r = sd_event_add_io(s->event, &source, fd, EPOLLIN, on_readable, &readable);
     if (r < 0)
-        return verdict_blame(verdict, REASON_SANDBOX_SETUP_FAILED, fail(&verdict->err, r, "wait for events"));
+        return blame_setup(verdict, r, "wait for events");
     while (r >= 0 && !readable && s->revoked == was_revoked && now_usec() < deadline_usec)
         r = supervisor_turn(s, deadline_usec, verdict);
     return r < 0 ? r : readable;

@@ -1,10 +1,11 @@
-/* What the steps of the supervisor share. They run in sequence, and wait through the event loop, which
- * meanwhile notes the three things that can interrupt any of them: a cancel, a hang-up and SIGTERM. */
+/* The state of one supervisor process. Its work runs in sequence, and waits through the event loop. While it
+ * waits, the loop notes the three things that can interrupt it: a cancel, the client's hang-up, and
+ * SIGTERM. */
 #pragma once
 
+#include "shared/policy/policy.h"
 #include "shared/registry-client/client.h"
 #include "supervisor/instance/connection.h"
-#include "supervisor/sandbox/workspace.h"
 
 DEFINE_AUTOPTR(sd_event_source, event_source, sd_event_source_disable_unref)
 
@@ -12,29 +13,35 @@ typedef struct Supervisor {
     sd_event *event;
     Connection connection;
     Settings settings;
-    Verdict unfit; /* why nothing can run here, if so; the settings may then be empty */
+    Verdict unfit; /* why nothing can run on this host, if so; settings may then be empty */
     int cache_fd;
     Hash build_id;
 
-    Registry *registry; /* these two from their first use */
-    Policy *policy;
+    Registry *registry; /* NULL until it is first needed */
+    Policy *policy;     /* likewise */
 
     Reason interruption;
-    bool revoked; /* a real request needs this standby's lease */
+    bool revoked; /* An operation needs this standby's lease. */
 
     bool send_output, send_milestones;
     uint64_t request_usec; /* when the dispatch began to arrive */
 } Supervisor;
 
-/* connection_fd may be -1. Fails only if there can be no event loop; any other fault is noted in unfit. */
+/* connection_fd may be -1. This fails only if there can be no event loop. Any other fault is noted in
+ * s->unfit, so that a request can still be refused with its cause. */
 int supervisor_init(Supervisor *s, int connection_fd, Error *err);
 void supervisor_done(Supervisor *s);
 
 int supervisor_need_registry(Supervisor *s, Verdict *verdict);
-/* As much of today's policy as the shape needs, or for NULL all of it. Nothing may point into the old one. */
+/* Loads as much of the current policy as the shape needs, or all of it if shape is NULL. The policy that was
+ * loaded before may be freed, so nothing may still point into it. */
 int supervisor_need_policy(Supervisor *s, const Shape *shape, Verdict *verdict);
 
-/* One turn of the event loop, waiting until the deadline at most. Fails if we have been interrupted. */
+/* Returns the hash of the policy, which is empty until the policy has been read. */
+const Hash *supervisor_policy_hash(const Supervisor *s);
+
+/* Runs one turn of the event loop, and waits no longer than the deadline. Fails if we have been
+ * interrupted. */
 int supervisor_turn(Supervisor *s, uint64_t deadline_usec, Verdict *verdict);
 /* Handles all that has happened, without waiting. Fails if we have been interrupted. */
 int supervisor_catch_up(Supervisor *s, Verdict *verdict);
@@ -42,11 +49,14 @@ int supervisor_catch_up(Supervisor *s, Verdict *verdict);
 int supervisor_await(Supervisor *s, int fd, uint64_t deadline_usec, Verdict *verdict);
 int reject_interrupted(Verdict *verdict, Reason interruption);
 
-/* {"event": name} */
+/* Fails with sandbox_setup_failed, and the message "WHAT: <the text of code>". */
+int blame_setup(Verdict *verdict, int code, const char *what);
+
+/* Returns {"event": name}. */
 Json *event_new(const char *name);
-/* Tells a client that asked for it that a step has ended. */
+/* Tells the client that the operation has passed a milestone, if the client asked to hear that. */
 void supervisor_milestone(Supervisor *s, const char *name);
 
-/* Has the registry journal and sign a record, and returns the receipt. If it returns NULL, the caller
- * journals the record, unsigned. */
+/* Has the registry journal and sign a record, and returns the receipt. If that fails it returns NULL, and the
+ * caller must journal the record without a signature. clean says whether the slot is fit to use again. */
 Json *supervisor_record(Supervisor *s, const Json *record, bool clean);

@@ -140,17 +140,20 @@ int network_finish(Network *n, Error *err) {
     return r;
 }
 
-Json *network_report(const Network *n) {
-    Json *proxy = json_new_object();
+ProxyUse network_report(const Network *n, Keep *keep) {
+    autofree char *lease = xasprintf("%s/%d", ipv4_text(n->ends.subnet).text, SUBNET_PREFIX_BITS);
+    ProxyUse proxy = {
+        .present = true,
+        .config_hash = hash_text(&n->config_hash),
+        .lease = keep_text(keep, lease),
+        .host_address = keep_text(keep, ipv4_text(n->ends.host).text),
+        .sandbox_address = keep_text(keep, ipv4_text(n->ends.sandbox).text),
+        .port = n->ends.port,
+        .ended_early = n->proxy.ended_early,
+        .link_removed = n->link_removed,
+    };
 
-    json_set(proxy, "configHash", json_new_hash(&n->config_hash));
-    json_set(proxy, "lease", json_new_printf("%s/%d", ipv4_text(n->ends.subnet).text, SUBNET_PREFIX_BITS));
-    json_set_string(proxy, "hostAddress", ipv4_text(n->ends.host).text);
-    json_set_string(proxy, "sandboxAddress", ipv4_text(n->ends.sandbox).text);
-    json_set_u64(proxy, "port", n->ends.port);
-    report_traffic(n->proxy.ledger, proxy);
-    json_set_bool(proxy, "endedEarly", n->proxy.ended_early);
-    json_set_bool(proxy, "linkRemoved", n->link_removed);
+    report_traffic(n->proxy.ledger, keep, &proxy);
     return proxy;
 }
 

@@ -9,7 +9,8 @@
 
 #include <netinet/in.h>
 
-#include "base/json.h"
+#include "shared/protocol/keep.h"
+#include "shared/protocol/result.h"
 
 typedef struct Network Network;
 
@@ -31,7 +32,7 @@ int network_start(Network *network, const Json *rules, Error *err);
 /* Ends the proxy, removes the link and waits until the link is gone. It is safe to call this again. */
 int network_finish(Network *network, Error *err);
 /* These return the result's "proxy" and "denials.egress". Call network_finish() first. */
-Json *network_report(const Network *network);
+ProxyUse network_report(const Network *network, Keep *keep);
 Json *network_denials(const Network *network);
 /* Calls network_finish(), and then waits about 30 ms for the kernel to free the link. Call this after the
  * reply has been sent, so that the client does not wait too. */

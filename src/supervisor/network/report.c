@@ -42,15 +42,16 @@ static void add_connections(const LedgerPage *page, Json *list) {
     }
 }
 
-void report_traffic(const Ledger *ledger, Json *proxy) {
-    Json *connections = json_set_array(proxy, "connections");
+void report_traffic(const Ledger *ledger, Keep *keep, ProxyUse *proxy) {
+    Json *connections = keep_json(keep, json_new_array());
 
     add_connections(&ledger->allowed, connections);
     add_connections(&ledger->denied, connections);
-    json_set_u64(proxy, "connectionsTotal", ledger->requests);
-    json_set_u64(proxy, "deniedTotal", ledger->denials);
-    json_set_u64(proxy, "bytesSent", ledger->traffic.sent);
-    json_set_u64(proxy, "bytesReceived", ledger->traffic.received);
+    proxy->connections = connections;
+    proxy->connections_total = ledger->requests;
+    proxy->denied_total = ledger->denials;
+    proxy->bytes_sent = ledger->traffic.sent;
+    proxy->bytes_received = ledger->traffic.received;
 }
 
 Json *report_denials(const Ledger *ledger) {

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-const char *const stream_names[STREAM_COUNT] = { "stdout", "stderr" };
+static const char *const stream_names[STREAM_COUNT] = { "stdout", "stderr" };
 
 static uint64_t total_of(const Capture *c) {
     return c->streams[STREAM_OUT].total + c->streams[STREAM_ERR].total;
@@ -16,8 +16,8 @@ bool capture_overflowed(const Capture *c) {
 void capture_add(Capture *c, Stream stream, const char *data, size_t length) {
     Captured *s = &c->streams[stream];
 
-    /* Which stream will need how much of the cap is known only at the end, so each keeps enough for all of
-     * it. */
+    /* We learn only at the end how much of the cap each stream gets, so until then each keeps enough to fill
+     * all of it. */
     size_t first = min_u64(length, c->cap - min_u64(c->cap, c->keeps_end ? s->total : total_of(c)));
     buf_append(&s->start, data, first);
     s->total += length;
@@ -29,13 +29,9 @@ void capture_add(Capture *c, Stream stream, const char *data, size_t length) {
         buf_drop_front(&s->end, s->end.length - c->cap);
 }
 
-/* Sets key to valid text, and keyBase64 to the exact bytes where they differ from it. */
-static void set_bytes(Json *object, const char *key, const char *data, size_t length) {
-    json_set(object, key, json_new_bytes(data, length));
-    if (!utf8_is_valid(data, length)) {
-        autofree char *exact_key = xasprintf("%sBase64", key), *exact = base64_encode(data, length);
-        json_set_string(object, exact_key, exact);
-    }
+/* A JSON string cannot hold bytes that are not UTF-8, so those are sent in base64 as well. */
+static char *base64_unless_text(const char *data, size_t length) {
+    return utf8_is_valid(data, length) ? NULL : base64_encode(data, length);
 }
 
 Json *capture_next_event(Capture *c, Stream stream, bool is_last) {
@@ -52,11 +48,14 @@ Json *capture_next_event(Capture *c, Stream stream, bool is_last) {
 
     Json *event = json_new_object();
     json_set_string(event, "event", stream_names[stream]);
-    set_bytes(event, "data", data, length);
+    json_set(event, "data", json_new_bytes(data, length));
+    autofree char *exact = base64_unless_text(data, length);
+    if (exact)
+        json_set_string(event, "dataBase64", exact);
     return event;
 }
 
-/* Half each, and whatever the other does not need. */
+/* Each stream may keep half of the cap, and also whatever the other leaves of its half. */
 static uint64_t share_of(const Capture *c, Stream stream) {
     uint64_t half = stream == STREAM_OUT ? c->cap - c->cap / 2 : c->cap / 2;
     return c->cap - min_u64(c->streams[!stream].total, c->cap - half);
@@ -69,7 +68,8 @@ static void append_last(const Captured *s, size_t length, Buf *out) {
     buf_append(&last, buf_string(&s->start) + s->start.length - from_start, from_start);
     buf_append(&last, buf_string(&s->end) + s->end.length - from_end, from_end);
 
-    size_t cut = 0; /* the rest of a character whose start is gone */
+    /* A character whose first bytes were dropped is left out. */
+    size_t cut = 0;
     while (cut < 3 && cut < last.length && ((unsigned char) last.data[cut] & 0xc0) == 0x80)
         cut++;
     buf_append(out, buf_string(&last) + cut, last.length - cut);
@@ -86,16 +86,22 @@ static void select_bytes(const Capture *c, Stream stream, Buf *out) {
         append_last(s, kept - first, out);
 }
 
-void capture_report(const Capture *c, Json *result) {
-    for (Stream stream = 0; stream < STREAM_COUNT; stream++) {
-        autodone(buf) Buf bytes = { 0 };
-        autofree char *count_key = xasprintf("%sBytes", stream_names[stream]);
+static void report_stream(const Capture *c, Stream stream, Keep *keep, Printed *ret_text, Prose *ret_base64) {
+    autodone(buf) Buf bytes = { 0 };
 
-        select_bytes(c, stream, &bytes);
-        set_bytes(result, stream_names[stream], buf_string(&bytes), bytes.length);
-        json_set_u64(result, count_key, c->streams[stream].total);
-    }
-    json_set_bool(result, "stdioTruncated", capture_overflowed(c));
+    select_bytes(c, stream, &bytes);
+    const Json *text = keep_json(keep, json_new_bytes(buf_string(&bytes), bytes.length));
+    autofree char *exact = base64_unless_text(buf_string(&bytes), bytes.length);
+    *ret_text = (Printed){ text->text, text->length };
+    *ret_base64 = keep_text(keep, exact);
+}
+
+void capture_report(const Capture *c, Keep *keep, Result *result) {
+    report_stream(c, STREAM_OUT, keep, &result->stdout_text, &result->stdout_base64);
+    report_stream(c, STREAM_ERR, keep, &result->stderr_text, &result->stderr_base64);
+    result->stdout_bytes = c->streams[STREAM_OUT].total;
+    result->stderr_bytes = c->streams[STREAM_ERR].total;
+    result->stdio_truncated = capture_overflowed(c);
 }
 
 void capture_done(Capture *c) {

@@ -2,10 +2,15 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "shared/egress-rules/rules.h"
 #include "shared/evidence/record.h"
 #include "shared/journal/journal.h"
-#include "shared/protocol/result.h"
+#include "supervisor/operations/admission.h"
+#include "supervisor/operations/overruns.h"
+#include "supervisor/operations/report.h"
+#include "supervisor/operations/saving.h"
+#include "supervisor/operations/streams.h"
+#include "supervisor/operations/watch.h"
+#include "supervisor/operations/work.h"
 
 Operation operation_new(Supervisor *s) {
     return (Operation){
@@ -31,26 +36,10 @@ int operation_fail(Operation *op, Reason reason, const char *format, ...) {
     return -ECANCELED;
 }
 
-static int admit(Operation *op) {
-    Supervisor *s = op->s;
-    const Dispatch *d = &op->dispatch;
-
-    /* A wrong guess, or a changed policy, means a rebuild. */
-    if (op->box && !sandbox_serves(op->box, s, &d->shape))
-        sandbox_discard(&op->box, s);
-    if (!op->box && sandbox_design(s, &d->shape, &op->box, &op->verdict) < 0)
-        return -EINVAL;
-
-    const Manifest *manifest = &s->policy->manifest;
-    op->timeout_ms = range_clamp(manifest->timeout_ms, d->timeout_ms);
-    op->capture.cap = range_clamp(manifest->stdio_max_bytes, d->stdio_max_bytes);
-    op->capture.keeps_end = d->on_output_cap == OUTPUT_CAP_TRUNCATE;
-    if (d->shape.network == NETWORK_OFF)
-        return 0;
-
-    int r = egress_narrow(manifest->egress, d->egress, &op->egress_rules, &op->verdict.err);
-    return verdict_blame(&op->verdict, r == -EPERM ? REASON_NETWORK_NOT_PERMITTED : REASON_INVALID_REQUEST,
-                         r);
+int operation_open_store(Operation *op, Error *err) {
+    if (op->store_fd < 0)
+        op->store_fd = store_open(&op->s->settings, err);
+    return op->store_fd;
 }
 
 static int enter_registry(Operation *op) {
@@ -69,9 +58,18 @@ static int enter_registry(Operation *op) {
     return verdict_blame(v, REASON_REGISTRY_UNAVAILABLE, r);
 }
 
+/* Every refusal comes before this sends go. */
+static int start_job(Operation *op) {
+    autodone(job_draft) JobDraft job = { .directory = INSIDE_OUTPUT, .stdin_fd = -1, .report_fd = -1 };
+
+    if (work_of(op)->compose(op, &job) < 0 || (job.report_fd < 0 && streams_open_report(op, &job) < 0))
+        return -EINVAL;
+    return sandbox_start(op->box, op->s, &job, op->egress_rules, &op->verdict);
+}
+
 /* Registering comes before a cold launch, so that a repeated or cancelled id costs no sandbox and no slot. */
 static int start(Operation *op) {
-    if (admit(op) < 0)
+    if (admission_admit(op) < 0)
         return -EINVAL;
     supervisor_milestone(op->s, "plan");
     if (enter_registry(op) < 0)
@@ -79,10 +77,11 @@ static int start(Operation *op) {
     supervisor_milestone(op->s, "register");
     if (!op->box->is_ready && sandbox_prepare(op->box, op->s, &op->verdict) < 0)
         return -EINVAL;
-    return job_start(op);
+    return start_job(op);
 }
 
-/* A cancel that the registry has accepted decides the status, whatever else happened. After this none can. */
+/* Asks the registry whether it has accepted a cancel, which then decides the status whatever else happened.
+ * From here on the registry accepts none. */
 static void settle(Operation *op) {
     Verdict late = { 0 };
 
@@ -105,38 +104,73 @@ static void note_cleanup(Operation *op, int code, const Error *err) {
     operation_fail(op, REASON_CLEANUP_FAILED, "%s", err->message);
 }
 
-static void finish(Operation *op) {
+/* Ends the sandbox's processes, takes their last output, and works out why the job ended. */
+static void reap(Operation *op) {
+    const Sandbox *box = op->box;
     Error err;
 
     note_cleanup(op, sandbox_reap(op->box, &err), &err);
-    watch_conclude(op);
+    if (!sandbox_has_run(box))
+        return;
+
+    overruns_check_usage(op);
+    streams_drain(op);
+    overruns_check_workspace(op);
+    if (!box->has_exited)
+        operation_fail(op, REASON_SANDBOX_SETUP_FAILED, "the sandbox ended before its program did: %s",
+                       box->complaint.message[0] ? box->complaint.message : "something outside it killed it");
+    if (op->verdict.reason == REASON_NONE)
+        work_of(op)->judge(op, box->last_report.wait_status);
+}
+
+static void collect(Operation *op) {
+    if (!sandbox_has_run(op->box))
+        return;
+    if (work_of(op)->take_payload)
+        work_of(op)->take_payload(op);
+    buf_done(&op->report);
+    saving_collect(op);
+}
+
+static void publish(Operation *op) {
+    saving_publish(op);
+    if (op->verdict.reason == REASON_NONE && work_of(op)->confirm)
+        work_of(op)->confirm(op);
+}
+
+/* Every operation that was given a sandbox ends this way, whatever went wrong and however far it came. */
+static void finish(Operation *op) {
+    Error err;
+
+    reap(op);
     supervisor_milestone(op->s, "reap");
     settle(op);
     supervisor_milestone(op->s, "settle");
-    collect_files(op);
+    collect(op);
     supervisor_milestone(op->s, "collect");
     note_cleanup(op, sandbox_tear_down(op->box, &err), &err);
     supervisor_milestone(op->s, "teardown");
-    collect_publish(op);
+    publish(op);
     supervisor_milestone(op->s, "publish");
 }
 
 static Json *record(Operation *op) {
-    Json *result = report_result(op);
-    autoptr(json) Json *entry = record_from_result(result);
+    autoptr(json) Json *result = report_result(op);
+    autofree char *text = record_text_from_result(result);
+    autoptr(json) Json *entry = json_new_verbatim(text);
     Json *receipt = supervisor_record(op->s, entry, sandbox_left_nothing(op->box));
     if (receipt) {
         json_set(result, "receipt", receipt);
-        return result;
+        return move_ptr(&result);
     }
 
-    /* No verifier accepts an ok that nothing vouches for, so we do not claim one. */
-    if (result_status(result) == STATUS_OK)
-        result_set_outcome(result, REASON_REGISTRY_UNAVAILABLE,
-                           "the operation ran and its outputs were saved, but the registry did not sign it");
-    autoptr(json) Json *unsigned_entry = record_from_result(result);
+    /* No verifier accepts an ok that has no receipt, so we do not claim one. */
+    operation_fail(op, REASON_REGISTRY_UNAVAILABLE,
+                   "the operation ran and its outputs were saved, but the registry did not sign it");
+    Json *unsigned_result = report_result(op);
+    autoptr(json) Json *unsigned_entry = record_from_result(unsigned_result);
     record_to_journal_unsigned(unsigned_entry);
-    return result;
+    return unsigned_result;
 }
 
 Json *operation_run(Operation *op) {
@@ -149,7 +183,7 @@ Json *operation_run(Operation *op) {
     }
     if (op->box)
         finish(op);
-    else /* A refusal states the policy and the cutover gate too. */
+    else /* Even a refusal states the policy's hash and the cutover gate. */
         (void) supervisor_need_policy(op->s, &(Shape){ 0 }, &(Verdict){ 0 });
 
     Json *result = record(op);
@@ -160,16 +194,15 @@ Json *operation_run(Operation *op) {
 void operation_rehearse(Operation *op, void (*before_go)(const Sandbox *box, void *context), void *context) {
     Error err;
 
-    if (admit(op) >= 0 && sandbox_prepare(op->box, op->s, &op->verdict) >= 0) {
+    if (admission_admit(op) >= 0 && sandbox_prepare(op->box, op->s, &op->verdict) >= 0) {
         if (before_go)
             before_go(op->box, context);
-        if (job_start(op) >= 0)
+        if (start_job(op) >= 0)
             watch_run(op);
     }
     if (!op->box)
         return;
-    note_cleanup(op, sandbox_reap(op->box, &err), &err);
-    watch_conclude(op);
+    reap(op);
     note_cleanup(op, sandbox_tear_down(op->box, &err), &err);
     if (op->s->registry && registry_release(op->s->registry, sandbox_left_nothing(op->box), &err) < 0)
         operation_fail(op, REASON_REGISTRY_UNAVAILABLE, "%s", err.message);
@@ -184,7 +217,7 @@ void operation_done(Operation *op) {
     capture_done(&op->capture);
     close_fd(&op->stdin_fd);
     close_fd(&op->report_fd);
-    buf_done(&op->browser_input);
+    free(op->work_state);
     entries_done(&op->checked_out);
     close_fd(&op->store_fd);
     json_free(op->egress_rules);

@@ -1,5 +1,6 @@
-/* The part of the supervisor that depends on what the host offers: who it runs as, how it limits a sandbox,
- * and where the workspace lies. Each executable links exactly one implementation. */
+/* The parts of a sandbox that depend on what the host offers: which bwrap is trusted, how the sandbox is
+ * limited, and where its workspace lies. backend-production/ and backend-dev/ each implement all of this, and
+ * each supervisor program links exactly one of them. */
 #pragma once
 
 #include <sys/resource.h>
@@ -8,47 +9,45 @@
 #include "supervisor/sandbox/cgroup.h"
 #include "supervisor/sandbox/workspace.h"
 
-extern const char backend_name[];
-
-/* First of all: takes on, or checks, the identity that the rest runs under. */
-int backend_enter(const Settings *settings, Error *err);
+/* Refuses a bwrap with this hash if the backend does not trust it. */
 int backend_trust_bwrap(const Settings *settings, const Hash *hash, Error *err);
 
-/* Limits. */
+/* A Limiter holds one sandbox to its limits on tasks, memory, CPU and I/O. */
 
 typedef struct Limiter Limiter;
 
 int limiter_create(const Limits *limits, const Workspace *workspace, Limiter **ret, Error *err);
-/* NULL is fine. */
+/* Accepts NULL. */
 void limiter_free(Limiter *limiter);
-/* The sandbox's cgroup, or NULL. */
+/* Returns the sandbox's cgroup, or NULL if it has none. */
 Cgroup *limiter_cgroup(const Limiter *limiter);
-/* For MESSAGE_GO. */
+/* Returns the RLIMIT_NPROC that the sandbox must set on itself, or 0 if a cgroup limits its tasks. */
 uint64_t limiter_tasks_max(const Limiter *limiter);
-/* Called while the program runs, with the sandbox's /proc. Returns how soon to call again, or 0 if the
- * sandbox has gone over its memory limit and must be killed. */
+/* Is called while the program runs, with the sandbox's /proc. Returns how many microseconds may pass before
+ * the next call, or 0 if the sandbox has gone over its memory limit and must be killed. */
 uint64_t limiter_sample(Limiter *limiter, int proc_fd);
-/* Sets pidsMax, memoryMaxBytes, cpuMax and ioMax in limits, and the mechanism of each in enforcement. */
-int limiter_read_back(const Limiter *limiter, Json *limits, Json *enforcement, Error *err);
-/* After the last process has gone. reaped is what wait4() said of bwrap. */
-int limiter_read_usage(const Limiter *limiter, const struct rusage *reaped, Usage *ret, Error *err);
+/* Fills in the limits on tasks, memory, CPU and I/O, and the mechanism of each. */
+int limiter_read_back(const Limiter *limiter, ReadBack *back, Error *err);
+/* Is called after the last process has gone. reaped is what wait4() said of bwrap. */
+int limiter_read_usage(const Limiter *limiter, const struct rusage *reaped, Consumption *ret, Error *err);
 
-/* Storage. */
+/* The storage functions provide the workspace, and cap its size. */
 
+/* How a result's enforcement names the mechanism. */
 extern const char storage_mechanism[];
 
-/* In the supervisor, before the launch. Opens what exists of the workspace by then. Whatever it has opened is
- * torn down, even if it fails. */
+/* Runs in the supervisor before the launch, and opens as much of the workspace as exists by then. Even if it
+ * fails, the caller tears down whatever it has opened. */
 int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps *caps, Workspace *ret,
                     Error *err);
-/* In the launcher, which has a user namespace but still the supervisor's mounts. Leaves it with mounts of its
- * own and the areas below ANTEROOM_DIR. Any area that it makes, it adds to made, in the order of Area. */
+/* Runs in the spawner, which has its user namespace by then but still shares the supervisor's mounts. It
+ * takes a mount namespace, and mounts the areas below ANTEROOM_DIR. If it creates the areas there, it adds a
+ * descriptor for each to made, in the order of Area. */
 int storage_mount(const Workspace *workspace, const WorkspaceCaps *caps, PassedFds *made, Error *err);
-/* Once the areas are empty: waits until their space is free again. */
+/* Runs once the areas are empty, and waits until their space is free again. */
 int storage_release(const Workspace *workspace, Error *err);
-
-/* After the reply: expires old runs, where no reclaim unit does. */
+/* Runs after the reply. A backend that has no reclaim unit expires old runs here. */
 void storage_tidy(const Settings *settings, const StoreRules *rules);
 
-/* Replaces, in a result's cleanup, each step that did not exist with null. limiter may be NULL. */
-void backend_qualify_cleanup(const Limiter *limiter, Json *cleanup);
+/* Makes each flag unknown whose resource this backend does not have. limiter may be NULL. */
+void backend_qualify_cleanup(const Limiter *limiter, Cleanup *cleanup);

@@ -5,10 +5,12 @@
 #include <sys/sysmacros.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/fs.h"
 
-/* What follows `key` and one separator, where the key starts a word. */
+/* Finds key as a whole word, and returns what follows it and its separator. Returns NULL if it is not there.
+ */
 static const char *after_word(const char *text, const char *key) {
     size_t length = strlen(key);
     for (const char *at = text; (at = strstr(at, key)); at += length)
@@ -17,8 +19,8 @@ static const char *after_word(const char *text, const char *key) {
     return NULL;
 }
 
-static uint64_t number_at(const char *text) {
-    return text && *text >= '0' && *text <= '9' ? strtoull(text, NULL, 10) : NOT_MEASURED;
+static Count count_at(const char *text) {
+    return text && *text >= '0' && *text <= '9' ? count_of(strtoull(text, NULL, 10)) : (Count){ 0 };
 }
 
 static PRINTF(4, 5) int set(const Cgroup *c, Error *err, const char *file, const char *format, ...) {
@@ -74,7 +76,8 @@ int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned r
     if (disk == 0)
         c->controllers &= ~(unsigned) CONTROLLER_IO;
 
-    /* Always a new one: some kernels kill whatever is cloned into a cgroup that was killed before. */
+    /* A cgroup is never reused, because some kernels kill whatever is cloned into one that was killed before.
+     */
     autofree char *own_name = xasprintf("%s-%d", name, getpid());
     if (mkdirat(c->parent_fd, own_name, 0755) < 0)
         return fail(err, -errno, "create the sandbox's cgroup");
@@ -97,7 +100,7 @@ int cgroup_remove(Cgroup *c) {
 void cgroup_free(Cgroup *c) {
     if (!c)
         return;
-    (void) cgroup_remove(c); /* What stays goes with the unit's cgroup. */
+    (void) cgroup_remove(c); /* If this fails, systemd removes it along with the unit's cgroup. */
     close_fd(&c->fd);
     close_fd(&c->parent_fd);
     free(c->name);
@@ -105,7 +108,8 @@ void cgroup_free(Cgroup *c) {
 }
 
 static Json *number_or_null(const char *text) {
-    return number_at(text) == NOT_MEASURED ? json_new_null() : json_new_u64(number_at(text));
+    Count count = count_at(text);
+    return count.known ? json_new_u64(count.value) : json_new_null();
 }
 
 static Json *io_limits_from(char *text) {
@@ -122,10 +126,8 @@ static Json *io_limits_from(char *text) {
     return devices;
 }
 
-int cgroup_read_back(const Cgroup *c, Json *limits, Json *enforcement, Error *err) {
-    static const char *const fields[] = { "pidsMax", "memoryMaxBytes", "cpuMax", "ioMax" };
-
-    for (unsigned i = 0; i < ELEMENTS(fields); i++) {
+int cgroup_read_back(const Cgroup *c, ReadBack *back, Error *err) {
+    for (unsigned i = 0; i < CONTROLLER_COUNT; i++) {
         Controller controller = 1U << i;
         if (!(c->controllers & controller))
             continue;
@@ -134,59 +136,64 @@ int cgroup_read_back(const Cgroup *c, Json *limits, Json *enforcement, Error *er
         int r = file_read_value_at(c->fd, file, &text);
         if (r < 0)
             return fail(err, r, "read back %s", file);
-        json_set(limits, fields[i],
-                 controller == CONTROLLER_IO    ? io_limits_from(text)
-                 : controller == CONTROLLER_CPU ? json_new_string(text)
-                                                : number_or_null(text));
-        json_set(enforcement, fields[i], json_new_printf("cgroup2 %s", file));
+
+        if (controller == CONTROLLER_PIDS) {
+            back->limits.pids_max = count_at(text);
+            back->enforcement.pids_max = "cgroup2 pids.max";
+        } else if (controller == CONTROLLER_MEMORY) {
+            back->limits.memory_max_bytes = count_at(text);
+            back->enforcement.memory_max_bytes = "cgroup2 memory.max";
+        } else if (controller == CONTROLLER_CPU) {
+            back->limits.cpu_max = keep_text(&back->keep, text);
+            back->enforcement.cpu_max = "cgroup2 cpu.max";
+        } else {
+            back->limits.io_max = keep_json(&back->keep, io_limits_from(text));
+            back->enforcement.io_max = "cgroup2 io.max";
+        }
     }
     return 0;
 }
 
-/* Older kernels lack the peaks. */
-static uint64_t read_peak(const Cgroup *c, const char *file) {
+/* An older kernel has no such file, and the peak is then unknown. */
+static Count read_peak(const Cgroup *c, const char *file) {
     autofree char *text = NULL;
-    return file_read_value_at(c->fd, file, &text) < 0 ? NOT_MEASURED : number_at(text);
+    return count_at(file_read_value_at(c->fd, file, &text) < 0 ? NULL : text);
 }
 
 static bool is_counted(const char *text, const char *key) {
-    uint64_t count = number_at(after_word(text, key));
-    return count != NOT_MEASURED && count > 0;
+    return count_at(after_word(text, key)).value > 0;
 }
 
-static uint64_t sum_of(const char *text, const char *key) {
-    uint64_t sum = 0;
-    while ((text = after_word(text, key)))
-        sum += number_at(text);
-    return sum;
-}
-
-int cgroup_read_usage(const Cgroup *c, Usage *usage, Error *err) {
+int cgroup_read_usage(const Cgroup *c, Consumption *used, Error *err) {
+    Usage *usage = &used->usage;
     autofree char *cpu = NULL, *pids = NULL, *memory = NULL, *io = NULL;
 
     int r = file_read_value_at(c->fd, "cpu.stat", &cpu);
     if (r >= 0) {
-        usage->cpu_usec = number_at(after_word(cpu, "usage_usec"));
-        usage->was_throttled = is_counted(cpu, "nr_throttled");
+        usage->cpu_ms = count_at(after_word(cpu, "usage_usec"));
+        usage->cpu_ms.value /= USEC_PER_MSEC;
+        used->was_throttled = is_counted(cpu, "nr_throttled");
     }
     if (r >= 0 && c->controllers & CONTROLLER_PIDS &&
         (r = file_read_value_at(c->fd, "pids.events", &pids)) >= 0) {
-        usage->hit_pids = is_counted(pids, "max");
+        used->hit_pids = is_counted(pids, "max");
         usage->pids_peak = read_peak(c, "pids.peak");
     }
     if (r >= 0 && c->controllers & CONTROLLER_MEMORY &&
         (r = file_read_value_at(c->fd, "memory.events", &memory)) >= 0) {
-        /* A kill alone may be the whole host's shortage, which is not the caller's doing. */
-        usage->hit_memory = is_counted(memory, "oom") && is_counted(memory, "oom_kill");
+        /* A kill without an oom event means that the whole host ran short, which is not the caller's doing.
+         */
+        used->hit_memory = is_counted(memory, "oom") && is_counted(memory, "oom_kill");
         usage->memory_peak_bytes = read_peak(c, "memory.peak");
     }
     if (r >= 0 && c->controllers & CONTROLLER_IO && (r = file_read_value_at(c->fd, "io.stat", &io)) >= 0) {
-        /* Only the limited disk: through a loop device, each byte would count twice. */
+        /* Only the disk that we limit is counted. Through a loop device, each byte would otherwise count
+         * twice. */
         autofree char *device = xasprintf("%u:%u", major(c->disk), minor(c->disk));
         const char *line = after_word(io, device);
         autofree char *own = xmemdup0(line, line ? strcspn(line, "\n") : 0);
-        usage->io_read_bytes = sum_of(own, "rbytes");
-        usage->io_write_bytes = sum_of(own, "wbytes");
+        usage->io_read_bytes = count_of(count_at(after_word(own, "rbytes")).value);
+        usage->io_write_bytes = count_of(count_at(after_word(own, "wbytes")).value);
     }
     return r < 0 ? fail(err, r, "read the cgroup's counters") : 0;
 }
@@ -209,7 +216,8 @@ int cgroup_await_empty(const Cgroup *c, uint64_t deadline_usec) {
         char events[256] = "";
         if (fd < 0 || pread(fd, events, sizeof events - 1, 0) < 0)
             return -errno;
-        if (number_at(after_word(events, "populated")) == 0)
+        Count populated = count_at(after_word(events, "populated"));
+        if (populated.known && populated.value == 0)
             return 0;
         r = fd_wait(fd, POLLPRI, deadline_usec);
     }
@@ -228,6 +236,6 @@ int disk_of(int dir_fd, dev_t *ret, Error *err) {
                 : file_read_value_at(fd, faccessat(fd, "partition", F_OK, 0) == 0 ? "../dev" : "dev", &disk);
     if (r < 0 || !strchr(disk, ':'))
         return fail(err, r, "find the workspace's disk");
-    *ret = makedev((unsigned) number_at(disk), (unsigned) number_at(strchr(disk, ':') + 1));
+    *ret = makedev((unsigned) count_at(disk).value, (unsigned) count_at(strchr(disk, ':') + 1).value);
     return 0;
 }

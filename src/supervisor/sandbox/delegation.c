@@ -33,8 +33,8 @@ static int read_controllers(int fd, const char *file, unsigned *ret) {
     return r;
 }
 
-/* systemd marks what it delegates from version 251 on. Before that, a cgroup that holds only us and that
- * belongs to our unprivileged user is as sure a sign. */
+/* From version 251 on, systemd marks a cgroup that it delegates. With an older one, we take a cgroup as
+ * delegated if it belongs to our unprivileged user and holds no other process. */
 static bool is_delegated(int fd, bool is_settled) {
     char mark[2] = "";
     if (fgetxattr(fd, "user.delegate", mark, 1) == 1 && mark[0] == '1')

@@ -1,7 +1,8 @@
-/* The cgroup v2 that was delegated to us. Nothing outside it is touched.
+/* The cgroup that systemd delegated to this supervisor. We touch nothing outside it.
  *
- *   <delegated>/supervisor   us, since a cgroup with controllers for its children can hold no process
- *   <delegated>/<name>-<pid> one sandbox, or its proxy */
+ *   <delegated>/supervisor     this process, because a cgroup that has controllers enabled for its
+ *                              children cannot itself hold a process
+ *   <delegated>/<name>-<pid>   one sandbox, or its proxy */
 #pragma once
 
 #include "base/error.h"
@@ -16,7 +17,7 @@ typedef enum Controller {
     CONTROLLERS_ALL = (1 << CONTROLLER_COUNT) - 1,
 } Controller;
 
-/* In the order of their bits. */
+/* The names are in the order of their bits. */
 extern const char *const controller_names[CONTROLLER_COUNT];
 
 /* Moving a process waits for an RCU grace period, which is longer than planning takes. This starts our move
@@ -24,6 +25,6 @@ extern const char *const controller_names[CONTROLLER_COUNT];
  * again. */
 void delegation_begin(void);
 
-/* Returns the delegated cgroup, with us in the leaf, no second thread, and each controller that it has
- * enabled. Refuses, naming it, if a required one is missing. -ENOTSUP if none was delegated. */
+/* Moves us into our leaf, enables every controller that was delegated, and returns the delegated cgroup. It
+ * refuses by name if a required controller is missing, and returns -ENOTSUP if no cgroup was delegated. */
 int delegation_open(unsigned required, unsigned *ret_controllers, Error *err);

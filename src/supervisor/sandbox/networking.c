@@ -8,11 +8,12 @@
 #include "supervisor/network/network.h"
 #include "supervisor/sandbox/cgroup.h"
 
-/* What a program calls a server in its own sandbox. Few clients understand a range here. */
+/* The names by which a program reaches a server in its own sandbox. They are listed one by one, because few
+ * clients understand a range of addresses in no_proxy. */
 #define OWN_HOSTS "localhost,sandbox,127.0.0.1,127.0.1.1,0.0.0.0,::1"
 #define OWN_HOSTS_FOR_JAVA "localhost|sandbox|127.*|0.0.0.0|[::1]"
 
-/* Socket buffers count as memory. */
+/* The proxy's memory limit is generous because its socket buffers count towards it. */
 static const Limits proxy_limits = { .pids_max = 1, .memory_max_bytes = 256 * MIB, .cpu_percent = 100 };
 
 struct Networking {
@@ -25,13 +26,13 @@ static int drop_privilege(Verdict *verdict) {
     return verdict_blame(verdict, REASON_SANDBOX_SETUP_FAILED, network_drop_privilege(&verdict->err));
 }
 
-/* A standby's guess may be wrong, and then it has a link to make after all. */
+/* A standby keeps CAP_NET_ADMIN until its request comes, which may need a link although the guess did not. */
 static int drop_privilege_unless_standby(const Supervisor *s, Verdict *verdict) {
     return s->request_usec == 0 ? 0 : drop_privilege(verdict);
 }
 
-int networking_admit(const Supervisor *s, const Shape *shape, Verdict *verdict) {
-    if (shape->network == NETWORK_OFF)
+int networking_admit(const Supervisor *s, NetworkMode network, Verdict *verdict) {
+    if (network == NETWORK_OFF)
         return drop_privilege_unless_standby(s, verdict);
     if (s->settings.proxy_port == 0)
         return reject(
@@ -52,7 +53,8 @@ static int connect_sandbox(Networking *n, Supervisor *s, NetworkSetup setup, Err
     if (r < 0)
         return r;
 
-    /* A backend that needs cgroups has not come this far without them. */
+    /* -ENOTSUP means that no cgroup was delegated. Only the development backend comes this far without one.
+     */
     r = cgroup_create("egress", &proxy_limits, 0, 0, &n->cgroup, err);
     if (r < 0 && r != -ENOTSUP)
         return r;
@@ -75,8 +77,8 @@ int networking_prepare(Supervisor *s, const Plan *plan, pid_t init_pid, int init
                  : drop_privilege_unless_standby(s, verdict);
 }
 
-/* curl ignores HTTP_PROXY, some others read only that, Node has to be asked, and the JVM reads none of them.
- */
+/* Clients disagree on how to find a proxy. curl reads only the lower-case names, and some others only the
+ * upper-case ones. Node reads them only when told to, and the JVM wants properties of its own. */
 static void announce_proxy(const Endpoints *ends, Strv *environment) {
     Address address = address_from_ipv4(ends->host);
     AddressText host = address_format(&address);
@@ -115,11 +117,11 @@ int networking_finish(Networking *n, Error *err) {
     return r >= 0 && removed < 0 ? fail(err, removed, "remove the proxy's cgroup") : r;
 }
 
-void networking_report(const Networking *n, Json *result) {
+void networking_report(const Networking *n, Keep *keep, Result *result) {
     if (!n || !n->network)
         return;
-    json_set(result, "proxy", network_report(n->network));
-    json_set(json_get(result, "denials"), "egress", network_denials(n->network));
+    result->proxy = network_report(n->network, keep);
+    result->denials.egress = keep_json(keep, network_denials(n->network));
 }
 
 void networking_free(Networking *n) {

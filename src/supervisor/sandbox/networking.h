@@ -1,20 +1,22 @@
-/* Proxy-only networking, as steps in the life of a sandbox. With network "off" they only give up
- * CAP_NET_ADMIN. */
+/* Adds proxy-only networking to the life of a sandbox. With the network off, these functions only make the
+ * supervisor give up CAP_NET_ADMIN, and the Networking is NULL. */
 #pragma once
 
+#include "shared/plan/plan.h"
 #include "supervisor/instance/supervisor.h"
+#include "supervisor/sandbox/evidence.h"
 
 typedef struct Networking Networking;
 
-/* While sandbox-init waits at the gate. Sets *ret only for proxy-only, and then even if it fails. */
+/* Is called before the launch. It refuses proxy-only on a host that cannot provide it. */
+int networking_admit(const Supervisor *s, NetworkMode network, Verdict *verdict);
+/* Is called while sandbox-init waits for go. For proxy-only it sets *ret, even if it fails. */
 int networking_prepare(Supervisor *s, const Plan *plan, pid_t init_pid, int init_pidfd, Networking **ret,
                        Verdict *verdict);
-/* Before a launch, for a shape that this host cannot serve at all. */
-int networking_admit(const Supervisor *s, const Shape *shape, Verdict *verdict);
-/* Just before go, for every operation. Lets the proxy serve, and tells the program where it is. */
+/* Is called just before go. It lets the proxy serve, and adds the proxy's address to the environment. */
 int networking_start(Networking *n, const Json *rules, Strv *environment, Verdict *verdict);
-/* Once the sandbox's processes are gone. */
+/* Is called once the sandbox's processes are gone. It ends the proxy and removes the link. */
 int networking_finish(Networking *n, Error *err);
-/* Sets proxy and denials.egress. */
-void networking_report(const Networking *n, Json *result);
+/* Sets the result's proxy and denials.egress. */
+void networking_report(const Networking *n, Keep *keep, Result *result);
 void networking_free(Networking *n);

@@ -11,32 +11,34 @@
 #include "supervisor/sandbox/launch.h"
 
 #define LAUNCH_SEC 60
-/* After the program has ended by itself, the kernel is already killing the rest. */
+/* When the program has ended by itself, sandbox-init has already killed the rest, so we first just wait. */
 #define UNAIDED_EXIT_USEC (10 * USEC_PER_SEC)
 #define KILL_AGAIN_USEC (20 * USEC_PER_MSEC)
 #define KILLED_EXIT_USEC (60 * USEC_PER_SEC)
 
-int sandbox_design(Supervisor *s, const Shape *shape, Sandbox **ret, Verdict *verdict) {
+int sandbox_new(Supervisor *s, Blueprint *blueprint, Sandbox **ret, Verdict *verdict) {
     autoptr(sandbox) Sandbox *box = new0(Sandbox);
 
-    box->workspace = WORKSPACE_CLOSED;
-    box->bwrap_pidfd = box->init_pidfd = box->lifeline_fd = box->stdout_fd = box->stderr_fd = box->proc_fd =
-        -1;
-    box->cleanup = (Cleanup){ true, false, true, true, true };
-
-    if (supervisor_need_policy(s, shape, verdict) < 0 ||
-        blueprint_make(&s->settings, s->cache_fd, &s->build_id, s->policy, shape, &box->blueprint, verdict) <
-            0 ||
-        networking_admit(s, shape, verdict) < 0)
+    box->blueprint = blueprint;
+    box->workspace = workspace_closed();
+    box->bwrap_pidfd = box->init_pidfd = -1;
+    box->lifeline_fd = box->stdout_fd = box->stderr_fd = box->proc_fd = -1;
+    box->cleanup = cleanup_of_nothing();
+    if (networking_admit(s, blueprint->plan.network, verdict) < 0)
         return -EINVAL;
 
-    /* The pin comes first: a bwrap that we do not trust is not even asked for its version. */
+    /* Trust is checked first, because asking bwrap for its version means running it. */
     int r = backend_trust_bwrap(&s->settings, &box->blueprint->facts.bwrap_hash, &verdict->err);
     if (r >= 0)
         r = bwrap_version(box->blueprint, s->cache_fd, &box->bwrap_version, &verdict->err);
     if (r >= 0)
         *ret = move_ptr(&box);
     return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
+}
+
+/* A sandbox-init that waits for go says nothing, and keeps its end of the lifeline open. */
+static bool lifeline_is_quiet(const Sandbox *box) {
+    return fd_wait(box->lifeline_fd, POLLIN, 0) == -ETIMEDOUT;
 }
 
 static void adopt_areas(Sandbox *box, PassedFds *passed) {
@@ -50,8 +52,8 @@ static void note_ready(Sandbox *box, const Message *message, PassedFds *passed, 
     box->init_pid = sender;
     box->init_pidfd = process_open(sender);
 
-    /* While sandbox-init holds the gate open, its pid cannot have passed to another process. */
-    if (fd_wait(box->lifeline_fd, POLLIN, 0) != -ETIMEDOUT)
+    /* While sandbox-init holds the lifeline open, its pid cannot have passed to another process. */
+    if (!lifeline_is_quiet(box))
         close_fd(&box->init_pidfd);
     box->is_ready = box->init_pidfd >= 0 && box->proc_fd >= 0;
 }
@@ -63,7 +65,7 @@ int sandbox_receive(Sandbox *box) {
 
     ssize_t n = receive_with_fds(box->lifeline_fd, &message, sizeof message, MSG_DONTWAIT, &passed, &sender);
     if (n < 0 && n != -EAGAIN && n != -ECONNRESET)
-        (void) fail(&box->complaint, (int) n, "read from the gate");
+        (void) fail(&box->complaint, (int) n, "read from the lifeline");
     if (n != sizeof message)
         return n == -EAGAIN ? -EAGAIN : 0;
 
@@ -85,27 +87,28 @@ static int start_bwrap(Sandbox *box, Error *err) {
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return fail(err, -errno, "create the gate");
-    autodone(pipe) Pipe gate = { pair[0], pair[1] };
-    if (setsockopt(gate.read, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) < 0 || pipe_open(&out) < 0 ||
-        pipe_open(&errors) < 0 || fd_set_nonblocking(out.read) < 0 || fd_set_nonblocking(errors.read) < 0)
+        return fail(err, -errno, "create the lifeline");
+    autodone(pipe) Pipe lifeline = { pair[0], pair[1] };
+    if (setsockopt(lifeline.read, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) < 0 ||
+        pipe_open(&out) < 0 || pipe_open(&errors) < 0 || fd_set_nonblocking(out.read) < 0 ||
+        fd_set_nonblocking(errors.read) < 0)
         return fail(err, -errno, "create the sandbox's channels");
 
     const Cgroup *cgroup = limiter_cgroup(box->limiter);
     Launch launch = { box->blueprint, &box->workspace, box->slot,   cgroup ? cgroup->fd : -1,
-                      gate.write,     out.write,       errors.write };
+                      lifeline.write, out.write,       errors.write };
     int r = launch_sandbox(&launch, &box->bwrap_pid, err);
     if (r < 0)
         return r;
 
-    box->lifeline_fd = move_fd(&gate.read);
+    box->lifeline_fd = move_fd(&lifeline.read);
     box->stdout_fd = move_fd(&out.read);
     box->stderr_fd = move_fd(&errors.read);
     box->bwrap_pidfd = process_open(box->bwrap_pid);
     return box->bwrap_pidfd < 0 ? fail(err, box->bwrap_pidfd, "watch bwrap") : 0;
 }
 
-/* No code of the caller's has run, so whatever is on standard error is bwrap's. */
+/* No code of the caller's has run yet, so whatever is on standard error comes from bwrap. */
 static int reject_launch(Sandbox *box, Verdict *verdict) {
     autodone(buf) Buf said = { .limit = 512 };
 
@@ -175,40 +178,67 @@ int sandbox_prepare(Sandbox *box, Supervisor *s, Verdict *verdict) {
     return r;
 }
 
-bool sandbox_serves(const Sandbox *box, const Supervisor *s, const Shape *shape) {
-    return fd_wait(box->lifeline_fd, POLLIN, 0) == -ETIMEDOUT &&
-           blueprint_serves(box->blueprint, s->policy, shape) &&
+bool sandbox_can_start(const Sandbox *box, const Supervisor *s) {
+    return lifeline_is_quiet(box) &&
            backend_trust_bwrap(&s->settings, &box->blueprint->facts.bwrap_hash, NULL) >= 0;
 }
 
-static int read_limits_back(Sandbox *box, Error *err) {
-    autoptr(json) Json *limits = json_new_object(), *enforcement = json_new_object();
+int sandbox_start(Sandbox *box, Supervisor *s, const JobDraft *job, const Json *egress_rules,
+                  Verdict *verdict) {
+    const Plan *plan = &box->blueprint->plan;
+    autodone(strv) Strv environment = { 0 };
 
-    int r = limiter_read_back(box->limiter, limits, enforcement, err);
-    if (r >= 0)
-        r = workspace_read_back(&box->workspace, limits, err);
-    if (r < 0)
-        return r;
-    for (Area area = 0; area < AREA_COUNT; area++)
-        json_set_string(enforcement, area_limit_name(area), storage_mechanism);
-    box->limits = move_ptr(&limits);
-    box->enforcement = move_ptr(&enforcement);
+    strv_extend(&environment, (const char *const *) plan->environment.items);
+    if (networking_start(box->networking, egress_rules, &environment, verdict) < 0)
+        return -EINVAL;
+    autoclose int text_fd = job_write_text(job, &environment);
+    if (text_fd < 0)
+        return blame_setup(verdict, text_fd, "write the job");
+    supervisor_milestone(s, "stage");
+
+    /* This is the last moment at which a cancel can keep the job from starting. */
+    if (supervisor_catch_up(s, verdict) < 0)
+        return -ECANCELED;
+
+    const int fds[JOB_FDS] = {
+        [JOB_TEXT] = text_fd, [JOB_REPORT] = job->report_fd, [JOB_STDIN] = job->stdin_fd
+    };
+    Message go = { .type = MESSAGE_GO,
+                   .tasks_max = limiter_tasks_max(box->limiter),
+                   .open_files_max = plan->open_files_max };
+    uint64_t now = now_usec();
+    ssize_t n = send_with_fds(box->lifeline_fd, &go, sizeof go, fds, job->stdin_fd < 0 ? JOB_STDIN : JOB_FDS);
+    if (n < 0)
+        return blame_setup(verdict, (int) n, "start the job");
+    box->started_usec = now;
     return 0;
 }
 
-/* Any one of these ends the sandbox, so none that fails need stop us. */
+static int read_limits_back(Sandbox *box, Error *err) {
+    ReadBack *back = &box->read_back;
+
+    int r = limiter_read_back(box->limiter, back, err);
+    if (r >= 0)
+        r = workspace_read_back(&box->workspace, storage_mechanism, back, err);
+    back->limits.present = back->enforcement.present = r >= 0;
+    return r;
+}
+
+/* Tries the cgroup, then sandbox-init, then bwrap's process group. Any one of them ends the sandbox, and so
+ * does closing the lifeline, so a failure here is not an error. */
 static void kill_sandbox(Sandbox *box, const Cgroup *cgroup) {
     if (cgroup && cgroup_kill(cgroup) >= 0)
-        box->cleanup.cgroup_killed = true;
+        box->cleanup.cgroup_killed = FLAG_TRUE;
     else if (box->init_pidfd < 0 || process_signal(box->init_pidfd, SIGKILL) < 0) {
-        (void) kill(-box->bwrap_pid,
-                    SIGKILL); /* It is our child and not yet reaped, so the id is still its own. */
+        /* bwrap is our child and has not been reaped, so no other process can have its id. */
+        (void) kill(-box->bwrap_pid, SIGKILL);
         (void) kill(box->bwrap_pid, SIGKILL);
     }
     (void) shutdown(box->lifeline_fd, SHUT_WR);
 }
 
-/* The gate closes when sandbox-init begins to exit, and its pidfd is ready when its namespace is empty. */
+/* The lifeline closes when sandbox-init begins to exit, and its pidfd is ready when its namespace is empty.
+ */
 static int await_exit(Sandbox *box, const Cgroup *cgroup, uint64_t deadline_usec) {
     int r;
     while ((r = sandbox_receive(box)) != 0)
@@ -224,13 +254,15 @@ static int await_exit(Sandbox *box, const Cgroup *cgroup, uint64_t deadline_usec
 static int end_processes(Sandbox *box, struct rusage *ret_reaped, Error *err) {
     const Cgroup *cgroup = limiter_cgroup(box->limiter);
 
-    /* The limit is lifted only once nothing can make use of that. */
+    /* The I/O limit is lifted after the kill, so that no program runs without it. If lifting it fails, the
+     * rest only takes longer. */
     if (!box->has_exited)
         kill_sandbox(box, cgroup);
-    if (cgroup) /* Failure makes what follows slow, and no less sure. */
+    if (cgroup)
         (void) cgroup_lift_io_limit(cgroup);
 
-    /* cgroup.kill can miss a child that is being forked, and bwrap's then waits for its parent for ever. */
+    /* cgroup.kill can miss a process that is just being forked. If that is bwrap's child, it would wait for
+     * its dead parent for ever, so we kill again until everything is gone. */
     uint64_t deadline_usec = now_usec() + KILLED_EXIT_USEC;
     int r = await_exit(box, cgroup, now_usec() + (box->has_exited ? UNAIDED_EXIT_USEC : KILL_AGAIN_USEC));
     for (bool again = r < 0; again; again = r == -ETIMEDOUT && now_usec() < deadline_usec) {
@@ -242,12 +274,22 @@ static int end_processes(Sandbox *box, struct rusage *ret_reaped, Error *err) {
     if (r < 0)
         return fail(err, r, "wait for the sandbox's processes to end");
 
-    /* If bwrap died first, its child has come to us. */
+    /* If bwrap died before its child, we have inherited the child as its subreaper. */
     if (box->init_pidfd >= 0)
         (void) waitid(P_PIDFD, (id_t) box->init_pidfd, &(siginfo_t){ 0 }, WEXITED | WNOHANG);
     while (waitpid(-box->bwrap_pid, NULL, 0) > 0)
         continue;
     return 0;
+}
+
+static int read_usage(Sandbox *box, const struct rusage *reaped, Error *err) {
+    Consumption used = { 0 };
+
+    int r = limiter_read_usage(box->limiter, reaped, &used, err);
+    used.usage.present = true;
+    if (r >= 0)
+        box->consumption = used;
+    return r;
 }
 
 int sandbox_reap(Sandbox *box, Error *err) {
@@ -258,10 +300,8 @@ int sandbox_reap(Sandbox *box, Error *err) {
     int read_back = box->is_ready ? read_limits_back(box, err) : 0;
     int r = end_processes(box, &reaped, err);
     box->cleanup.process_tree_reaped = r >= 0;
-    if (r >= 0) {
-        r = limiter_read_usage(box->limiter, &reaped, &box->usage, err);
-        box->has_usage = r >= 0;
-    }
+    if (r >= 0)
+        r = read_usage(box, &reaped, err);
 
     int network = networking_finish(box->networking, err);
     return r < 0 ? r : network < 0 ? network : read_back;
@@ -271,29 +311,31 @@ int sandbox_tear_down(Sandbox *box, Error *err) {
     Cleanup *c = &box->cleanup;
     Cgroup *cgroup = box->limiter ? limiter_cgroup(box->limiter) : NULL;
 
-    /* Deleting is safe only in a tree that nothing is changing. */
+    /* It is not safe to delete from a tree that a process may still be changing. */
     if (!c->process_tree_reaped) {
-        c->cgroup_removed = c->workspace_torn_down = c->quota_released = false;
+        c->cgroup_removed = c->quota_released = FLAG_FALSE;
+        c->workspace_torn_down = false;
         return refuse(err, -EBUSY, "the sandbox's processes did not end");
     }
 
-    /* Sockets that were sent through themselves outlive their processes, with any file that they carry. The
-     * kernel collects them when some other socket is released, which on a quiet host is this one. */
+    /* A program can send a socket through itself, along with an open file. Both then outlive the program and
+     * keep the file's blocks in the quota. The kernel collects such sockets whenever another socket is
+     * closed, so we close one before we wait for the quota. */
     close_fd(&box->lifeline_fd);
     close_fd(&box->proc_fd);
     c->workspace_torn_down = workspace_clear(&box->workspace, err) >= 0;
     int r = cgroup ? cgroup_remove(cgroup) : 0;
-    c->cgroup_removed = r >= 0;
+    c->cgroup_removed = flag_of(r >= 0);
     if (r < 0)
         (void) fail(err, r, "remove the sandbox's cgroup");
-    c->quota_released = c->workspace_torn_down &&
-                        (!workspace_is_open(&box->workspace) || storage_release(&box->workspace, err) >= 0);
+    c->quota_released = flag_of(c->workspace_torn_down && (!workspace_is_open(&box->workspace) ||
+                                                           storage_release(&box->workspace, err) >= 0));
     return sandbox_left_nothing(box) ? 0 : -EBUSY;
 }
 
 bool sandbox_left_nothing(const Sandbox *box) {
-    return !box ||
-           (box->cleanup.process_tree_reaped && box->cleanup.cgroup_removed && box->cleanup.quota_released);
+    return !box || (box->cleanup.process_tree_reaped && box->cleanup.cgroup_removed == FLAG_TRUE &&
+                    box->cleanup.quota_released == FLAG_TRUE);
 }
 
 void sandbox_free(Sandbox *box) {
@@ -308,8 +350,7 @@ void sandbox_free(Sandbox *box) {
     limiter_free(box->limiter);
     workspace_done(&box->workspace);
     blueprint_free(box->blueprint);
-    json_free(box->limits);
-    json_free(box->enforcement);
+    keep_done(&box->read_back.keep);
     free(box->bwrap_version);
     free(box);
 }

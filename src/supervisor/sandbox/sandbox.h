@@ -1,16 +1,20 @@
-/* One sandbox, from its lease to its last file. Preparing it needs only a blueprint, so a standby can do that
- * before its request is known. Whatever went wrong, and when, it ends through sandbox_reap() and
- * sandbox_tear_down(), which undo as much as was done. */
+/* The life of one sandbox: a leased slot, a cgroup, a network and the processes that bwrap starts. A sandbox
+ * is built from a blueprint and is later handed a job. It knows nothing of what that job is for.
+ *
+ *   sandbox_new()        checks that this host can build it, and takes no resource
+ *   sandbox_prepare()    launches it, and returns when sandbox-init is confined and waits for go
+ *   sandbox_start()      sends go, with the job
+ *   sandbox_reap()       ends its processes, and reads the kernel's evidence
+ *   sandbox_tear_down()  deletes its files and its cgroup
+ *
+ * The first two need no request, so a standby does them ahead of time. The last two are called however far
+ * the others came, and each undoes only what was done. */
 #pragma once
 
 #include "shared/plan/blueprint.h"
 #include "supervisor/sandbox/backend.h"
+#include "supervisor/sandbox/job.h"
 #include "supervisor/sandbox/networking.h"
-
-/* Each is what was seen afterwards. One that was never needed is true, but for cgroup_killed. */
-typedef struct Cleanup {
-    bool process_tree_reaped, cgroup_killed, cgroup_removed, workspace_torn_down, quota_released;
-} Cleanup;
 
 typedef struct Sandbox {
     Blueprint *blueprint;
@@ -23,38 +27,44 @@ typedef struct Sandbox {
     pid_t bwrap_pid, init_pid;
     int bwrap_pidfd, init_pidfd;
     int lifeline_fd, stdout_fd, stderr_fd, proc_fd;
+    uint64_t started_usec; /* when go was sent, or 0 before that */
 
-    /* From sandbox-init. */
+    /* sandbox-init reports these over the lifeline. */
     bool is_ready, has_exited;
     int landlock_abi;
-    Message last_report; /* the refusals, and once it has exited the wait status */
-    Error complaint;     /* if it, or the launcher, gave up */
+    Message last_report; /* the refused calls so far, and the wait status once the program has ended */
+    Error complaint;     /* why sandbox-init or the spawner gave up, if one did */
 
-    /* From the kernel, by sandbox_reap(). */
-    Json *limits, *enforcement;
-    bool has_usage;
-    Usage usage;
+    /* sandbox_reap() and sandbox_tear_down() read these from the kernel. */
+    ReadBack read_back;
+    Consumption consumption;
     Cleanup cleanup;
 } Sandbox;
 
-/* Checks the request against the policy and the host, and takes no resource yet. */
-int sandbox_design(Supervisor *s, const Shape *shape, Sandbox **ret, Verdict *verdict);
-/* Leases a slot and launches, as far as the gate. */
+/* Takes over the blueprint, even if it fails. */
+int sandbox_new(Supervisor *s, Blueprint *blueprint, Sandbox **ret, Verdict *verdict);
 int sandbox_prepare(Sandbox *box, Supervisor *s, Verdict *verdict);
-/* Whether a prepared sandbox still waits at the gate, and is what this shape would get now. */
-bool sandbox_serves(const Sandbox *box, const Supervisor *s, const Shape *shape);
+/* Returns whether a prepared sandbox still waits for go, and its bwrap is still trusted. */
+bool sandbox_can_start(const Sandbox *box, const Supervisor *s);
+/* egress_rules are what the proxy will allow, and are NULL with the network off. */
+int sandbox_start(Sandbox *box, Supervisor *s, const JobDraft *job, const Json *egress_rules,
+                  Verdict *verdict);
 
-/* Takes one message from the gate, without waiting. Returns 1, -EAGAIN, or 0 once sandbox-init is gone. */
+/* Takes one message from the lifeline, without waiting. Returns 1 if there was one, -EAGAIN if there is none
+ * yet, and 0 once sandbox-init is gone. */
 int sandbox_receive(Sandbox *box);
 
-/* Reads the limits back, kills what still runs, waits until nothing does, and reads the usage. */
 int sandbox_reap(Sandbox *box, Error *err);
-/* Deletes the workspace and the cgroup. */
 int sandbox_tear_down(Sandbox *box, Error *err);
-/* Whether the slot may be used again. box may be NULL. */
+/* Returns whether the slot is fit to be used again. box may be NULL. */
 bool sandbox_left_nothing(const Sandbox *box);
 void sandbox_free(Sandbox *box);
 DEFINE_AUTOPTR(Sandbox, sandbox, sandbox_free)
 
-/* Ends one that never started, gives its leases back and frees it. */
+/* Ends a sandbox that was never started, gives its leases back, and frees it. *box may be NULL. */
 void sandbox_discard(Sandbox **box, Supervisor *s);
+
+/* Returns whether a job ran, and all its processes are now gone. Only then may its workspace be read. */
+static inline bool sandbox_has_run(const Sandbox *box) {
+    return box->started_usec > 0 && box->cleanup.process_tree_reaped;
+}

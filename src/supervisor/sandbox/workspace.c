@@ -5,16 +5,11 @@
 #include "base/tree.h"
 #include "shared/host/quota.h"
 
-/* XFS refuses a write whole, in pieces of up to 4 MiB, where other filesystems write what fits. */
+/* An area counts as full when it has less room than this. Other filesystems write what fits, but XFS refuses
+ * a whole piece of up to 4 MiB, so there a write can fail while more room is left. */
 #define FULL_BELOW_BYTES (64 * KIB)
 #define XFS_USUAL_WRITE_BYTES MIB
 #define XFS_LARGEST_WRITE_BYTES (4 * MIB)
-
-const char *area_limit_name(Area area) {
-    if (area == AREA_SCRATCH)
-        return "workspaceMaxBytes";
-    return area == AREA_OUTPUT ? "workspaceOutputMaxBytes" : "workspaceLogsMaxBytes";
-}
 
 int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err) {
     QuotaUsage usage;
@@ -36,7 +31,8 @@ int workspace_open_folder(const Workspace *w, const char *folder) {
         if (!name)
             continue;
 
-        /* The sandbox can change this folder's mode, but not replace it: it sees only what is below. */
+        /* The sandbox may have changed this folder's mode. It cannot have replaced the folder with a link,
+         * because it sees only what is below it, so fchmodat() is safe. */
         int fd = open_beneath(w->area_fds[area], name, O_RDONLY | O_DIRECTORY, 0);
         if (fd == -EACCES && fchmodat(w->area_fds[area], name, S_IRWXU, 0) == 0)
             fd = open_beneath(w->area_fds[area], name, O_RDONLY | O_DIRECTORY, 0);
@@ -45,7 +41,7 @@ int workspace_open_folder(const Workspace *w, const char *folder) {
     return -ENOENT;
 }
 
-int workspace_read_back(const Workspace *w, Json *limits, Error *err) {
+int workspace_read_back(const Workspace *w, const char *mechanism, ReadBack *back, Error *err) {
     uint64_t bytes[AREA_COUNT], total = 0;
 
     for (Area area = 0; area < AREA_COUNT; area++) {
@@ -55,9 +51,11 @@ int workspace_read_back(const Workspace *w, Json *limits, Error *err) {
             return fail(err, r, "read back the cap on %s", area_name(area));
         total += bytes[area] = usage.max_bytes;
     }
-    json_set_u64(limits, area_limit_name(AREA_SCRATCH), total);
-    json_set_u64(limits, area_limit_name(AREA_OUTPUT), bytes[AREA_OUTPUT]);
-    json_set_u64(limits, area_limit_name(AREA_LOGS), bytes[AREA_LOGS]);
+    back->limits.workspace_max_bytes = count_of(total);
+    back->limits.output_max_bytes = count_of(bytes[AREA_OUTPUT]);
+    back->limits.logs_max_bytes = count_of(bytes[AREA_LOGS]);
+    back->enforcement.workspace_max_bytes = back->enforcement.output_max_bytes =
+        back->enforcement.logs_max_bytes = mechanism;
     return 0;
 }
 
@@ -75,9 +73,9 @@ Area workspace_full_area(const Workspace *w, bool program_failed) {
     return AREA_COUNT;
 }
 
-/* A Landlock rule keeps its folder's inode for some RCU periods after the sandbox is gone, deleted or not.
- * Taken out of the project first, such a folder does not keep the quota from its baseline. Failure only means
- * that wait. */
+/* A Landlock rule holds on to its folder's inode for some RCU periods after the sandbox is gone, even if the
+ * folder is deleted. That inode would still count against the quota, and the slot could not be released. So
+ * the folders are taken out of their project first. If that fails, the release only takes longer. */
 static void untag_folders(int area_fd) {
     autodone(strv) Strv names = { 0 };
 

@@ -1,36 +1,42 @@
-/* An operation's writable space, as the supervisor sees it from outside. */
+/* A sandbox's workspace, as the supervisor sees it from outside. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "shared/host/slots.h"
 #include "shared/plan/plan.h"
+#include "supervisor/sandbox/evidence.h"
 
 typedef struct Workspace {
-    int slot_fd;
+    int slot_fd; /* -1 on the development backend, whose areas are not in a slot */
     int area_fds[AREA_COUNT];
 } Workspace;
 
-#define WORKSPACE_CLOSED ((Workspace){ -1, { -1, -1, -1 } })
+static inline Workspace workspace_closed(void) {
+    Workspace w = { .slot_fd = -1 };
 
-/* Refuses unless the filesystem enforces these caps on an area's directory. */
-int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err);
+    for (Area area = 0; area < AREA_COUNT; area++)
+        w.area_fds[area] = -1;
+    return w;
+}
 
 static inline bool workspace_is_open(const Workspace *w) {
     return w->area_fds[AREA_COUNT - 1] >= 0;
 }
 
+/* Refuses unless the filesystem enforces these caps on the area whose directory is fd. */
+int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err);
+
 /* Opens one of the plan's SLOT_* folders. */
 int workspace_open_folder(const Workspace *w, const char *folder);
 
-/* Sets the three workspace caps in limits, as statfs() gives them. */
-int workspace_read_back(const Workspace *w, Json *limits, Error *err);
+/* Fills in the three caps on the workspace, as statfs() gives them, and names the mechanism behind them. */
+int workspace_read_back(const Workspace *w, const char *mechanism, ReadBack *back, Error *err);
 
-/* Only the writer sees ENOSPC, so we look at what is left. Returns an area that is full, or AREA_COUNT. If
- * the program failed, an area that could not have taken one large write counts as well. */
+/* Returns an area that is full, or AREA_COUNT if none is. Only the writer sees ENOSPC, so this goes by the
+ * room that is left. If the program failed, an area without room for one large write also counts as full. */
 Area workspace_full_area(const Workspace *w, bool program_failed);
-/* The field of limits that caps it. */
-const char *area_limit_name(Area area);
 
+/* Deletes everything in the areas. */
 int workspace_clear(const Workspace *w, Error *err);
 void workspace_done(Workspace *w);

@@ -3,9 +3,11 @@
 #include "support.h"
 
 static Json *report_of(const Capture *c) {
-    Json *result = json_new_object();
-    capture_report(c, result);
-    return result;
+    autodone(keep) Keep keep = { 0 };
+    Result result = result_start(NULL, REASON_NONE, NULL);
+
+    capture_report(c, &keep, &result);
+    return result_write(&result);
 }
 
 static void add(Capture *c, Stream stream, const char *text) {
@@ -24,7 +26,8 @@ Test(capture, the_cap_is_shared_and_exact) {
     autoptr(json) Json *result = report_of(&c);
     autoptr(json) Json *expected = test_json(
         "{'stdout': 'abcd', 'stdoutBytes': 4, 'stderr': '12', 'stderrBytes': 3, 'stdioTruncated': true}");
-    cr_assert(json_equal(result, expected));
+    JSON_FOREACH (field, expected)
+        cr_assert(json_equal(json_get(result, field->key), field), "%s", field->key);
 }
 
 Test(capture, a_flood_on_one_stream_does_not_cost_the_other_its_error) {
@@ -50,7 +53,7 @@ Test(capture, a_cut_never_splits_a_character) {
                 add(&c, STREAM_OUT, "\xe2\x82\xac");
 
             autoptr(json) Json *result = report_of(&c);
-            cr_assert_null(json_get(result, "stdoutBase64"));
+            cr_assert(json_is(json_get(result, "stdoutBase64"), JSON_NULL));
             cr_assert_leq(json_get(result, "stdout")->length, cap);
             cr_assert_geq(json_get(result, "stdout")->length + 4, cap);
         }

@@ -12,11 +12,13 @@ Test(report, a_ledger_of_noise_yields_only_well_formed_entries) {
     ledger->denied.entries[3] = (TrafficEntry){ "b.test", 443, RULING_COUNT };
     ledger->denied.entries[4] = (TrafficEntry){ "::1", 80, RULING_LOOPBACK_ADDRESS, .count = 1 };
 
-    autoptr(json) Json *denials = report_denials(ledger), *proxy = json_new_object();
+    autoptr(json) Json *denials = report_denials(ledger);
+    autodone(keep) Keep keep = { 0 };
+    ProxyUse proxy;
     autoptr(json) Json *expected =
         test_json("[{'name': 'a.test:443', 'reason': 'host_not_allowed', 'count': 2},"
                   " {'name': '[::1]:80', 'reason': 'loopback_address', 'count': 1}]");
     cr_expect(json_equal(denials, expected));
-    report_traffic(ledger, proxy);
-    cr_expect_eq(json_get(proxy, "connections")->count, 2);
+    report_traffic(ledger, &keep, &proxy);
+    cr_expect_eq(proxy.connections->count, 2);
 }

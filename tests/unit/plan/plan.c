@@ -69,7 +69,7 @@ Test(plan, argv_and_environment_match_the_golden_files) {
         autodone(inputs) Inputs in = inputs_for(kind);
         autodone(plan) Plan plan = plan_of(&in);
         autodone(buf) Buf actual = { 0 }, golden = { 0 };
-        autofree char *name = xasprintf("%s.txt", operation_names[kind]);
+        autofree char *name = xasprintf("%s.txt", kinds[kind].name);
 
         STRV_FOREACH (variable, &plan.environment)
             buf_printf(&actual, "%s\n", variable);

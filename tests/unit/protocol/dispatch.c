@@ -88,10 +88,10 @@ Test(dispatch, paths_come_out_tidy) {
             ", 'cwd': './repo/', 'inputs': ['./a', 'b/./c/', '.'], 'stdinBase64': 'AGE='}, 'timeoutMs': 3e4",
             &d, &verdict),
         REASON_NONE);
-    autofree char *inputs = strv_join(&d.inputs, " ");
+    autofree char *inputs = strv_join(&d.args.inputs, " ");
     cr_assert_str_eq(inputs, "a b/c/ /");
-    cr_assert_str_eq(d.cwd, "/workspace/output/repo");
-    cr_assert_eq(d.data_length, 2);
+    cr_assert_str_eq(d.args.cwd, "/workspace/output/repo");
+    cr_assert_eq(d.args.data_length, 2);
     cr_assert_eq(d.timeout_ms, 30000);
     cr_assert_eq(d.stdio_max_bytes, NOT_GIVEN);
 }

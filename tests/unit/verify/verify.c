@@ -155,7 +155,6 @@ Test(verify, names_each_field_that_is_wrong) {
         { "limits.workspaceMaxBytes", "2147483648" },
         { "limits.workspaceOutputMaxBytes", "1073741824" },
         { "limits.workspaceLogsMaxBytes", "0" },
-        { "limits.outputMaxBytes", "1", "limits" },
         { "enforcement.pidsMax", "null" },
         { "landlock.enabled", "false" },
         { "landlock.rulesetApplied", "false" },
@@ -172,7 +171,6 @@ Test(verify, names_each_field_that_is_wrong) {
         { "cutover.reasons", "['MARK']", "cutover.status" },
         { "receipt", "null" },
         { "receipt", "{'MARK':1}" },
-        { "MARK", "1", "result" },
     };
 
     for (size_t i = 0; i < ELEMENTS(cases); i++)
@@ -238,4 +236,80 @@ Test(verify, a_receipt_is_for_one_operation) {
     cr_assert_eq(signing_key_generate(&key, NULL), 0);
     sign(good);
     assert_finding(good, "receipt.keyId");
+}
+
+/* Signs good as a newer host would, whose record has one more member than ours. */
+static void sign_with(const char *record_field, const char *value) {
+    autoptr(json) Json *ours = record_from_result(good), *record = changed(ours, record_field, value);
+    json_set(good, "receipt", receipt_sign(&key, record));
+}
+
+#define DIGEST_OF_ABC \
+    "{'bytes':3,'text':'sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad'}"
+
+Test(verify, accepts_an_unknown_field_only_as_the_signed_record_has_it) {
+    static const struct {
+        const char *field, *in_record, *recorded, *finding;
+    } cases[] = {
+        { "later", "later", "'abc'", "later" },
+        { "later", "digests.later", DIGEST_OF_ABC, "later" },
+        { "limits.later", "limits.later", "'abc'", "limits.later" },
+        { "usage.later", "usage.later", "'abc'", "usage.later" },
+        { "usage.later", "digests.usage.later", DIGEST_OF_ABC, "usage.later" },
+    };
+
+    for (size_t i = 0; i < ELEMENTS(cases); i++) {
+        sign_with(cases[i].in_record, cases[i].recorded);
+        autoptr(json) Json *covered = changed(good, cases[i].field, "'abc'");
+        autoptr(json) Json *altered = changed(good, cases[i].field, "'MARK'");
+
+        assert_finding(covered, NULL);
+        assert_finding(altered, cases[i].finding);
+        assert_finding(good, cases[i].finding); /* from which the field has been removed */
+    }
+}
+
+Test(verify, accepts_unknown_fields_under_their_shared_digest) {
+    assert_change("MARK", "1", NULL);
+    assert_change("denials.MARK", "[]", NULL);
+}
+
+Test(verify, refuses_an_unknown_field_that_the_record_does_not_cover) {
+    static const char *const added[][2] = {
+        { "MARK", "result" },
+        { "limits.MARK", "limits" },
+        { "usage.MARK", "usage" },
+        { "denials.MARK", "denials" },
+    };
+    static const char *const records_own[] = { "recordVersion", "kind", "event", "denialCounts", "digests" };
+
+    sign(good);
+    for (size_t i = 0; i < ELEMENTS(added); i++) {
+        autoptr(json) Json *result = changed(good, added[i][0], "1");
+        assert_finding(result, added[i][1]);
+    }
+    /* The record has these keys, with these very values, but they are not the result's. */
+    for (size_t i = 0; i < ELEMENTS(records_own); i++) {
+        autoptr(json) Json *result = json_copy(good);
+        json_set(result, records_own[i],
+                 json_copy(json_get(json_find(good, "receipt.record"), records_own[i])));
+        assert_finding(result, "result");
+    }
+}
+
+Test(verify, a_nested_digest_covers_no_field_at_the_top) {
+    sign_with("digests.usage.later", DIGEST_OF_ABC);
+    json_set_string(good, "usage.later", "abc");
+    assert_finding(good, "usage.later");
+}
+
+Test(verify, without_a_receipt_only_the_open_objects_may_grow) {
+    autoptr(json) Json *lost = result_new(&dispatch.identity, REASON_SUPERVISOR_LOST, "gone");
+    autoptr(json) Json *at_top = changed(lost, "MARK", "1"), *closed = changed(lost, "cleanup.MARK", "1");
+    autoptr(json) Json *open = changed(lost, "usage", "{'MARK':1}");
+
+    expected.accept_unsigned_failure = true;
+    assert_finding(at_top, "result");
+    assert_finding(closed, "cleanup");
+    assert_finding(open, NULL);
 }

@@ -1,0 +1,244 @@
+/* Reads a dispatch's arguments. Each argument has one row in the table at the end, and is checked in the same
+ * way for every kind of operation that takes it. */
+#include "shared/protocol/arguments.h"
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "shared/browser-steps/steps.h"
+#include "shared/protocol/names.h"
+#include "shared/sandbox-wire/wire.h"
+
+/* These are the limits of execve(), less some room for the environment. */
+#define ARGUMENT_MAX_BYTES (128 * KIB - 1)
+#define ARGV_MAX_BYTES MIB
+
+const char *const network_names[] = { "off", "proxy-only", NULL };
+const char *const encoding_names[] = { "utf8", "base64", NULL };
+static const char *const output_cap_names[] = { "kill", "truncate", NULL };
+
+/* What the checks work on. */
+typedef struct ArgumentReading {
+    Arguments a;
+    /* The fields that need more work before they go into a. Each is NULL if it was not given. */
+    const Json *path, *content, *stdin_text, *stdin_base64, *cwd, *inputs, *checkout;
+
+    const Json *args;
+    const Shape *shape;
+    bool piped_content;
+} ArgumentReading;
+
+#define reject_invalid(verdict, value, ...) reject_value(verdict, REASON_INVALID_REQUEST, value, __VA_ARGS__)
+
+enum {
+    PATH_WRITTEN = 1 << 0,
+    PATH_MAY_BE_FOLDER = 1 << 1,
+};
+
+static int read_path(const Json *value, const char *text, unsigned flags, char **ret, Verdict *verdict) {
+    autofree char *path = artifact_path_tidy(text);
+    bool is_whole_run = *text && !*path,
+         is_folder = is_whole_run || endswith(text, "/") || endswith(text, "/.");
+
+    const char *fault = is_whole_run ? NULL : artifact_path_fault(path);
+    if (strlen(value->text) != value->length)
+        fault = "holds a NUL character";
+    else if (!fault && is_folder && !(flags & PATH_MAY_BE_FOLDER))
+        fault = "names a folder, not a file";
+    else if (!fault && flags & PATH_WRITTEN && artifact_path_is_reserved(path))
+        fault = "is below " RESERVED_FOLDER "/, which can only be read";
+    if (fault)
+        return reject_value(verdict, REASON_PATH_NOT_ALLOWED, value, "\"%.200s\" %s", value->text, fault);
+
+    *ret = xasprintf("%s%s", path, is_folder ? "/" : "");
+    return 0;
+}
+
+static int read_selections(const Json *values, unsigned flags, Strv *selections, Verdict *verdict) {
+    JSON_FOREACH (value, values) {
+        char *path;
+        int r = read_path(value, value->text, flags | PATH_MAY_BE_FOLDER, &path, verdict);
+        if (r < 0)
+            return r;
+        strv_take(selections, path);
+    }
+    return 0;
+}
+
+static int read_data(Arguments *a, const Json *value, Encoding encoding, Verdict *verdict) {
+    if (encoding == ENCODING_BASE64 && base64_decode(value->text, value->length, &a->decoded) < 0)
+        return reject_invalid(verdict, value, "is not valid base64");
+    a->data = encoding == ENCODING_BASE64 ? buf_string(&a->decoded) : value->text;
+    a->data_length = encoding == ENCODING_BASE64 ? a->decoded.length : value->length;
+    return 0;
+}
+
+static int check_egress(ArgumentReading *r, Verdict *verdict) {
+    if (r->a.egress && r->shape->network != NETWORK_PROXY_ONLY)
+        return reject_invalid(verdict, r->a.egress, "needs network \"proxy-only\"");
+    return 0;
+}
+
+static int check_length(ArgumentReading *r, Verdict *verdict) {
+    if (!r->piped_content && r->a.length != NOT_GIVEN && r->a.length > READ_MAX_BYTES)
+        return reject_invalid(verdict, json_get(r->args, "length"),
+                              "must be at most %s; read the rest with offset",
+                              format_bytes(READ_MAX_BYTES).text);
+    return 0;
+}
+
+static int check_content(ArgumentReading *r, Verdict *verdict) {
+    if (r->piped_content && r->content)
+        return reject_invalid(verdict, r->content, "must be left out when the content comes through a pipe");
+    if (!r->piped_content && !r->content)
+        return reject_invalid(verdict, r->args, "the field \"content\" is missing");
+    return 0;
+}
+
+static int check_path(ArgumentReading *r, Verdict *verdict) {
+    return read_path(r->path, r->path->text, 0, &r->a.path, verdict);
+}
+
+static int check_written_path(ArgumentReading *r, Verdict *verdict) {
+    return read_path(r->path, r->path->text, PATH_WRITTEN, &r->a.path, verdict);
+}
+
+static int decode_content(ArgumentReading *r, Verdict *verdict) {
+    return r->content ? read_data(&r->a, r->content, r->a.encoding, verdict) : 0;
+}
+
+static int check_stdin(ArgumentReading *r, Verdict *verdict) {
+    if (r->stdin_text && r->stdin_base64)
+        return reject_invalid(verdict, r->args, "give stdin or stdinBase64, not both");
+    return r->stdin_text ? read_data(&r->a, r->stdin_text, ENCODING_UTF8, verdict) : 0;
+}
+
+static int decode_stdin(ArgumentReading *r, Verdict *verdict) {
+    return r->stdin_base64 ? read_data(&r->a, r->stdin_base64, ENCODING_BASE64, verdict) : 0;
+}
+
+static int check_argv(ArgumentReading *r, Verdict *verdict) {
+    size_t total = 0;
+    JSON_FOREACH (argument, r->a.argv) {
+        total += argument->length + 1;
+        if (argument->length > ARGUMENT_MAX_BYTES || total > ARGV_MAX_BYTES)
+            return reject_invalid(
+                verdict, argument,
+                "an argument must be under 128 KiB, and all together under 1 MiB; pass long "
+                "text as stdin or as an input");
+    }
+
+    const Json *program = r->a.argv->items[0];
+    JSON_FOREACH (allowed, r->shape->allowed_executables)
+        if (streq(allowed->text, program->text))
+            return 0;
+    return reject_value(verdict, REASON_EXECUTABLE_NOT_ALLOWED, program,
+                        "\"%.128s\" is not one of allowedExecutables; give the whole path, such as %s",
+                        program->text, r->shape->allowed_executables->items[0]->text);
+}
+
+static int check_cwd(ArgumentReading *r, Verdict *verdict) {
+    static const char *const roots[] = { INSIDE_OUTPUT, INSIDE_INPUT, INSIDE_LOGS, INSIDE_TMP, "/tmp" };
+    const Json *value = r->cwd;
+    const char *root = INSIDE_OUTPUT, *rest = value ? value->text : "";
+
+    for (size_t i = 0; i < ELEMENTS(roots) && *rest == '/'; i++)
+        if (path_below(value->text, roots[i])) {
+            root = roots[i];
+            rest = path_below(value->text, root);
+        }
+    if (*rest == '/')
+        return reject_value(verdict, REASON_PATH_NOT_ALLOWED, value,
+                            "\"%.200s\" is not in " INSIDE_OUTPUT ", " INSIDE_INPUT ", " INSIDE_LOGS
+                            " or " INSIDE_TMP,
+                            value->text);
+
+    autofree char *below = NULL;
+    if (*rest && read_path(value, rest, PATH_MAY_BE_FOLDER, &below, verdict) < 0)
+        return -EINVAL;
+    autofree char *joined = xasprintf("%s/%s", root, below && !streq(below, "/") ? below : "");
+    r->a.cwd = artifact_path_tidy(joined);
+    return 0;
+}
+
+static int check_inputs(ArgumentReading *r, Verdict *verdict) {
+    return read_selections(r->inputs, 0, &r->a.inputs, verdict);
+}
+
+static int check_checkout(ArgumentReading *r, Verdict *verdict) {
+    return read_selections(r->checkout, PATH_WRITTEN, &r->a.checkout, verdict);
+}
+
+static int check_steps(ArgumentReading *r, Verdict *verdict) {
+    return verdict_blame(verdict, REASON_INVALID_REQUEST,
+                         browser_steps_check(r->a.steps, r->a.viewport, &verdict->err));
+}
+
+#define AT(member) offsetof(ArgumentReading, member)
+
+/* A check runs for each argument that the kind takes, whether or not the caller gave it. */
+static const struct {
+    Field field;
+    int (*check)(ArgumentReading *r, Verdict *verdict);
+} table[ARG_COUNT] = {
+    [ARG_EGRESS] = { { "egress", field_strings, AT(a.egress), .max = 256 }, check_egress },
+    [ARG_OFFSET] = { { "offset", field_u64, AT(a.offset) } },
+    [ARG_LENGTH] = { { "length", field_u64, AT(a.length) }, check_length },
+    [ARG_CONTENT] = { { "content", field_text, AT(content) }, check_content },
+    [ARG_PATH] = { { "path", field_text, AT(path), FIELD_REQUIRED }, check_path },
+    [ARG_WRITTEN_PATH] = { { "path", field_text, AT(path), FIELD_REQUIRED }, check_written_path },
+    [ARG_ENCODING] = { { "encoding", field_choice, AT(a.encoding), .detail = encoding_names },
+                       decode_content },
+    [ARG_EXECUTABLE] = { { "executable", field_bool, AT(a.executable) } },
+    [ARG_STDIN] = { { "stdin", field_text, AT(stdin_text) }, check_stdin },
+    [ARG_STDIN_BASE64] = { { "stdinBase64", field_text, AT(stdin_base64) }, decode_stdin },
+    [ARG_ARGV] = { { "argv", field_strings, AT(a.argv), FIELD_REQUIRED, .min = 1, .max = ARGUMENTS_MAX },
+                   check_argv },
+    [ARG_CWD] = { { "cwd", field_text, AT(cwd), .min = 1 }, check_cwd },
+    [ARG_INPUTS] = { { "inputs", field_strings, AT(inputs), .max = SELECTIONS_MAX }, check_inputs },
+    [ARG_CHECKOUT] = { { "checkout", field_strings, AT(checkout), .max = SELECTIONS_MAX }, check_checkout },
+    [ARG_ON_OUTPUT_CAP] = { { "onOutputCap", field_choice, AT(a.on_output_cap),
+                              .detail = output_cap_names } },
+    [ARG_STEPS] = { { "steps", field_array, AT(a.steps), FIELD_REQUIRED }, check_steps },
+    [ARG_VIEWPORT] = { { "viewport", field_object, AT(a.viewport) } },
+};
+
+static int read_and_check(ArgumentReading *r, Verdict *verdict) {
+    const Kind *kind = &kinds[r->shape->kind];
+    Field fields[ARG_COUNT] = { { 0 } };
+    bool is_taken[ARG_COUNT] = { false };
+
+    for (size_t i = 0; kind->arguments[i] != ARG_NONE; i++) {
+        fields[i] = table[kind->arguments[i]].field;
+        is_taken[kind->arguments[i]] = true;
+    }
+    if (json_read_fields(r->args, fields, r, &verdict->err) < 0)
+        return verdict_blame(verdict, REASON_INVALID_REQUEST, -EINVAL);
+    if (r->piped_content && !kind->takes_content_pipe)
+        return reject(verdict, REASON_INVALID_REQUEST, "the content control is for artifact operations");
+
+    for (Argument argument = 0; argument < ARG_COUNT; argument++)
+        if (is_taken[argument] && table[argument].check && table[argument].check(r, verdict) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+int arguments_read(const Json *args, const Shape *shape, bool piped_content, Arguments *ret,
+                   Verdict *verdict) {
+    ArgumentReading reading = {
+        .a.length = NOT_GIVEN, .args = args, .shape = shape, .piped_content = piped_content
+    };
+
+    int r = read_and_check(&reading, verdict);
+    *ret = reading.a;
+    return r;
+}
+
+void arguments_done(Arguments *a) {
+    free(a->path);
+    free(a->cwd);
+    strv_done(&a->inputs);
+    strv_done(&a->checkout);
+    buf_done(&a->decoded);
+    *a = (Arguments){ 0 };
+}

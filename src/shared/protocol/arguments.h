@@ -1,0 +1,64 @@
+/* The `args` of a dispatch, once they have been read and checked. Each kind takes some of them (kinds.h). */
+#pragma once
+
+#include "base/json.h"
+#include "shared/protocol/kinds.h"
+#include "shared/protocol/status.h"
+
+#define ARGUMENTS_MAX 4096
+#define SELECTIONS_MAX 4096
+#define READ_MAX_BYTES (16 * MIB)
+
+/* Stands for a number that the caller left out. */
+#define NOT_GIVEN UINT64_MAX
+
+typedef enum NetworkMode {
+    NETWORK_OFF,
+    NETWORK_PROXY_ONLY,
+} NetworkMode;
+
+typedef enum Encoding {
+    ENCODING_UTF8,
+    ENCODING_BASE64,
+} Encoding;
+
+typedef enum OutputCap {
+    OUTPUT_CAP_KILL,
+    OUTPUT_CAP_TRUNCATE,
+} OutputCap;
+
+/* Each of these lists ends with NULL. */
+extern const char *const network_names[];
+extern const char *const encoding_names[];
+
+/* The part of a dispatch that decides which sandbox is built. A standby is told this much ahead of time. */
+typedef struct Shape {
+    OperationKind kind;
+    NetworkMode network;
+    const Json *allowed_executables;
+} Shape;
+
+/* Paths have no "." parts, and one in inputs or checkout that names a folder ends with a slash. The Json
+ * members, and data unless it was decoded, point into the dispatch's document. */
+typedef struct Arguments {
+    char *path;
+    Encoding encoding;
+    bool executable;
+    uint64_t offset, length;
+    const char *data; /* the content or the standard input, decoded, or NULL if there is none */
+    size_t data_length;
+    const Json *argv;
+    char *cwd; /* absolute */
+    Strv inputs, checkout;
+    OutputCap on_output_cap;
+    const Json *steps, *viewport;
+    const Json *egress;
+
+    Buf decoded;
+} Arguments;
+
+/* With piped_content, an artifact's bytes travel through a pipe and not in the request. The caller must call
+ * arguments_done() even if this fails. */
+int arguments_read(const Json *args, const Shape *shape, bool piped_content, Arguments *ret,
+                   Verdict *verdict);
+void arguments_done(Arguments *arguments);

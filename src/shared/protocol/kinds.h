@@ -1,0 +1,72 @@
+/* The kinds of operation. A row says what a dispatch of that kind may hold, and what its sandbox needs.
+ *
+ * To add a kind, add its row here, and write supervisor/operations/kinds/NAME.c, which defines NAME_work:
+ * how the job is composed, how its ending is judged, and what its payload is. The manifest, the planner, the
+ * verifier and the metrics all follow the row. A manifest that does not list the new kind refuses it. */
+#pragma once
+
+#include "base/macro.h"
+
+/* clang-format off */
+#define OPERATION_KINDS(KIND) \
+    KIND(OP_ARTIFACT_READ, artifact_read, \
+         .arguments = { ARG_PATH, ARG_OFFSET, ARG_LENGTH, ARG_ENCODING }, \
+         .takes_content_pipe = true) \
+    KIND(OP_ARTIFACT_WRITE, artifact_write, \
+         .arguments = { ARG_WRITTEN_PATH, ARG_CONTENT, ARG_EXECUTABLE, ARG_ENCODING }, \
+         .takes_content_pipe = true, .has_output = true) \
+    KIND(OP_EXEC_ARGV, exec_argv, \
+         .arguments = { ARG_ARGV, ARG_STDIN, ARG_STDIN_BASE64, ARG_CWD, ARG_INPUTS, ARG_CHECKOUT, \
+                        ARG_ON_OUTPUT_CAP, ARG_EGRESS }, \
+         .has_output = true, .starts_programs = true, .reports_exit = true) \
+    KIND(OP_BROWSER_ACTION, browser_action, \
+         .arguments = { ARG_STEPS, ARG_VIEWPORT, ARG_EGRESS }, \
+         .has_output = true, .starts_programs = true, .own_program = INSIDE_BROWSER_ADAPTER)
+
+#define KIND_ENUMERATOR(enumerator, ...) enumerator,
+typedef enum OperationKind {
+    OPERATION_KINDS(KIND_ENUMERATOR)
+    OP_COUNT,
+} OperationKind;
+/* clang-format on */
+
+/* The fields that a dispatch's `args` can have. arguments.c has a row for each, which says how it is read and
+ * checked. The checks run in this order, so the order decides which of several faults is reported. */
+typedef enum Argument {
+    ARG_NONE,
+    ARG_EGRESS,
+    ARG_OFFSET,
+    ARG_LENGTH,
+    ARG_CONTENT,
+    ARG_PATH,
+    ARG_WRITTEN_PATH,
+    ARG_ENCODING,
+    ARG_EXECUTABLE,
+    ARG_STDIN,
+    ARG_STDIN_BASE64,
+    ARG_ARGV,
+    ARG_CWD,
+    ARG_INPUTS,
+    ARG_CHECKOUT,
+    ARG_ON_OUTPUT_CAP,
+    ARG_STEPS,
+    ARG_VIEWPORT,
+    ARG_COUNT,
+} Argument;
+
+typedef struct Kind {
+    const char *name;
+    Argument arguments[ARG_COUNT]; /* ends with ARG_NONE */
+    bool takes_content_pipe;       /* The content control may come before its dispatch. */
+    bool has_output;               /* Its sandbox has /workspace/output, which is saved to the run. */
+    /* It runs programs that the caller names. Only such a kind gets runtimes, the rest of the workspace, an
+     * environment and a network. */
+    bool starts_programs;
+    bool reports_exit;       /* A result that is ok must have an exit code or a signal. */
+    const char *own_program; /* the path in the sandbox of one more of our programs that it needs, or NULL */
+} Kind;
+
+extern const Kind kinds[OP_COUNT];
+
+/* OP_COUNT for a name that is none of ours, and for NULL. */
+OperationKind kind_from_name(const char *name);

@@ -1,0 +1,39 @@
+#include "supervisor/operations/admission.h"
+
+#include "shared/egress-rules/rules.h"
+
+int admission_design(Operation *op, const Shape *shape, Verdict *verdict) {
+    Supervisor *s = op->s;
+    Blueprint *blueprint;
+
+    if (supervisor_need_policy(s, shape, verdict) < 0 ||
+        blueprint_make(&s->settings, s->cache_fd, &s->build_id, s->policy, shape, &blueprint, verdict) < 0)
+        return -EINVAL;
+    return sandbox_new(s, blueprint, &op->box, verdict);
+}
+
+bool admission_reuses(const Operation *op, const Shape *shape) {
+    return sandbox_can_start(op->box, op->s) && blueprint_serves(op->box->blueprint, op->s->policy, shape);
+}
+
+int admission_admit(Operation *op) {
+    Supervisor *s = op->s;
+    const Dispatch *d = &op->dispatch;
+
+    /* A standby's sandbox is built anew if its shape was guessed wrongly, or the policy has changed. */
+    if (op->box && !admission_reuses(op, &d->shape))
+        sandbox_discard(&op->box, s);
+    if (!op->box && admission_design(op, &d->shape, &op->verdict) < 0)
+        return -EINVAL;
+
+    const Manifest *manifest = &s->policy->manifest;
+    op->timeout_ms = range_clamp(manifest->timeout_ms, d->timeout_ms);
+    op->capture.cap = range_clamp(manifest->stdio_max_bytes, d->stdio_max_bytes);
+    op->capture.keeps_end = d->args.on_output_cap == OUTPUT_CAP_TRUNCATE;
+    if (d->shape.network == NETWORK_OFF)
+        return 0;
+
+    int r = egress_narrow(manifest->egress, d->args.egress, &op->egress_rules, &op->verdict.err);
+    return verdict_blame(&op->verdict, r == -EPERM ? REASON_NETWORK_NOT_PERMITTED : REASON_INVALID_REQUEST,
+                         r);
+}

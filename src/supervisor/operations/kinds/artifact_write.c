@@ -1,0 +1,56 @@
+/* artifact_write stores one file. The handler copies its standard input to that path in /workspace/output,
+ * and the file is then saved like any other output. */
+#include <inttypes.h>
+
+#include "base/fs.h"
+#include "supervisor/operations/overruns.h"
+#include "supervisor/operations/work.h"
+
+static int compose(Operation *op, JobDraft *job) {
+    const Arguments *args = &op->dispatch.args;
+    uint64_t bytes = op->content_fd >= 0 ? op->content_bytes : args->data_length;
+
+    if (bytes != NOT_GIVEN && bytes > op->box->blueprint->plan.workspace.output_bytes)
+        return overrun_foreseen(op, AREA_OUTPUT, "the content", bytes);
+    job->handler = HANDLER_NAME_WRITE;
+    strv_add_all(&job->arguments, args->path, args->executable ? "0755" : "0644");
+    return op->content_fd >= 0 ? work_take_content_pipe(op, O_RDONLY, &job->stdin_fd)
+                               : work_feed(op, job, args->data, args->data_length);
+}
+
+/* End-of-file on a pipe looks the same whether the sender finished or died, so the size is checked. */
+static void check_upload(Operation *op) {
+    autoclose int fd = workspace_open_folder(&op->box->workspace, SLOT_OUTPUT);
+    struct stat st;
+
+    if (fd < 0 || fstatat(fd, op->dispatch.args.path, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        operation_fail(op, REASON_SANDBOX_SETUP_FAILED, "the handler left no file");
+    else if ((uint64_t) st.st_size != op->content_bytes)
+        operation_fail(op,
+                       (uint64_t) st.st_size < op->content_bytes ? REASON_CLIENT_DISCONNECTED
+                                                                 : REASON_INVALID_REQUEST,
+                       "the content had %jd bytes where %" PRIu64 " were announced, so nothing was saved",
+                       (intmax_t) st.st_size, op->content_bytes);
+}
+
+static void judge(Operation *op, int wait_status) {
+    work_judge_handler(op, wait_status);
+    if (op->verdict.reason == REASON_NONE && op->content_bytes != NOT_GIVEN)
+        check_upload(op);
+}
+
+/* The payload describes the file as it was saved. */
+static void confirm(Operation *op) {
+    const Entry *written = entries_find(&op->outputs.entries, op->dispatch.args.path);
+
+    if (!written || written->skipped || written->is_dir) {
+        operation_fail(op, REASON_SANDBOX_SETUP_FAILED, "the handler left no file");
+        return;
+    }
+    op->payload = json_new_object();
+    json_set_string(op->payload, "path", written->path);
+    json_set_u64(op->payload, "bytes", written->bytes);
+    json_set_string(op->payload, "sha256", hash_hex(&written->hash));
+}
+
+const Work artifact_write_work = { .compose = compose, .judge = judge, .confirm = confirm };

@@ -1,0 +1,49 @@
+/* browser_action carries out a list of steps in Chromium. The handler becomes browser-action-adapter, which
+ * reads the steps on its standard input and reports on each in one line of JSON. */
+#include <sys/wait.h>
+
+#include "supervisor/operations/inputs.h"
+#include "supervisor/operations/work.h"
+
+static int compose(Operation *op, JobDraft *job) {
+    const Dispatch *d = &op->dispatch;
+    autoptr(json) Json *instructions = json_new_object();
+
+    json_set(instructions, "steps", json_copy(d->args.steps));
+    json_set(instructions, "viewport", json_copy(d->args.viewport));
+    json_set_u64(instructions, "timeoutMs", op->timeout_ms);
+    char *text = op->work_state = json_to_string(instructions, JSON_COMPACT);
+
+    job->handler = HANDLER_NAME_BROWSER;
+    strv_add(&job->arguments, d->shape.allowed_executables->items[0]->text);
+    return inputs_copy_in(op) < 0 ? -EINVAL : work_feed(op, job, text, strlen(text));
+}
+
+static void judge(Operation *op, int wait_status) {
+    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == HANDLER_STEP_FAILED) {
+        autofree char *why = work_last_line(&op->capture.streams[STREAM_ERR].start);
+        operation_fail(op, REASON_BROWSER_STEP_FAILED, "%s", why);
+    } else
+        work_judge_handler(op, wait_status);
+}
+
+/* The steps are reported even if one failed. A last line that a kill cut short is left out. */
+static void take_payload(Operation *op) {
+    const JsonLimits limits = { .depth = 64, .values = JSON_LIMITS_TRUSTED.values / 2 };
+    autodone(buf) Buf text = { 0 };
+
+    buf_append_string(&text, "[");
+    for (const char *line = buf_string(&op->report), *end; (end = strchr(line, '\n')); line = end + 1)
+        buf_printf(&text, "%s%.*s", text.length > 1 ? "," : "", (int) (end - line), line);
+    buf_append_string(&text, "]");
+
+    Json *steps = NULL;
+    Error err;
+    if (json_parse(text.data, text.length, limits, &steps, &err) < 0)
+        operation_fail(op, REASON_BROWSER_STEP_FAILED, "the browser's report cannot be read: %s",
+                       err.message);
+    op->payload = json_new_object();
+    json_set(op->payload, "steps", steps ? steps : json_new_array());
+}
+
+const Work browser_action_work = { .compose = compose, .judge = judge, .take_payload = take_payload };

@@ -1,0 +1,54 @@
+/* exec_argv runs one of the allowed programs. The handler becomes that program, so the wait status is the
+ * program's own, and no exit code makes the operation fail. */
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "supervisor/operations/inputs.h"
+#include "supervisor/operations/work.h"
+
+/* The workspace is new, so a folder below its top exists only if it was copied in, to output or to input. */
+static int check_cwd(Operation *op) {
+    const char *cwd = op->dispatch.args.cwd;
+    const char *in_output = path_below(cwd, INSIDE_OUTPUT), *in_input = path_below(cwd, INSIDE_INPUT);
+    const char *rest = in_output ? in_output : in_input;
+
+    if (rest ? !*rest : streq(cwd, INSIDE_LOGS) || streq(cwd, INSIDE_TMP) || streq(cwd, "/tmp"))
+        return 0;
+
+    autoclose int root_fd =
+        rest ? workspace_open_folder(&op->box->workspace, in_output ? SLOT_OUTPUT : SLOT_INPUT) : -ENOENT;
+    autoclose int fd = root_fd < 0 ? root_fd : open_beneath(root_fd, rest, O_PATH | O_DIRECTORY, 0);
+    if (fd == -ENOENT || fd == -ENOTDIR)
+        return reject(&op->verdict, REASON_PATH_NOT_ALLOWED,
+                      "args.cwd: there is no folder %.200s; list it under checkout or inputs", cwd);
+    return fd < 0 ? blame_setup(&op->verdict, fd, "look for the working directory") : 0;
+}
+
+static int compose(Operation *op, JobDraft *job) {
+    const Arguments *args = &op->dispatch.args;
+
+    if (inputs_copy_in(op) < 0 || check_cwd(op) < 0)
+        return -EINVAL;
+    job->handler = HANDLER_NAME_EXEC;
+    job->directory = args->cwd;
+    JSON_FOREACH (argument, args->argv)
+        strv_add(&job->arguments, argument->text);
+    return work_feed(op, job, args->data, args->data_length);
+}
+
+static void judge(Operation *op, UNUSED int wait_status) {
+    if (!streq(op->report.data, REPORT_STARTING))
+        work_blame_handler(op, &op->report);
+}
+
+static char *describe_success(int wait_status) {
+    if (WIFEXITED(wait_status))
+        return xasprintf("the program exited with code %d", WEXITSTATUS(wait_status));
+
+    const char *name = sigabbrev_np(WTERMSIG(wait_status));
+    return name ? xasprintf("the program was ended by SIG%s", name)
+                : xasprintf("the program was ended by signal %d", WTERMSIG(wait_status));
+}
+
+const Work exec_argv_work = { .compose = compose, .judge = judge, .describe_success = describe_success };

@@ -1,0 +1,61 @@
+#include "supervisor/operations/work.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "supervisor/operations/overruns.h"
+#include "supervisor/operations/streams.h"
+
+#define WORK_ROW(enumerator, name, ...) [enumerator] = &name##_work,
+
+const Work *work_of(const Operation *op) {
+    static const Work *const works[OP_COUNT] = { OPERATION_KINDS(WORK_ROW) };
+    return works[op->dispatch.shape.kind];
+}
+
+int work_feed(Operation *op, JobDraft *job, const char *data, size_t length) {
+    op->input = data;
+    op->input_length = length;
+    return data ? streams_open_stdin(op, job) : 0;
+}
+
+/* The client's pipe goes straight to the handler, so its bytes never pass through the supervisor. */
+int work_take_content_pipe(Operation *op, int access, int *ret_fd) {
+    struct stat st;
+    int flags = fcntl(op->content_fd, F_GETFL);
+
+    if (flags < 0 || fstat(op->content_fd, &st) < 0 ||
+        fcntl(op->content_fd, F_SETFL, flags & ~O_NONBLOCK) < 0)
+        return blame_setup(&op->verdict, -errno, "take the content's pipe");
+    if (!S_ISFIFO(st.st_mode) || (flags & O_ACCMODE) != access)
+        return reject(&op->verdict, REASON_INVALID_REQUEST,
+                      "the content control must pass the %s end of a pipe",
+                      access == O_RDONLY ? "reading" : "writing");
+    *ret_fd = move_fd(&op->content_fd);
+    return 0;
+}
+
+char *work_last_line(const Buf *text) {
+    size_t end = text->length;
+    while (end > 0 && text->data[end - 1] == '\n')
+        end--;
+    const char *start = memrchr(buf_string(text), '\n', end);
+    start = start ? start + 1 : buf_string(text);
+    return xmemdup0(start, (size_t) (buf_string(text) + end - start));
+}
+
+void work_blame_handler(Operation *op, const Buf *said) {
+    autofree char *line = work_last_line(said);
+    operation_fail(op, REASON_SANDBOX_SETUP_FAILED, "the handler failed: %s",
+                   *line ? line : "it gave no reason");
+}
+
+void work_judge_handler(Operation *op, int wait_status) {
+    int code = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : -1;
+
+    if (code == HANDLER_NO_SPACE)
+        overrun_of_area(op, AREA_OUTPUT);
+    else if (code != HANDLER_OK)
+        work_blame_handler(op, &op->capture.streams[STREAM_ERR].start);
+}

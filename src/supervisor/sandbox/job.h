@@ -1,0 +1,18 @@
+/* The job that go hands to a sandbox. shared/sandbox-wire/wire.h has its form on the wire. */
+#pragma once
+
+#include "base/strv.h"
+
+/* A job while it is being composed. The sandbox adds the environment. */
+typedef struct JobDraft {
+    const char *handler;   /* one of the HANDLER_NAME_* */
+    const char *directory; /* where the handler starts */
+    Strv arguments;
+    int stdin_fd;  /* or -1 for /dev/null */
+    int report_fd; /* where the handler writes its answer */
+} JobDraft;
+
+void job_draft_done(JobDraft *job);
+
+/* Returns a sealed memfd that holds the job's JOB_TEXT. */
+int job_write_text(const JobDraft *job, const Strv *environment);
