@@ -87,6 +87,8 @@ def latency(stack: Stack, samples: int, figures: Json) -> None:
     stack.operate(request("true"))
     with peers.available(stack) as (trials, figures["notInstalled"]):
         rows = {name: (trial, trial, max(samples // 5, 5)) for name, trial in trials.items()}
+        if stack.is_other_build:
+            rows = {"bwrap": rows["bwrap"]}
         rows[STANDBY] = (lambda: warm(stack), lambda: stack.operate(request("true")), samples)
         rows[COLD] = (lambda: cold(stack), lambda: cold(stack), max(samples // 5, 5))
 
@@ -134,6 +136,31 @@ def proxy(stack: Stack, samples: int, figures: Json) -> None:
         name: {network: percentile(sample(lambda: trial(stack, network), count), 0.5) for network in ("off", "proxy-only")}
         for name, trial in trials.items()
     }
+
+
+def mixed(stack: Stack, samples: int, figures: Json) -> None:
+    """A caller that writes a file, runs a program and reads the file, over and over, needs three shapes of standby."""
+    bare = {"allowedExecutables": []}
+
+    def one_round() -> float:
+        write = request("true") | bare | {"op": "artifact_write", "args": {"path": "file", "content": "x"}}
+        read = request("true") | bare | {"op": "artifact_read", "args": {"path": "file"}}
+        seconds = 0.0
+        for dispatch in (write, request("true"), read):
+            wait_until(lambda: stack.metric("standbys_ready") >= STANDBYS, "the worker's standbys")
+            time.sleep(QUIET_S)
+            seconds += stack.operate(dispatch)
+        return seconds
+
+    for _ in range(6):  # The worker goes by its last 16 operations.
+        one_round()
+    figures["mixedRoundMs"] = percentile(sample(one_round, max(samples // 10, 3)), 0.5)
+
+
+def command(stack: Stack, samples: int, figures: Json) -> None:
+    if stack.is_production:  # With --dev, most of the time would go into starting a registry.
+        argv = [str(stack.programs / "sandboxctl"), "run", "--", "true"]
+        figures["commandMs"] = percentile(sample(lambda: peers.time_command(argv), max(samples // 10, 3)), 0.5)
 
 
 def _cancel_once(stack: Stack, argv: Sequence[str]) -> float:
@@ -207,12 +234,20 @@ def memory(stack: Stack, samples: int, figures: Json) -> None:
         connection.prepare(request("true"))
         figures["standbyPssMiB"] = round(_pss_kib(connection.pid) / 1024, 2)
 
+    for mebibytes in (24, 16, 8):
+        stack.operate(request("true", stdin="x" * (mebibytes << 20)))
+    time.sleep(QUIET_S)
+    anonymous = re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{stack.worker_pid()}/status").read_text())
+    figures["workerAfterLargeRequestsMiB"] = round(int(anonymous[0]) / 1024, 1)
+
 
 ALL: dict[str, Callable[[Stack, int, Json], None]] = {
     "latency": latency,
     "steps": steps,
     "memory": memory,
     "proxy": proxy,
+    "mixed": mixed,
+    "command": command,
     "cancel": cancel,
     "pandas": pandas,
     "growth": growth.measure,

@@ -57,6 +57,12 @@ def expect(result: Json, status: str = "ok") -> Json:
     return result
 
 
+def _command_line(pid: str) -> bytes:
+    with contextlib.suppress(OSError):  # It has exited.
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    return b""
+
+
 class Supervisor:
     """One connection to the socket."""
 
@@ -102,6 +108,8 @@ class Stack:
     port: int
     token: str
     is_production: bool
+    is_other_build: bool = False  # It is measured for comparison, so the peers need not be measured again.
+    server_pid: int = 0  # of `sandboxctl dev`
     _http: socket.socket | None = None
 
     @contextlib.contextmanager
@@ -146,6 +154,12 @@ class Stack:
             raise RuntimeError(f"the worker has no metric {name}")
         return float(found[1])
 
+    def worker_pid(self) -> int:
+        if self.is_production:
+            return int(subprocess.check_output(["systemctl", "show", "--value", "-p", "MainPID", "humanwork-sandbox-worker.service"]))
+        children = Path(f"/proc/{self.server_pid}/task/{self.server_pid}/children").read_text().split()
+        return next(int(pid) for pid in children if b"sandbox-worker" in _command_line(pid))
+
     def is_ready(self) -> bool:
         try:
             return b'"reason"' not in self.call("GET", "/ready")[1].replace(b'"reason":null', b"")
@@ -163,18 +177,20 @@ def installed_stack() -> Iterator[Stack]:
     stack = Stack(INSTALLED, Path("/var/lib/humanwork-sandbox"), socket_path, 8080, token[1], is_production=True)
     wait_until(stack.is_ready, "the worker")
     yield stack
+    stack.reconnect()  # A worker that is restarted would wait for this connection.
 
 
 @contextlib.contextmanager
-def development_stack() -> Iterator[Stack]:
+def development_stack(build: Path) -> Iterator[Stack]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         root = Path(folder)
-        stack = Stack(CHECKOUT / "build/bin", root, root / "run/supervisor.sock", port, uuid.uuid4().hex, is_production=False)
+        stack = Stack(build / "bin", root, root / "run/supervisor.sock", port, uuid.uuid4().hex, is_production=False)
         env = os.environ | {"HUMANWORK_SANDBOX_ROOT": folder, "SANDBOX_WORKER_TOKEN": stack.token}
         command = [str(stack.programs / "sandboxctl"), "dev", "--listen", f"127.0.0.1:{port}"]
         with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+            stack.server_pid = server.pid
             try:
                 wait_until(stack.is_ready, "`sandboxctl dev`")
                 yield stack

@@ -22,6 +22,11 @@ def _latency(figures: Json) -> Iterator[str]:
             yield f"against {peer}: a cold connection takes {cold:.2f} x, and sustained host CPU is {cpu:.2f} x"
 
 
+def _ratios(ours: Json, theirs: Json) -> str:
+    compared = {"with a standby": (STANDBY, "p50Ms"), "cold": (COLD, "p50Ms"), "host CPU": (STANDBY, "hostCpuMs")}
+    return ", ".join(f"{what} {ours[row][column] / theirs[row][column]:.2f} x" for what, (row, column) in compared.items())
+
+
 def _lines(figures: Json) -> Iterator[str]:
     if "latency" in figures:
         yield from _latency(figures)
@@ -31,14 +36,24 @@ def _lines(figures: Json) -> Iterator[str]:
         extra = times["proxy-only"] - times["off"]
         ratio = f" ({extra / figures['latency']['bwrap']['p50Ms']:+.2f} x bwrap)" if "latency" in figures else ""
         yield f"proxy-only over network off, {name}: {extra:+.1f} ms{ratio}"
+    if "mixedRoundMs" in figures:
+        yield f"a write, an exec and a read, through the worker: {figures['mixedRoundMs']} ms"
+    if "commandMs" in figures:
+        yield f"sandboxctl run -- true: {figures['commandMs']} ms"
     for name, ms in figures.get("cancelMs", {}).items():
         yield f"cancel to result, {name}: {ms} ms"
     if job := figures.get("pandasMs"):
         yield f"pandas job: {job['sandboxed']} ms against {job['unsandboxed']} ms unsandboxed, {job['ratio']} x; cold {job['coldRatio']} x"
     if "standbyPssMiB" in figures:
         yield f"an idle standby, all its processes: {figures['standbyPssMiB']} MiB PSS"
+        yield f"the worker, at rest after large requests: {figures['workerAfterLargeRequestsMiB']} MiB"
     for name, row in figures.get("growth", {}).items():
         yield f"10 x {row['usual']} {name}: {row['time']} x the time, {row['memory']} x the memory"
+    for name, other in figures.get("against", {}).items():
+        yield f"{name}:"
+        yield from (f"  {line}" for line in _lines(other))
+        if "latency" in other:
+            yield f"  this build over {name}: {_ratios(figures['latency'], other['latency'])}"
 
 
 def render(figures: Json) -> str:

@@ -1,0 +1,60 @@
+"""Other builds of this project, such as the release, which are measured in the same run as this one."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmark.stack import CHECKOUT, INSTALLED
+
+PARTS = ("bin", "policy")
+
+
+def _build_commit(revision: str) -> Path:
+    """A commit never changes, so its build is kept."""
+    commit = subprocess.check_output(["git", "-C", CHECKOUT, "rev-parse", "--verify", f"{revision}^{{commit}}"], text=True).strip()
+    source = CHECKOUT / "build/commits" / commit
+    if not source.exists():
+        partial = source.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", commit])
+        subprocess.run(["tar", "-C", partial, "-x"], input=archive, check=True)
+        partial.rename(source)
+    print(f"building {revision}", file=sys.stderr, flush=True)
+    for command in (["cmake", "-G", "Ninja", "-B", "build", "."], ["cmake", "--build", "build"]):
+        subprocess.run(command, cwd=source, stdout=subprocess.DEVNULL, check=True)
+    return source / "build"
+
+
+def find(name: str) -> Path:
+    """The folder with bin/ and policy/ in it, for the name of such a folder or of a commit."""
+    return Path(name).resolve() if (Path(name) / "bin/sandboxctl").exists() else _build_commit(name)
+
+
+def copy(build: Path, target: Path) -> None:
+    for part in PARTS:
+        shutil.copytree(build / part, target / part)
+
+
+def _restart_daemons() -> None:
+    subprocess.run(["systemctl", "restart", "humanwork-sandbox-registry.service", "humanwork-sandbox-worker.service"], check=True)
+
+
+@contextlib.contextmanager
+def installed(build: Path) -> Iterator[None]:
+    """In the guest, puts the build's programs and policy in the place of the installed ones. The units stay."""
+    home = INSTALLED.parent
+    fresh, aside = home.with_suffix(".other"), home.with_suffix(".own")
+    copy(build, fresh)
+    home.rename(aside)
+    fresh.rename(home)
+    try:
+        _restart_daemons()
+        yield
+    finally:
+        shutil.rmtree(home)
+        aside.rename(home)
+        _restart_daemons()
