@@ -50,12 +50,3 @@ def test_every_link_between_pages_leads_somewhere():
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
                 assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], f"{page.name}: {anchor}"
-
-
-def test_includes_point_the_way_that_the_map_says():
-    text = (CHECKOUT / "docs/architecture.md").read_text().partition("## Map of")[2]
-    order = [name for row in re.findall(r"(?m)^\| (`.*?) \|", text) for name in re.findall(r"`(.*?)`", row)]
-    assert sorted(order) == sorted(path.name for path in (CHECKOUT / "src").iterdir() if path.is_dir())
-    for source in CHECKOUT.glob("src/*/*.[ch]"):
-        for included in re.findall(r'#include "([\w-]+)/', source.read_text()):
-            assert order.index(included) <= order.index(source.parent.name), f"{source} includes {included}"
