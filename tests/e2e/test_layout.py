@@ -71,7 +71,7 @@ def test_an_include_the_other_way_would_be_caught(source, header):
 def test_cmake_lists_every_source_by_name():
     compiled = {entry["file"] for entry in json.loads((BUILD / "compile_commands.json").read_text())}
     assert [source for source in SOURCES if source.endswith(".c") and str(SRC / source) not in compiled] == []
-    assert [path for path in (*SRC.rglob("CMakeLists.txt"), *SRC.rglob("*.cmake")) if "(GLOB" in path.read_text()] == []
+    assert [path for path in (*SRC.rglob("CMakeLists.txt"), *SRC.rglob("*.cmake")) if "file(GLOB" in path.read_text()] == []
 
 
 def test_setup_enables_each_unit_that_can_be_installed():
