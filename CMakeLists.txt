@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(humanwork-sandbox VERSION 0.1.0 LANGUAGES C)
+project(humanwork-sandbox VERSION 0.2.0 LANGUAGES C)
 
 option(WERROR "Treat compiler warnings as errors" OFF)
 option(SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
