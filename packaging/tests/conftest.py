@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 
 import pytest
@@ -10,6 +11,25 @@ pytest_plugins = ["harness.plugin"]
 @pytest.fixture(scope="session")
 def deb():
     return CHECKOUT / subprocess.check_output([CHECKOUT / "packaging/build-deb"], text=True).strip()
+
+
+@pytest.fixture(scope="session")
+def later_version(tmp_path_factory, deb):
+    """Makes a later version of the package, in which every program differs. The block may change its files."""
+
+    @contextlib.contextmanager
+    def make(path):
+        tree = tmp_path_factory.mktemp("package")
+        subprocess.run(["dpkg-deb", "--raw-extract", deb, tree], check=True)
+        subprocess.run(["sed", "-i", "s/^Version: .*/&+1/", tree / "DEBIAN/control"], check=True)
+        (tree / "DEBIAN/md5sums").unlink()
+        for program in tree.glob("opt/humanwork/sandbox-supervisor/bin/*"):
+            program.write_bytes(program.read_bytes() + b"\0")
+        tree.chmod(0o755)
+        yield tree
+        subprocess.run(["dpkg-deb", "--build", "--root-owner-group", "-Zgzip", tree, path], check=True)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -19,17 +19,12 @@ def test_lintian_finds_no_error(deb):
 
 
 @pytest.fixture(scope="module")
-def share(tmp_path_factory, deb):
-    """Holds the package, and a later version of it in which every program differs."""
-    folder, tree = tmp_path_factory.mktemp("share"), tmp_path_factory.mktemp("package")
+def share(tmp_path_factory, deb, later_version):
+    """Holds the package, and a later version of it."""
+    folder = tmp_path_factory.mktemp("share")
     (folder / "old.deb").write_bytes(deb.read_bytes())
-    subprocess.run(["dpkg-deb", "--raw-extract", deb, tree], check=True)
-    subprocess.run(["sed", "-i", "s/^Version: .*/&+1/", tree / "DEBIAN/control"], check=True)
-    (tree / "DEBIAN/md5sums").unlink()
-    for program in tree.glob("opt/humanwork/sandbox-supervisor/bin/*"):
-        program.write_bytes(program.read_bytes() + b"\0")
-    tree.chmod(0o755)
-    subprocess.run(["dpkg-deb", "--build", "--root-owner-group", tree, folder / "new.deb"], check=True)
+    with later_version(folder / "new.deb"):
+        pass
     return folder
 
 
@@ -95,7 +90,8 @@ class TestLifeOfAHost:
         fingerprint = "find /etc/humanwork /var/lib/humanwork-sandbox-registry/ -type f | sort | xargs sha256sum"
         before = host.run("sh", "-c", f"{keep} > /dev/null && {local} && {fingerprint}").stdout
 
-        results = [json.loads(line) for line in host.run("timeout", "300", "packaging/tests/upgrade-under-load").stdout.splitlines()]
+        output = host.run("timeout", "600", "packaging/tests/upgrade-under-load", "/share/new.deb").stdout
+        results = [json.loads(line) for line in output.splitlines()]
         print(len(results), "operations")
         assert [result for result in results if (result["status"], result.get("exitCode")) != ("ok", 0)] == []
         assert len({result["supervisorBuildId"] for result in results}) == 2

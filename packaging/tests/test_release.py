@@ -1,0 +1,241 @@
+"""The two promises, tested with the release's own package and programs, which are built from the history."""
+
+import json
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from guest.machine import Flavour, Machine, exclusive
+from harness import CHECKOUT
+from harness.manual import examples
+from release import ORG, RUN, exchanges, unpack
+
+PRIVATE = "opt/humanwork/sandbox-supervisor"
+STATE = "/var/lib/humanwork-sandbox"
+RELEASE = "/srv/release"  # The release's files, unpacked beside whichever package is installed.
+OLD_CTL = f"{RELEASE}/{PRIVATE}/bin/sandboxctl"
+POD_URL, HOST_URL = "--url=http://127.0.0.1:8081", "--url=http://127.0.0.1:8080"
+TOKEN = "0123456789abcdef0123456789abcdef"
+
+EXCHANGES = exchanges()
+
+
+def version_of(deb):
+    return subprocess.check_output(["dpkg-deb", "--field", deb, "Version"], text=True).strip()
+
+
+@pytest.fixture(scope="module")
+def release_deb():
+    return subprocess.check_output([CHECKOUT / "packaging/build-release"], text=True).strip()
+
+
+def test_dpkg_takes_this_package_for_an_upgrade(release_deb, deb):
+    assert subprocess.run(["dpkg", "--compare-versions", version_of(deb), "gt", version_of(release_deb)]).returncode == 0
+
+
+def add_policy_key(tree):
+    """Gives the policy a key that the package's programs know and the release does not, by renaming one in both."""
+    for path in tree.glob(f"{PRIVATE}/bin/*"):
+        path.write_bytes(path.read_bytes().replace(b"notes\0", b"hints\0"))
+    for path in tree.glob(f"{PRIVATE}/policy/runtimes/*.json"):
+        runtime = json.loads(path.read_text())
+        runtime["hints"] = runtime.pop("notes", [])
+        path.write_text(json.dumps(runtime))
+
+
+@pytest.fixture(scope="module")
+def share(tmp_path_factory, release_deb, deb, later_version):
+    folder = tmp_path_factory.mktemp("share")
+    shutil.copy(release_deb, folder / "release.deb")
+    shutil.copy(deb, folder / "current.deb")
+    with later_version(folder / "clashing.deb") as tree:
+        (tree / "usr/bin/jq").touch()  # dpkg refuses to overwrite a file of another package.
+    with later_version(folder / "new-key.deb") as tree:
+        add_policy_key(tree)
+    with later_version(folder / "new-key-no-drain.deb") as tree:
+        add_policy_key(tree)
+        (tree / "DEBIAN/preinst").unlink()
+
+    manifest = json.loads((unpack("policy.tar.xz", tmp_path_factory.mktemp("policy")) / "operation-manifest.json").read_text())
+    manifest["egress"]["allow"] = []
+    (folder / "operation-manifest.json").write_text(json.dumps(manifest))
+    (folder / "example.c").write_text(examples("evidence.md", "c")[0])
+    return folder
+
+
+class Host:
+    def __init__(self, machine):
+        self.machine = machine
+
+    def run(self, *argv, check=True):
+        return self.machine.run("env", f"SANDBOX_WORKER_TOKEN={TOKEN}", "timeout", "600", *argv, check=check)
+
+    def sh(self, script):
+        return self.run("sh", "-ec", script).stdout
+
+    def put(self, name, text):
+        self.run("sh", "-c", 'printf %s "$1" > "/tmp/$0"', name, text)
+        return f"/tmp/{name}"
+
+    def dispatch(self, sandboxctl, dispatch, *options):
+        done = self.run(sandboxctl, "dispatch", *options, self.put(f"{dispatch['id']}.json", json.dumps(dispatch)), check=False)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def store_run(self, run):
+        """Stores the same tree that the fixtures hold. Returns the last result."""
+        for id in ("op_write", "op_exec"):
+            result = self.dispatch("sandboxctl", json.loads(EXCHANGES[id].dispatch) | {"id": f"{id}_{run}", "runId": run})
+            assert result["status"] == "ok", result["message"]
+        return result
+
+    def assert_whole(self, stored):
+        """Every file that the result says was saved has its bytes, and the folders and the executable bit are there."""
+        options = [f"--org={ORG}", f"--run={stored['runId']}"]
+        saved = {entry["path"]: entry["sha256"] for entry in stored["artifacts"] if "sha256" in entry}
+        get = f"sandboxctl get {' '.join(options)}"
+        assert {path: self.sh(f"{get} {shlex.quote(path)} | sha256sum").split()[0] for path in saved} == saved
+        look = ["--checkout=tool", "--checkout=empty folder/", "--", "perl", "-e", "print -x 'tool', -d 'empty folder'"]
+        assert self.run("sandboxctl", "run", *options, *look).stdout == "11"
+
+    def assert_recorded(self, result):
+        """The installed programs find the record in the registry and in the journal, and accept its result."""
+        assert json.loads(self.run("sandboxctl", "inspect", "--json", result["id"]).stdout)["receipt"] == result["receipt"]
+        assert json.loads(self.run("sandboxctl", "log", "--json", f"--id={result['id']}").stdout)["receipt"] == result["receipt"]
+        self.run("sandboxctl", "verify", "--any-policy", self.put("result.json", json.dumps(result)))
+
+    def install_under_load(self, package, status=0):
+        done = self.run("packaging/tests/upgrade-under-load", f"/share/{package}", check=False)
+        assert done.returncode == status and done.stdout, done.stderr
+        results = [json.loads(line) for line in done.stdout.splitlines()]
+        print(done.stderr, len(results), "operations")
+        return results
+
+    def assert_undisturbed(self, results, builds):
+        assert failures(results) == []
+        assert len({result["supervisorBuildId"] for result in results}) == builds
+        sleepers = [result["id"] for result in results if result["stdout"] == "slept"]
+        assert len(sleepers) == 2
+        self.sh("; ".join(f"sandboxctl get --run=slept {id}" for id in sleepers))
+
+        assert self.sh("systemctl list-units --no-legend --all humanwork-sandbox-upgrade.service") == ""
+        assert self.sh("systemctl list-units --no-legend --failed; find /run/systemd/system -name upgrade.conf") == ""
+        for program in ("worker", "registry"):  # Neither is left running from a file that was replaced.
+            pid = self.sh(f"systemctl show -P MainPID humanwork-sandbox-{program}.service").strip()
+            assert self.sh(f"readlink /proc/{pid}/exe") == f"/{PRIVATE}/bin/humanwork-sandbox-{program}\n"
+
+    def version(self):
+        return self.sh("dpkg-query --show --showformat='${db:Status-Status} ${Version}' humanwork-sandbox")
+
+    def fingerprint(self):
+        """The configuration, the keys, and the quota project of every slot."""
+        files = "find /etc/humanwork /var/lib/humanwork-sandbox-registry/ -type f | sort | xargs sha256sum"
+        return self.sh(f"{files}; lsattr -pd {STATE}/runs {STATE}/slots/*/*")
+
+
+def failures(results):
+    return [(r["status"], r.get("reason"), r["message"]) for r in results if (r["status"], r.get("exitCode")) != ("ok", 0)]
+
+
+class TestFromTheRelease:
+    """One clean guest, which starts as a host of the release, and these steps in order."""
+
+    @pytest.fixture(scope="class")
+    def host(self, share):
+        with exclusive(), Machine(Flavour(clean=True), share).session() as machine:
+            host = Host(machine)
+            host.sh(f"""
+                dpkg --install /share/release.deb
+                dpkg-deb --extract /share/release.deb {RELEASE}
+                install -D -m 644 -t /etc/humanwork/sandbox /share/operation-manifest.json
+                (umask 077 && echo SANDBOX_WORKER_TOKEN={TOKEN} > /etc/humanwork/sandbox-worker.env)
+                sandboxctl setup --proxy-only""")
+            host.stored_by_release, host.as_set_up = host.store_run(RUN), host.fingerprint()
+            yield host
+            print(host.run("journalctl", "--priority=warning", "--lines=40").stdout)
+
+    def test_an_upgrade_that_fails_leaves_the_release_serving(self, host):
+        host.assert_undisturbed(host.install_under_load("clashing.deb", status=1), builds=1)
+        assert host.version() == "installed 0.1.0"
+
+    def test_an_upgrade_under_load_fails_no_operation(self, host, deb):
+        host.assert_undisturbed(host.install_under_load("current.deb"), builds=2)
+        assert host.version() == f"installed {version_of(deb)}"
+
+    def test_what_the_release_stored_is_whole(self, host):
+        host.assert_whole(host.stored_by_release)
+        host.assert_recorded(host.stored_by_release)
+        host.run("sandboxctl", "setup")
+        assert host.fingerprint() == host.as_set_up
+
+    @pytest.mark.parametrize("way", [[], [HOST_URL]], ids=["socket", "worker"])
+    def test_the_releases_sandboxctl_works(self, host, way):
+        def ctl(command, *args):
+            return host.run(OLD_CTL, command, *way, *args).stdout
+
+        id = f"old_ctl_{len(way)}"
+        ctl("put", f"--run={id}", host.put("note", "kept"), "note")
+        copy = "open F, '/workspace/input/note'; open G, '>copy'; print G uc <F>; print 6 * 7"
+        assert ctl("run", f"--run={id}", f"--id={id}", "--artifact=note", "--", "perl", "-e", copy) == "42"
+        assert ctl("get", f"--run={id}", "copy") == "KEPT"
+        assert json.loads(ctl("inspect", "--json", id))["record"]["status"] == "ok"
+        assert ctl("cancel", id) == "finished\n"
+
+    def test_the_releases_sandboxctl_reads_the_registry_and_the_journal(self, host):
+        assert "standby" in host.run(OLD_CTL, "list", "--leases").stdout
+        assert json.loads(host.run(OLD_CTL, "log", "--json", "--id=old_ctl_0").stdout)["record"]["status"] == "ok"
+
+    def test_a_program_built_against_the_release_runs_with_either_library(self, host):
+        folder = host.sh(f"dirname $(find {RELEASE} -name libhumanwork-sandbox.so.1)").strip()
+        host.run("cc", "-o", "/tmp/example", "/share/example.c", f"-I{RELEASE}/usr/include", f"-L{folder}", "-lhumanwork-sandbox")
+        for path, place in ((folder, RELEASE), ("", "/lib/")):
+            with_library = ["env", f"LD_LIBRARY_PATH={path}"]
+            assert f"libhumanwork-sandbox.so.1 => {place}" in host.run(*with_library, "ldd", "/tmp/example").stdout
+            assert host.run(*with_library, "/tmp/example", EXCHANGES["op_read"].dispatch).stdout == "sandbox_capability.succeeded\n"
+
+    @pytest.fixture
+    def pod(self, host):
+        """The release's worker as it runs in a pod: with the sockets, and with no policy beside it."""
+        host.sh(f"""
+            install -D {RELEASE}/{PRIVATE}/bin/humanwork-sandbox-worker /srv/pod/bin/worker
+            systemd-run --unit=pod --uid=humanwork-sandbox --service-type=notify --setenv=SANDBOX_WORKER_TOKEN={TOKEN} \\
+                /srv/pod/bin/worker --listen 127.0.0.1:8081""")
+        yield POD_URL
+        host.run("systemctl", "stop", "pod.service")
+
+    def test_the_releases_worker_and_verifier_accept_every_kind_of_result(self, host, pod, deb):
+        host.run(OLD_CTL, "cancel", pod, "op_cancelled")
+        for id, exchange in EXCHANGES.items():
+            dispatch = json.loads(exchange.dispatch) | {"runId": "run_pod"}
+            if id == "op_browser":  # This guest serves no page.
+                dispatch["args"]["steps"] = [{"action": "evaluate", "expression": "6 * 7"}]
+            if id == "op_own_runtime":  # Nor does it have the operator's own runtime.
+                continue
+            # A worker answers a malformed dispatch itself, so that one goes to the socket.
+            result = host.dispatch(OLD_CTL, dispatch, *([] if id == "op_invalid" else [pod]))
+            expected = (exchange.result["status"], exchange.result["reason"], version_of(deb))
+            assert (result["status"], result["reason"], result["supervisorVersion"]) == expected, result["message"]
+            host.run(OLD_CTL, "verify", "--any-policy", f"--dispatch=/tmp/{id}.json", host.put(f"{id}.result", json.dumps(result)))
+
+    def test_after_a_rollback_under_load_the_release_takes_over(self, host):
+        stored = host.store_run("run_current")
+        host.assert_undisturbed(host.install_under_load("release.deb"), builds=2)
+        assert host.version() == "installed 0.1.0"
+        for result in (stored, host.stored_by_release):
+            host.assert_whole(result)
+            host.assert_recorded(result)
+        host.run("sandboxctl", "setup")
+        host.run("sandboxctl", "doctor")
+        assert host.fingerprint() == host.as_set_up
+
+    def test_a_policy_with_a_new_key_arrives_and_leaves_under_load(self, host):
+        host.assert_undisturbed(host.install_under_load("new-key.deb"), builds=2)
+        refusal = host.run("env", f"HUMANWORK_SANDBOX_POLICY_DIR=/{PRIVATE}/policy", OLD_CTL, "runtimes", "check", "true", check=False)
+        assert refusal.returncode != 0 and "hints: unknown field" in refusal.stderr
+        host.assert_undisturbed(host.install_under_load("release.deb"), builds=2)
+
+    def test_without_the_drain_that_key_fails_operations(self, host):
+        failed = failures(host.install_under_load("new-key-no-drain.deb"))
+        assert any("hints: unknown field" in message for _, _, message in failed), failed
