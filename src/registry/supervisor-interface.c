@@ -24,7 +24,7 @@ static int attach(Peer *peer, const char *token, IfUnknown if_unknown, sd_bus_er
 
     Dossier *dossier = dossier_by_token(peer->server, token);
     if (dossier && (dossier->peer || dossier->saved.pid != peer->credentials.pid))
-        return sd_bus_error_set(error, SD_BUS_ERROR_ACCESS_DENIED, "the dossier is another supervisor's");
+        return sd_bus_error_set(error, SD_BUS_ERROR_ACCESS_DENIED, "the token is another supervisor's");
     if (!dossier && if_unknown == REFUSE)
         return sd_bus_error_set(error, REGISTRY_ERROR_FORGOTTEN, "it has lost its state");
     if (!dossier)
@@ -47,7 +47,7 @@ static int enter(sd_bus_message *call, Peer *peer, IfUnknown if_unknown, sd_bus_
 
     if (!peer->dossier)
         return attach(peer, token, if_unknown, error);
-    return streq(peer->dossier->saved.token, token) ? 0 : invalid(error, "a connection carries one dossier");
+    return streq(peer->dossier->saved.token, token) ? 0 : invalid(error, "a connection carries one token");
 }
 
 static int method_resume(sd_bus_message *call, void *userdata, sd_bus_error *error) {
@@ -173,7 +173,7 @@ static int method_finish(sd_bus_message *call, void *userdata, sd_bus_error *err
     if (r >= 0)
         r = operation_finish(peer->dossier, record, clean, &receipt);
     if (r < 0)
-        return r == -EALREADY ? invalid(error, "the dossier has ended with another record") : r;
+        return r == -EALREADY ? invalid(error, "this supervisor has already given another record") : r;
 
     autofree char *receipt_text = json_to_string(receipt, JSON_COMPACT);
     return sd_bus_reply_method_return(call, "s", receipt_text);

@@ -16,7 +16,8 @@ static const char *supervisor_build(const Gate *gate) {
     return id ? id : "";
 }
 
-/* The answer has no `status`. A reply that has one is a result, which refuses the control. */
+/* The control's own answer has no `status`. A reply that has one is a result, so the supervisor has refused
+ * the control. */
 static void on_reply(void *context, const Json *reply, UNUSED Buf *line) {
     Gate *gate = context;
 

@@ -182,7 +182,7 @@ static int check_framing(const Request *request, Error *err) {
     if (coding &&
         (strcasecmp(coding, "chunked") != 0 || request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH)))
         return refuse(err, -EINVAL, "send either Content-Length or Transfer-Encoding: chunked");
-    /* A resumed upload would replace the file with its own tail. */
+    /* We do not support ranges, so a resumed upload would overwrite the file with only its last part. */
     if (request_header(request, MHD_HTTP_HEADER_CONTENT_RANGE))
         return refuse(err, -EINVAL, "Content-Range is not supported; send the whole file");
     return 0;

@@ -21,7 +21,7 @@ typedef enum Start {
 
 typedef struct Standbys {
     SupervisorSocket *socket;
-    const Queue *operations; /* standbys use only the places that these leave free */
+    const Queue *operations; /* Standbys take only the places that this queue is not using. */
     size_t wanted;
 
     TAILQ_HEAD(, Standby) open; /* oldest first */

@@ -1,4 +1,5 @@
-/* Draws up what `sandboxctl attest` signs, from the papers that its signer has gathered. */
+/* Builds the statement that `sandboxctl attest` signs, from the approvals and the reports of CI and of the
+ * smoke test. */
 #pragma once
 
 #include "shared/cutover/attestation.h"

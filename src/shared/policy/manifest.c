@@ -115,7 +115,8 @@ int manifest_read(const Json *document, Manifest *ret, Error *err) {
         if (!json_is(json_get(limits, required_limits[i]), JSON_NUMBER))
             return json_refuse(limits, err, "the field \"%s\" is missing", required_limits[i]);
 
-    /* The kernel rounds to pages and blocks, and what is read back must equal what is written here. */
+    /* The kernel would round a cap that is not a whole number of MiB, and the limit that we read back would
+     * then differ from it. */
     JSON_FOREACH (cap, workspace)
         if (json_u64_or(cap, 0) % MIB != 0)
             return json_refuse(cap, err, "must be a whole number of MiB");

@@ -4,7 +4,7 @@
 #include "base/macro.h"
 
 typedef struct Frame {
-    size_t start; /* of the object, past any white space and byte order mark */
+    size_t start; /* where the object begins, after any white space and byte order mark */
     size_t end;   /* how far the scan has come */
     size_t depth;
     bool in_string, escaped;

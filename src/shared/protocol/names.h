@@ -1,4 +1,4 @@
-/* The names that a caller may choose: ids, artifact paths and executables. */
+/* The ids and the names of entry points that a caller may choose. */
 #pragma once
 
 #include "base/json-fields.h"

@@ -4,9 +4,10 @@
  * A row gives the member's type and name in C, its key in JSON, when it may be null (Presence), and how the
  * record binds it (Binding). result.h defines those, and the types.
  *
- * A new row must be OPTIONAL, because results that were stored earlier lack it. It should go into one of the
- * open objects (usage, enforcement and proxy), because the verifier of version 0.1 refuses a new key anywhere
- * else. If a caller's code can choose any of its text, it must be DIGESTED. */
+ * A new row must be OPTIONAL, because results that were stored earlier lack it. For as long as the verifier
+ * of version 0.1 is in use, it must also be COPIED, and go into usage or proxy. That verifier refuses a new
+ * key in the other tables, and any new digest. A record holds no text that a caller's code chose, so such
+ * text goes into the payload. A test holds the rows to all this. */
 #pragma once
 
 /* clang-format off */
@@ -64,6 +65,7 @@
     F(Count,        io_read_bytes,          "ioReadBytes",             OPTIONAL, COPIED) \
     F(Count,        io_write_bytes,         "ioWriteBytes",            OPTIONAL, COPIED)
 
+/* The record digests denials as a whole, so the bindings of these two are not used. */
 #define DENIALS_FIELDS(F) \
     F(AnyArray,     syscalls,               "syscalls",                ALWAYS,   COPIED) \
     F(AnyArray,     egress,                 "egress",                  ALWAYS,   COPIED)

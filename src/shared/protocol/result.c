@@ -47,7 +47,8 @@ void result_set_outcome(Result *result, Reason reason, const char *message) {
     result->message = message;
 }
 
-/* Every struct of a result begins with its `present` flag, which is how these two reach it. */
+/* Each struct of a result begins with `present`, so write_struct() and read_struct() can reach that flag
+ * through a pointer to any of them. */
 
 static Json *write_struct(const ResultField *fields, const void *owner);
 

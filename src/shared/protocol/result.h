@@ -1,6 +1,6 @@
 /* The result of an operation, as a struct. result-fields.h lists its members, and docs/protocol.md says what
  * each means. A Result owns nothing: it points into the operation that it reports, or into the document that
- * it was read from. A member that is zeroed is not known, and is written as null. */
+ * it was read from. A pointer, Count, Flag or struct that is zeroed is not known, and is written as null. */
 #pragma once
 
 #include "shared/protocol/dispatch.h"
@@ -123,7 +123,7 @@ typedef struct ResultField ResultField;
 typedef struct ResultType {
     JsonType json_type;
     const char *description; /* completes "is not ..." */
-    /* read() returns false, and leaves the member alone, unless the value is of this type. */
+    /* read() returns false, and leaves the member unknown, unless the value is of this type. */
     bool (*read)(const Json *value, void *member);
     Json *(*write)(const void *member);
 

@@ -123,7 +123,7 @@ int registry_open(const Settings *settings, sd_event *event, RegistryHandlers ha
         q = sd_event_add_time(event, &r->retry_timer, CLOCK_MONOTONIC, UINT64_MAX, USEC_PER_MSEC, on_retry,
                               r);
     if (q < 0)
-        return fail(err, q, "start a dossier with the registry");
+        return fail(err, q, "connect to the registry");
     sd_id128_to_string(token, r->token);
 
     if (dossier_connect(r, err) < 0)

@@ -30,6 +30,8 @@ static char *field_for(const char *parent, const char *key) {
     return !parent || streq(parent, "digests") ? xstrdup(key) : xasprintf("%s.%s", parent, key);
 }
 
+/* Adds a finding for each member in which the two differ. Counting the shared keys is sound because no object
+ * has a key twice: the parser refuses that. */
 static void compare(const Check *c, const char *parent, const Json *ours, const Json *signed_object) {
     size_t shared = 0;
 

@@ -58,7 +58,8 @@ static int enter_registry(Operation *op) {
     return verdict_blame(v, REASON_REGISTRY_UNAVAILABLE, r);
 }
 
-/* Every refusal comes before this sends go. */
+/* Composes the job and sends go. Whatever could refuse the dispatch has been checked by then, except the size
+ * of a piped upload. */
 static int start_job(Operation *op) {
     autodone(job_draft) JobDraft job = { .directory = INSIDE_OUTPUT, .stdin_fd = -1, .report_fd = -1 };
 

@@ -17,7 +17,8 @@ int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps
     if (r < 0)
         return fail(err, r, "read the project quota of slot %u", slot);
 
-    /* statfs() shows a project's limits only while the filesystem enforces them. */
+    /* If the quota is not enforced, statfs() reports the whole filesystem. So equal figures also show that it
+     * is enforced. */
     if (usage.max_bytes != area_max_bytes(caps, area) || usage.max_inodes != area_max_inodes(area))
         return refuse(err, -EDQUOT,
                       "no project quota of %s is in force on slot %u's %s; run `sandboxctl setup`",

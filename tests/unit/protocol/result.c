@@ -139,3 +139,34 @@ Test(result, a_member_is_named_by_its_place) {
     cr_assert_str_eq(member, "enforcement.workspaceLogsMaxBytes");
     cr_assert_str_eq(LIMIT_KEY(pids_max), "pidsMax");
 }
+
+static size_t count_rows(const ResultField *fields, Binding binding) {
+    size_t count = 0;
+
+    for (const ResultField *field = fields; field->key; field++)
+        count += field->binding == binding;
+    return count;
+}
+
+/* The verifier of version 0.1 runs on callers' machines. It refuses a key that it does not know, except in an
+ * open object, and there it expects a copy. The counts are those of its own tables. */
+Test(result, the_released_verifier_can_check_every_row) {
+    static const struct {
+        const char *key;
+        size_t rows;
+    } closed[] = { { "denials", 2 }, { "limits", 9 }, { "landlock", 5 }, { "cleanup", 5 }, { "cutover", 2 } };
+
+    cr_assert_eq(count_rows(result_fields, BINDING_COPIED), 36);
+    cr_assert_eq(count_rows(result_fields, BINDING_DIGESTED), 8);
+    cr_assert_eq(count_rows(result_fields, BINDING_UNBOUND), 1);
+    for (size_t i = 0; i < ELEMENTS(closed); i++)
+        cr_assert_eq(
+            count_rows(result_field_by_key(result_fields, closed[i].key)->type->fields, BINDING_COPIED),
+            closed[i].rows, "%s", closed[i].key);
+
+    for (const ResultField *object = result_fields; object->key; object++)
+        for (const ResultField *row = object->type->fields; row && row->key; row++) {
+            cr_assert(row->binding == BINDING_COPIED || streq(row->key, "connections"), "%s", row->key);
+            cr_assert(!object->type->is_open || row->presence == PRESENCE_OPTIONAL, "%s", row->key);
+        }
+}
