@@ -32,6 +32,7 @@ static const char evidence[] =
 static SigningKey key;
 static Keyring keys;
 static Dispatch dispatch;
+static Policy *policy;
 static Expectations expected;
 static Json *good;
 
@@ -40,7 +41,6 @@ static void set_up(void) {
                           .policy_dir = SOURCE_DIR "/policy",
                           .executable_dir = BINARY_DIR "/bin" };
     autoptr(json) Json *fields = test_json(evidence);
-    Policy *policy;
     Verdict verdict;
 
     cr_assert_eq(policy_load(&settings, &policy, &verdict.err), 0, "%s", verdict.err.message);
