@@ -6,9 +6,7 @@ add_module(browser-steps IN browser-steps keys.c steps.c USES artifact-path)
 add_module(host IN host cache.c quota.c settings.c stamps.c USES base)
 add_module(netlink IN netlink netlink.c route.c USES base PkgConfig::mnl)
 add_module(egress-rules IN egress-rules address.c destination.c rules.c wire.c USES base)
-
-add_module(filter IN seccomp filter.c libseccomp.c rules.c USES base)
-target_include_directories(filter SYSTEM PUBLIC ${seccomp_INCLUDE_DIRS})
+add_module(filter IN seccomp filter.c rules.c USES base PkgConfig::seccomp)
 
 add_module(protocol IN protocol
     arguments.c control.c dispatch.c frame.c kinds.c names.c result.c result-table.c status.c

@@ -14,6 +14,4 @@ foreach(source IN LISTS sources)
     endif()
     target_sources(unit-${module} PRIVATE ${source})
 endforeach()
-
-target_link_libraries(unit-filter PRIVATE PkgConfig::seccomp) # It looks calls up for itself.
 target_sources(unit-plan PRIVATE policy/runtime-fixture.c)

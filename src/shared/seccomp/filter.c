@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <seccomp.h>
 #include <sys/mman.h>
 
 #include "base/alloc.h"
 #include "shared/sandbox-wire/wire.h"
-#include "shared/seccomp/libseccomp.h"
 #include "shared/seccomp/rules.h"
 
 #define OPTIMIZE_BINARY_TREE 2
@@ -66,16 +66,16 @@ static void emit_entry(Buf *out, uint32_t arch) {
 static int context_configure(scmp_filter_ctx context, uint32_t arch) {
     int r = 0;
 
-    if (arch != libseccomp.arch_native()) {
-        r = libseccomp.arch_add(context, arch);
+    if (arch != seccomp_arch_native()) {
+        r = seccomp_arch_add(context, arch);
         if (r >= 0)
-            r = libseccomp.arch_remove(context, SCMP_ARCH_NATIVE);
+            r = seccomp_arch_remove(context, SCMP_ARCH_NATIVE);
     }
     /* BADARCH also covers x32 system calls. libseccomp's default would kill only the calling thread. */
     if (r >= 0)
-        r = libseccomp.attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+        r = seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     if (r >= 0)
-        r = libseccomp.attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_BINARY_TREE);
+        r = seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_BINARY_TREE);
     return r;
 }
 
@@ -91,11 +91,11 @@ static int context_add(scmp_filter_ctx context, uint32_t arch, const SyscallRule
 
     /* libseccomp expects this machine's number for a call even in a filter for another architecture, so
      * convert by way of the call's name. */
-    autofree char *name = libseccomp.syscall_resolve_num_arch(arch, rule->number);
+    autofree char *name = seccomp_syscall_resolve_num_arch(arch, rule->number);
     if (!name)
         return fail(err, -ENOMEM, "name system call %d", rule->number);
-    int r = libseccomp.rule_add_array(context, rule->action, libseccomp.syscall_resolve_name(name), count,
-                                      comparisons);
+    int r =
+        seccomp_rule_add_array(context, rule->action, seccomp_syscall_resolve_name(name), count, comparisons);
     return r < 0 ? fail(err, r, "add the seccomp rule for %s", name) : 0;
 }
 
@@ -104,16 +104,16 @@ static int context_export(scmp_filter_ctx context, Buf *out) {
     if (fd < 0)
         return -errno;
 
-    int r = libseccomp.export_bpf(context, fd);
+    int r = seccomp_export_bpf(context, fd);
     if (r < 0)
         return r;
     return lseek(fd, 0, SEEK_SET) < 0 ? -errno : buf_read_all(out, fd);
 }
 
-DEFINE_AUTOPTR(void, context, libseccomp.release)
+DEFINE_AUTOPTR(void, context, seccomp_release)
 
 static int emit_program(Buf *out, const Rules *rules, Error *err) {
-    autoptr(context) void *context = libseccomp.init(SCMP_ACT_TRACE(0));
+    autoptr(context) void *context = seccomp_init(SCMP_ACT_TRACE(0));
     if (!context)
         return refuse(err, -EOPNOTSUPP, "libseccomp cannot make a filter on this kernel");
     int r = context_configure(context, rules->arch);
@@ -136,7 +136,7 @@ static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
      * refused call continue. The kernel refuses a second listener only while the first is open, so this rule
      * is needed for when sandbox-init's listener is gone. */
     const SyscallRule no_listener = {
-        .number = libseccomp.syscall_resolve_name_arch(rules->arch, "seccomp"),
+        .number = seccomp_syscall_resolve_name_arch(rules->arch, "seccomp"),
         .action = SCMP_ACT_ERRNO(EPERM),
         .arguments[1] = { SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER },
     };
@@ -197,8 +197,7 @@ void filter_done(Filter *f) {
 }
 
 char *filter_syscall_name(uint64_t number) {
-    char *name = number < SYSCALL_NUMBERS && libseccomp_load(NULL) >= 0
-                     ? libseccomp.syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int) number)
-                     : NULL;
+    char *name =
+        number < SYSCALL_NUMBERS ? seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int) number) : NULL;
     return name ? name : xasprintf("syscall_%" PRIu64, number);
 }

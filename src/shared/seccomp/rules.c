@@ -1,11 +1,11 @@
 #include "shared/seccomp/rules.h"
 
 #include <linux/seccomp.h>
+#include <seccomp.h>
 
 #include "base/alloc.h"
 #include "base/json-fields.h"
 #include "shared/sandbox-wire/wire.h"
-#include "shared/seccomp/libseccomp.h"
 
 #define FORMAT_VERSION 1
 /* The kernel takes 4096 instructions in a program, and a rule needs at least one. */
@@ -220,7 +220,7 @@ static int add_entry_for(RulesReader *reader, const FilterEntry *entry, const Js
 
     JSON_FOREACH (name, entry->syscalls) {
         SyscallRule rule = {
-            .number = libseccomp.syscall_resolve_name_arch(arch, name->text),
+            .number = seccomp_syscall_resolve_name_arch(arch, name->text),
             .action = entry_action(entry),
             .source = source,
             .offset = name->offset,
@@ -276,11 +276,8 @@ static int read_source(RulesReader *reader, size_t index, Error *err) {
 }
 
 int rules_read(const FilterSource *sources, size_t count, const char *arch, Rules *ret, Error *err) {
-    if (libseccomp_load(err) < 0)
-        return -ELIBACC;
-
     RulesReader reader = { .sources = sources,
-                           .rules.arch = arch ? arch_from_name(arch) : libseccomp.arch_native() };
+                           .rules.arch = arch ? arch_from_name(arch) : seccomp_arch_native() };
     if (reader.rules.arch != SCMP_ARCH_X86_64 && reader.rules.arch != SCMP_ARCH_AARCH64)
         return refuse(err, -EOPNOTSUPP, "the seccomp policy covers x86_64 and aarch64, not %s",
                       arch ? arch : "this machine's architecture");
