@@ -11,7 +11,6 @@ int backend_enter(UNUSED const Settings *settings, Error *err) {
     if (getuid() == 0 || geteuid() == 0)
         return refuse(err, -EPERM,
                       "the supervisor does not run as root; its unit starts it as " SERVICE_USER);
-    delegation_begin();
     return 0;
 }
 

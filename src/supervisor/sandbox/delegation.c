@@ -1,26 +1,17 @@
 #include "supervisor/sandbox/delegation.h"
 
 #include <linux/magic.h>
-#include <pthread.h>
-#include <sched.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include "base/alloc.h"
 #include "base/buf.h"
-#include "base/fd.h"
 #include "base/fs.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 #define OWN_LEAF "supervisor"
 
 const char *const controller_names[CONTROLLER_COUNT] = { "pids", "memory", "cpu", "io" };
-
-/* A process is in one cgroup, so there is one of these. */
-static struct {
-    pthread_t thread;
-    int procs_fd; /* the leaf's cgroup.procs, until the thread is joined */
-} head_start = { .procs_fd = -1 };
 
 static int read_controllers(int fd, const char *file, unsigned *ret) {
     autofree char *text = NULL;
@@ -103,26 +94,7 @@ static int enable_controllers(int root_fd, unsigned required, unsigned *ret, Err
     return 0;
 }
 
-static void *move_self(UNUSED void *unused) {
-    (void) fd_write_all(head_start.procs_fd, "0", 1);
-    return NULL;
-}
-
-void delegation_begin(void) {
-    autoclose int root_fd = open_delegated(NULL);
-
-    if (root_fd >= 0 && mkdirat(root_fd, OWN_LEAF, 0755) == 0)
-        head_start.procs_fd = openat(root_fd, OWN_LEAF "/cgroup.procs", O_WRONLY | O_CLOEXEC);
-    if (head_start.procs_fd >= 0 && pthread_create(&head_start.thread, NULL, move_self, NULL) != 0)
-        close_fd(&head_start.procs_fd);
-    (void) sched_yield(); /* With no CPU to spare, the thread would not start until we block. */
-}
-
 int delegation_open(unsigned required, unsigned *ret_controllers, Error *err) {
-    if (head_start.procs_fd >= 0)
-        (void) pthread_join(head_start.thread, NULL);
-    close_fd(&head_start.procs_fd);
-
     autoclose int fd = open_delegated(err);
     int r = fd < 0 ? fd : enable_controllers(fd, required, ret_controllers, err);
     return r < 0 ? r : move_fd(&fd);

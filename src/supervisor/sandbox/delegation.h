@@ -20,11 +20,6 @@ typedef enum Controller {
 /* The names are in the order of their bits. */
 extern const char *const controller_names[CONTROLLER_COUNT];
 
-/* Moving a process waits for an RCU grace period, which is longer than planning takes. This starts our move
- * to the leaf in a thread, so signals must be blocked by now. Whatever it fails at, delegation_open() does
- * again. */
-void delegation_begin(void);
-
 /* Moves us into our leaf, enables every controller that was delegated, and returns the delegated cgroup. It
  * refuses by name if a required controller is missing, and returns -ENOTSUP if no cgroup was delegated. */
 int delegation_open(unsigned required, unsigned *ret_controllers, Error *err);
