@@ -1,8 +1,7 @@
-pkg_check_modules(nftnl REQUIRED libnftnl)
+pkg_check_modules(nftnl REQUIRED IMPORTED_TARGET libnftnl)
 add_module(network IN network
-    firewall.c libnftnl.c link.c namespace.c network.c probe.c proxy-process.c report.c
-    USES egress-rules netlink protocol PkgConfig::cap Threads::Threads)
-target_include_directories(network SYSTEM PRIVATE ${nftnl_INCLUDE_DIRS})
+    firewall.c link.c namespace.c network.c probe.c proxy-process.c report.c
+    USES egress-rules netlink protocol PkgConfig::nftnl PkgConfig::cap Threads::Threads)
 
 add_module(capture IN operations capture.c USES protocol)
 

@@ -3,13 +3,16 @@
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
 
+#include <libnftnl/chain.h>
+#include <libnftnl/expr.h>
+#include <libnftnl/rule.h>
+#include <libnftnl/table.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter_ipv4.h>
 
 #include "base/alloc.h"
 #include "shared/netlink/netlink.h"
-#include "supervisor/network/libnftnl.h"
 
 #define TABLE_NAME "humanwork-sandbox"
 #define LOOPBACK_INDEX 1
@@ -40,76 +43,76 @@ static void transaction_advance(FirewallTransaction *t) {
 }
 
 static struct nlmsghdr *transaction_message(FirewallTransaction *t, uint16_t type, uint16_t flags) {
-    return libnftnl.nlmsg_build_hdr(transaction_tail(t), type, NFPROTO_INET, NLM_F_CREATE | NLM_F_ACK | flags,
-                                    0);
+    return nftnl_nlmsg_build_hdr(transaction_tail(t), type, NFPROTO_INET, NLM_F_CREATE | NLM_F_ACK | flags,
+                                 0);
 }
 
 static void begin_table(FirewallTransaction *t, const char *name, uint32_t flags) {
-    struct nftnl_table *table = must(libnftnl.table_alloc());
+    struct nftnl_table *table = must(nftnl_table_alloc());
 
-    libnftnl.batch_begin(transaction_tail(t), 0);
+    nftnl_batch_begin(transaction_tail(t), 0);
     transaction_advance(t);
 
     t->table = name;
-    libnftnl.table_set_str(table, NFTNL_TABLE_NAME, name);
-    libnftnl.table_set_u32(table, NFTNL_TABLE_FLAGS, flags);
-    libnftnl.table_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWTABLE, NLM_F_EXCL), table);
+    nftnl_table_set_str(table, NFTNL_TABLE_NAME, name);
+    nftnl_table_set_u32(table, NFTNL_TABLE_FLAGS, flags);
+    nftnl_table_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWTABLE, NLM_F_EXCL), table);
     transaction_advance(t);
-    libnftnl.table_free(table);
+    nftnl_table_free(table);
 }
 
 static int commit_table(FirewallTransaction *t, int fd) {
-    libnftnl.batch_end(transaction_tail(t), 0);
+    nftnl_batch_end(transaction_tail(t), 0);
     transaction_advance(t);
     return netlink_exchange(fd, &t->buffer, t->length, NULL, NULL);
 }
 
 /* Our chains run before others at the same hook, so they see addresses that no NAT has changed. */
 static void begin_chain(FirewallTransaction *t, const char *name, uint32_t hook, uint32_t policy) {
-    struct nftnl_chain *chain = must(libnftnl.chain_alloc());
+    struct nftnl_chain *chain = must(nftnl_chain_alloc());
 
     t->chain = name;
-    libnftnl.chain_set_str(chain, NFTNL_CHAIN_TABLE, t->table);
-    libnftnl.chain_set_str(chain, NFTNL_CHAIN_NAME, name);
-    libnftnl.chain_set_str(chain, NFTNL_CHAIN_TYPE, "filter");
-    libnftnl.chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
-    libnftnl.chain_set_s32(chain, NFTNL_CHAIN_PRIO, NF_IP_PRI_RAW_BEFORE_DEFRAG);
-    libnftnl.chain_set_u32(chain, NFTNL_CHAIN_POLICY, policy);
-    libnftnl.chain_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWCHAIN, NLM_F_EXCL), chain);
+    nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, t->table);
+    nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
+    nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, "filter");
+    nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
+    nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, NF_IP_PRI_RAW_BEFORE_DEFRAG);
+    nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, policy);
+    nftnl_chain_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWCHAIN, NLM_F_EXCL), chain);
     transaction_advance(t);
-    libnftnl.chain_free(chain);
+    nftnl_chain_free(chain);
 }
 
 static struct nftnl_expr *add_expression(FirewallTransaction *t, const char *kind) {
-    struct nftnl_expr *expression = must(libnftnl.expr_alloc(kind));
+    struct nftnl_expr *expression = must(nftnl_expr_alloc(kind));
 
     if (!t->rule)
-        t->rule = must(libnftnl.rule_alloc());
-    libnftnl.rule_add_expr(t->rule, expression);
+        t->rule = must(nftnl_rule_alloc());
+    nftnl_rule_add_expr(t->rule, expression);
     return expression;
 }
 
 static void end_rule(FirewallTransaction *t) {
-    libnftnl.rule_set_str(t->rule, NFTNL_RULE_TABLE, t->table);
-    libnftnl.rule_set_str(t->rule, NFTNL_RULE_CHAIN, t->chain);
-    libnftnl.rule_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWRULE, NLM_F_APPEND), t->rule);
+    nftnl_rule_set_str(t->rule, NFTNL_RULE_TABLE, t->table);
+    nftnl_rule_set_str(t->rule, NFTNL_RULE_CHAIN, t->chain);
+    nftnl_rule_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWRULE, NLM_F_APPEND), t->rule);
     transaction_advance(t);
-    libnftnl.rule_free(move_ptr(&t->rule));
+    nftnl_rule_free(move_ptr(&t->rule));
 }
 
 static void compare(FirewallTransaction *t, const void *value, uint32_t size) {
     struct nftnl_expr *e = add_expression(t, "cmp");
 
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_CMP_SREG, NFT_REG_1);
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_CMP_OP, NFT_CMP_EQ);
-    libnftnl.expr_set(e, NFTNL_EXPR_CMP_DATA, value, size);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_CMP_SREG, NFT_REG_1);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_CMP_OP, NFT_CMP_EQ);
+    nftnl_expr_set(e, NFTNL_EXPR_CMP_DATA, value, size);
 }
 
 static void match_meta(FirewallTransaction *t, uint32_t key, const void *value, uint32_t size) {
     struct nftnl_expr *e = add_expression(t, "meta");
 
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_META_KEY, key);
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_META_DREG, NFT_REG_1);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_META_KEY, key);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_META_DREG, NFT_REG_1);
     compare(t, value, size);
 }
 
@@ -117,10 +120,10 @@ static void match_header(FirewallTransaction *t, uint32_t base, uint32_t offset,
                          uint32_t size) {
     struct nftnl_expr *e = add_expression(t, "payload");
 
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_PAYLOAD_BASE, base);
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_PAYLOAD_OFFSET, offset);
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_PAYLOAD_LEN, size);
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_PAYLOAD_BASE, base);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_PAYLOAD_OFFSET, offset);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_PAYLOAD_LEN, size);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
     compare(t, value, size);
 }
 
@@ -157,24 +160,22 @@ static void match_from_proxy(FirewallTransaction *t, const Endpoints *ends) {
 static void then(FirewallTransaction *t, uint32_t ruling) {
     struct nftnl_expr *e = add_expression(t, "immediate");
 
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_IMM_VERDICT, ruling);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_IMM_VERDICT, ruling);
     end_rule(t);
 }
 
 static void then_reset(FirewallTransaction *t) {
     struct nftnl_expr *e = add_expression(t, "reject");
 
-    libnftnl.expr_set_u32(e, NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_TCP_RST);
-    libnftnl.expr_set_u8(e, NFTNL_EXPR_REJECT_CODE, 0);
+    nftnl_expr_set_u32(e, NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_TCP_RST);
+    nftnl_expr_set_u8(e, NFTNL_EXPR_REJECT_CODE, 0);
     end_rule(t);
 }
 
 int firewall_load_sandbox(int fd, const Endpoints *ends, Error *err) {
     FirewallTransaction t = { 0 };
 
-    if (libnftnl_load(err) < 0)
-        return -ELIBACC;
     begin_table(&t, TABLE_NAME, 0);
 
     begin_chain(&t, "output", NF_INET_LOCAL_OUT, NF_DROP);
@@ -203,8 +204,6 @@ int firewall_load_host(int fd, const Link *link, const Endpoints *ends, Error *e
     autofree char *name = xasprintf(TABLE_NAME "-%s-%d", link->name.text, link->host.index);
     FirewallTransaction t = { 0 };
 
-    if (libnftnl_load(err) < 0)
-        return -ELIBACC;
     begin_table(&t, name, NFT_TABLE_F_OWNER);
 
     begin_chain(&t, "prerouting", NF_INET_PRE_ROUTING, NF_ACCEPT);
