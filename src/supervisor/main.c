@@ -17,7 +17,6 @@
 #include "supervisor/operations/admission.h"
 
 #define IDLE_SEC 10
-#define EXIT_DELAY_USEC (10 * USEC_PER_MSEC)
 #define STANDBY_CHECK_USEC (2 * USEC_PER_SEC)
 
 /* What the client has said so far. */
@@ -175,11 +174,6 @@ static int serve_connection(int fd, Error *err) {
     connection_close(&s.connection);
     if (conversation.op.box && conversation.op.box->started_usec > 0)
         storage_tidy(&s.settings, &s.policy->manifest.store);
-
-    /* Our exit gives systemd more to do than the whole operation was. On a busy CPU, let the result get to
-     * its caller first. The slot is free already. */
-    if (reply && conversation.guess)
-        usleep(EXIT_DELAY_USEC);
     return 0;
 }
 

@@ -152,9 +152,6 @@ static void tune_process(void) {
     (void) rlimit_set(RLIMIT_NOFILE, UINT64_MAX);
     /* Left alone, glibc raises this after the first large request, and then keeps such memory for good. */
     (void) mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
-    /* A result's tree is thousands of small chunks. In fast bins they would be merged during the next
-     * request. */
-    (void) mallopt(M_MXFAST, 0);
 }
 
 static void assemble(Worker *w) {
