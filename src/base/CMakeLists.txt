@@ -1,4 +1,4 @@
 add_module(base
     alloc.c buf.c envfile.c error.c fd.c fs.c hash.c json.c json-fields.c json-read.c
-    json-write.c log.c on-demand.c socket.c strv.c text.c tree.c
-    USES PkgConfig::yajl PkgConfig::sodium ${CMAKE_DL_LIBS})
+    json-write.c log.c socket.c strv.c text.c tree.c
+    USES PkgConfig::yajl PkgConfig::sodium)

@@ -1,5 +1,5 @@
-/* libcurl, loaded on first use. It brings some thirty libraries with it, and loading them takes longer than
- * a whole local operation. */
+/* Only --url needs libcurl, so it is loaded on first use. It brings some thirty other libraries with it, and
+ * linking it would make `sandboxctl run -- true` take nearly half as long again (docs/performance.md). */
 #pragma once
 
 #include <curl/curl.h>
@@ -24,7 +24,7 @@ typedef struct Libcurl {
 #undef X
 } Libcurl;
 
-/* Usable once libcurl_load() has succeeded. */
+/* These can be called once libcurl_load() has succeeded. */
 extern Libcurl libcurl;
 
 int libcurl_load(Error *err);

@@ -150,7 +150,8 @@ static int open_listener(const char *address, Error *err) {
 
 static void tune_process(void) {
     (void) rlimit_set(RLIMIT_NOFILE, UINT64_MAX);
-    /* Left alone, glibc raises this after the first large request, and then keeps such memory for good. */
+    /* After one large request, glibc would raise this threshold and then keep that much memory for good.
+     * Fixed, it leaves the worker at about a twentieth of that size (docs/performance.md). */
     (void) mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
 }
 

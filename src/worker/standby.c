@@ -53,8 +53,9 @@ static size_t count_recent(const Standbys *pool, const char *shape) {
     return count;
 }
 
-/* What a shape's nth standby is worth. Dividing by 1, 3, 5... shares them out in proportion to demand, with a
- * bias to giving each shape its first. */
+/* Scores the nth standby of a shape: the shape's recent requests, divided by 2n - 1. Standbys are thus shared
+ * out in proportion to demand, and a shape's first one counts most. This takes about a tenth off a mix of
+ * writes, programs and reads (docs/performance.md). */
 static double worth(const Standbys *pool, const char *shape, size_t nth) {
     return (double) count_recent(pool, shape) / (double) (2 * nth - 1);
 }

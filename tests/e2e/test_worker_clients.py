@@ -228,3 +228,10 @@ def test_a_long_upload_shows_progress_and_ctrl_c_leaves_the_old_file(sandbox, tm
 
 def test_libcurl_is_not_loaded_without_url(sandbox):
     assert "libcurl" not in subprocess.check_output(["ldd", sandbox.programs / "sandboxctl"], text=True)
+
+
+def test_a_libcurl_that_cannot_be_loaded_is_named(sandbox, tmp_path):
+    worker = serve(sandbox)
+    (tmp_path / "libcurl.so.4").write_text("This is no library.")
+    process = sandbox.spawn(*remote(worker, "get", "file", "-"), env=worker.env | {"LD_LIBRARY_PATH": str(tmp_path)}, stderr=subprocess.PIPE)
+    assert "install the library libcurl.so.4" in process.communicate(timeout=PATIENCE_S)[1] and process.returncode != 0

@@ -5,7 +5,8 @@
 #include "shared/policy/runtime.h"
 #include "shared/protocol/names.h"
 
-/* The policy's hash, and then "\nENTRY_POINT RUNTIME" for each entry point. No name holds white space. */
+/* The index is the policy's hash, followed by "\nENTRY_POINT RUNTIME" for each entry point. No name holds
+ * white space. */
 static void write_index(const Policy *p, Buf *index) {
     buf_append(index, &p->hash, sizeof p->hash);
     for (const Runtime *runtime = p->runtimes; runtime < p->runtimes + p->runtime_count; runtime++)
@@ -36,7 +37,7 @@ static bool read_with_its_parts(Policy *p, const Settings *settings, const Runti
     return true;
 }
 
-/* Whatever is amiss, the whole policy has the words for it. */
+/* Returns false on any fault. The caller then loads the whole policy, which reports that fault. */
 static bool read_excerpt(Policy *p, const Settings *settings, const Buf *index, const Shape *shape) {
     Error ignored;
 
@@ -46,7 +47,7 @@ static bool read_excerpt(Policy *p, const Settings *settings, const Buf *index, 
         if (!read_with_its_parts(p, settings, look_up(p, index, entry_point_name(path->text))))
             return false;
 
-    /* The hash is of the bytes that we read only if no file changed meanwhile. */
+    /* The hash comes from the cache, so it describes the files that we read only if none has changed. */
     memcpy(&p->hash, index->data, sizeof p->hash);
     return policy_is_current(p);
 }

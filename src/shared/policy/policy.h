@@ -89,7 +89,7 @@ typedef struct Policy {
     Hash hash;         /* operationManifestHash: of every file's name and bytes */
     PolicyFile *files; /* the manifest, one for each runtime, and the seccomp files */
     size_t file_count;
-    bool is_whole; /* or else an excerpt, in which a runtime that was not read is empty */
+    bool is_whole; /* False for an excerpt, in which the runtimes that were not read are empty. */
     Stamps stamps;
 } Policy;
 
