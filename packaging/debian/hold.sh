@@ -9,6 +9,11 @@
 hold=humanwork-sandbox-upgrade.service
 hold_drop_in=/run/systemd/system/humanwork-sandbox-supervisor@.service.d/upgrade.conf
 
+worker_is_down() {
+    systemctl is-active humanwork-sandbox-worker.service | grep -qxE 'inactive|failed'
+}
+
+# Between two versions that both have it, this runs twice: in the old prerm, and then in the new preinst.
 hold_and_drain() {
     [ -d /run/systemd/system ] || return 0
     systemctl is-active --quiet humanwork-sandbox-supervisor.socket ||
@@ -19,10 +24,11 @@ hold_and_drain() {
             --service-type=oneshot --property=SuccessExitStatus=SIGTERM --property=DynamicUser=yes \
             --property=Before=humanwork-sandbox-worker.service sleep 1800
 
-    if systemctl is-active --quiet humanwork-sandbox-worker.service; then
+    if ! worker_is_down; then
         echo "humanwork-sandbox: Waiting for the worker to finish its operations. New requests wait meanwhile."
+        # A waiting connection asks for the worker's next start, and systemd may then report the stop as cancelled.
+        systemctl stop --quiet humanwork-sandbox-worker.service || worker_is_down
     fi
-    systemctl stop --quiet humanwork-sandbox-worker.service
 
     # Supervisors are held only now, because the worker needed new ones for the operations in its queue.
     mkdir -p ${hold_drop_in%/*}
