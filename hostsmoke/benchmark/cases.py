@@ -140,7 +140,7 @@ def proxy(stack: Stack, samples: int, figures: Json) -> None:
 
 def mixed(stack: Stack, samples: int, figures: Json) -> None:
     """A caller that writes a file, runs a program and reads the file, over and over, needs three shapes of standby."""
-    bare = {"allowedExecutables": []}
+    bare: Json = {"allowedExecutables": []}
 
     def one_round() -> float:
         write = request("true") | bare | {"op": "artifact_write", "args": {"path": "file", "content": "x"}}
