@@ -161,15 +161,8 @@ void objection_add(Json *objections, const char *reason, const char *format, ...
 }
 
 Json *attestation_sign(const SigningKey *key, const Json *statement) {
-    autofree char *signature = signature_make(key, ATTESTATION_PURPOSE, statement);
-    Hash key_id = public_key_id(&key->public);
-    Json *envelope = json_new_object();
-
-    json_set_u64(envelope, "attestationVersion", ATTESTATION_VERSION);
-    json_set(envelope, "keyId", json_new_hash(&key_id));
-    json_set_string(envelope, "signature", signature);
-    json_set(envelope, "statement", json_copy(statement));
-    return envelope;
+    return signed_envelope_new(key, ATTESTATION_PURPOSE, "attestationVersion", ATTESTATION_VERSION,
+                               "statement", statement);
 }
 
 static bool judge_signature(const Envelope *envelope, const Keyring *trusted, Json *objections) {

@@ -235,3 +235,16 @@ bool signature_holds(const PublicKey *key, const char *purpose, const Json *docu
     return crypto_sign_verify_detached(bytes, (unsigned char *) message.data, message.length, key->bytes) ==
            0;
 }
+
+Json *signed_envelope_new(const SigningKey *key, const char *purpose, const char *version_key,
+                          uint64_t version, const char *document_key, const Json *document) {
+    autofree char *signature = signature_make(key, purpose, document);
+    Hash key_id = public_key_id(&key->public);
+    Json *envelope = json_new_object();
+
+    json_set_u64(envelope, version_key, version);
+    json_set(envelope, "keyId", json_new_hash(&key_id));
+    json_set_string(envelope, "signature", signature);
+    json_set(envelope, document_key, json_copy(document));
+    return envelope;
+}

@@ -47,3 +47,8 @@ void keyring_done(Keyring *ring);
  * purpose is worthless for another. Signatures are in base64. */
 char *signature_make(const SigningKey *key, const char *purpose, const Json *document);
 bool signature_holds(const PublicKey *key, const char *purpose, const Json *document, const char *signature);
+
+/* Signs the document, and returns {version_key: version, "keyId", "signature", document_key: a copy of it}.
+ */
+Json *signed_envelope_new(const SigningKey *key, const char *purpose, const char *version_key,
+                          uint64_t version, const char *document_key, const Json *document);

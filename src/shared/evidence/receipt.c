@@ -24,15 +24,7 @@ int receipt_host_key(const char *runtime_dir, Keyring *ring, Error *err) {
 }
 
 Json *receipt_sign(const SigningKey *key, const Json *record) {
-    autofree char *signature = signature_make(key, RECEIPT_PURPOSE, record);
-    Hash key_id = public_key_id(&key->public);
-    Json *receipt = json_new_object();
-
-    json_set_u64(receipt, "receiptVersion", RECEIPT_VERSION);
-    json_set(receipt, "keyId", json_new_hash(&key_id));
-    json_set_string(receipt, "signature", signature);
-    json_set(receipt, "record", json_copy(record));
-    return receipt;
+    return signed_envelope_new(key, RECEIPT_PURPOSE, "receiptVersion", RECEIPT_VERSION, "record", record);
 }
 
 int receipt_check(const Keyring *trusted, const Json *receipt, const Json **ret_record, Error *err) {
