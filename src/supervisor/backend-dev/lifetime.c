@@ -10,7 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "supervisor/sandbox/anteroom.h"
+#include "base/userns.h"
 #include "supervisor/sandbox/launch.h"
 
 /* The user namespace gives us the right to make the other two. The mount namespace is for a new /proc. */
@@ -31,7 +31,7 @@ static int die_with_parent(pid_t parent) {
 }
 
 int backend_tie_child(const ParentIds *parent, Error *err) {
-    int r = map_own_ids(parent->uid, parent->gid);
+    int r = userns_map_ids(parent->uid, parent->gid, parent->uid, parent->gid);
     if (r < 0)
         return fail(err, r, "create a user namespace");
     r = die_with_parent(parent->pid);

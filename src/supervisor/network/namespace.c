@@ -11,7 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "base/fs.h"
+#include "base/userns.h"
 #include "shared/netlink/netlink.h"
 
 #define VISITOR_STACK_BYTES (64 * KIB)
@@ -83,14 +83,6 @@ void inside_done(Inside *inside) {
     close_fd(&inside->tcp_fd);
 }
 
-static bool become_root(uid_t uid, gid_t gid) {
-    /* A process that is not dumpable cannot write its own id maps, because they belong to the host's root. */
-    return prctl(PR_SET_DUMPABLE, 1) == 0 &&
-           file_write_value_at(AT_FDCWD, "/proc/self/setgroups", "deny") >= 0 &&
-           file_write_value_at(AT_FDCWD, "/proc/self/uid_map", "0 %u 1", uid) >= 0 &&
-           file_write_value_at(AT_FDCWD, "/proc/self/gid_map", "0 %u 1", gid) >= 0;
-}
-
 pid_t namespace_fork(uint64_t flags, int cgroup_fd, int *ret_pidfd) {
     uid_t uid = geteuid();
     gid_t gid = getegid();
@@ -106,7 +98,7 @@ pid_t namespace_fork(uint64_t flags, int cgroup_fd, int *ret_pidfd) {
     if (pid != 0)
         return pid < 0 ? -errno : pid;
 
-    if (!become_root(uid, gid) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+    if (userns_map_ids(uid, gid, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         _exit(EXIT_FAILURE);
     /* The signal never comes if the parent died before we asked for it. */
     if (!(flags & CLONE_NEWPID) && getppid() != parent)

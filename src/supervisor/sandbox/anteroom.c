@@ -4,32 +4,20 @@
 #include <limits.h>
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/userns.h"
 #include "supervisor/sandbox/backend.h"
 
 #define SHM_MAX_INODES 4096
-
-int map_own_ids(uid_t uid, gid_t gid) {
-    /* A process that has changed its ids is not dumpable, and so could not open its own uid_map. */
-    int r = prctl(PR_SET_DUMPABLE, 1) < 0 ? -errno : 0;
-    if (r >= 0)
-        r = file_write_value_at(AT_FDCWD, "/proc/self/uid_map", "%u %u 1", uid, uid);
-    if (r >= 0)
-        r = file_write_value_at(AT_FDCWD, "/proc/self/setgroups", "deny");
-    if (r >= 0)
-        r = file_write_value_at(AT_FDCWD, "/proc/self/gid_map", "%u %u 1", gid, gid);
-    return r;
-}
 
 int enter_user_namespace(Error *err) {
     uid_t uid = geteuid();
     gid_t gid = getegid();
 
-    int r = unshare(CLONE_NEWUSER) < 0 ? -errno : map_own_ids(uid, gid);
+    int r = unshare(CLONE_NEWUSER) < 0 ? -errno : userns_map_ids(uid, gid, uid, gid);
     return r < 0 ? fail(err, r, "create a user namespace") : 0;
 }
 

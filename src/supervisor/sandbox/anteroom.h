@@ -13,6 +13,3 @@ int anteroom_enter(const Blueprint *blueprint, const Workspace *workspace, Passe
 /* Moves the calling process, which must have one thread, into a new user namespace. It keeps its ids, gains
  * every capability in that namespace, and loses any that it held on the host. */
 int enter_user_namespace(Error *err);
-/* For a process that has just entered a new user namespace: maps the ids that it had outside to the same
- * numbers inside. */
-int map_own_ids(uid_t uid, gid_t gid);
