@@ -125,6 +125,13 @@ bool text_is_near(const char *a, const char *b) {
     return *x && *y && (streq(x + 1, y + 1) || (x[0] == y[1] && x[1] == y[0] && streq(x + 2, y + 2)));
 }
 
+char *text_last_line(const char *s, size_t length) {
+    while (length > 0 && s[length - 1] == '\n')
+        length--;
+    const char *newline = memrchr(s, '\n', length), *start = newline ? newline + 1 : s;
+    return xmemdup0(start, (size_t) (s + length - start));
+}
+
 char *base64_encode(const void *data, size_t length) {
     size_t size = sodium_base64_encoded_len(length, sodium_base64_VARIANT_ORIGINAL);
     return sodium_bin2base64(xcalloc(size, 1), size, data, length, sodium_base64_VARIANT_ORIGINAL);

@@ -23,6 +23,8 @@ static inline bool unicode_is_control(uint32_t code) {
 /* Returns a copy of s that is safe in a log or on a terminal. Control characters and invalid bytes become
  * \xNN. A copy that would be longer than max_length bytes is cut short, and ends with "...". */
 char *text_printable(const char *s, size_t max_length);
+/* Returns a copy of the last line that is not empty, without its newline, or else an empty string. */
+char *text_last_line(const char *s, size_t length);
 
 /* Whether a is probably a misspelling of b: they differ only in case, in '_', '-' and spaces, or by one
  * typo. */

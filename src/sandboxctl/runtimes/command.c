@@ -181,17 +181,12 @@ static int try_runtime(const Invocation *inv, const Runtime *runtime, const Json
 static char *describe_ending(const Json *document) {
     const Result result = result_read(document);
     const char *errors = result.stderr_text.data ? result.stderr_text.data : "";
-    size_t end = strlen(errors), start;
 
     if (result.status != STATUS_OK || !result.exit_code.known)
         return xstrdup(result.message ? result.message : "");
 
-    while (end > 0 && errors[end - 1] == '\n')
-        end--;
-    for (start = end; start > 0 && errors[start - 1] != '\n';)
-        start--;
-    return xasprintf("exit status %" PRIu64 "%s%.*s", result.exit_code.value, end > 0 ? ": " : "",
-                     (int) (end - start), errors + start);
+    autofree char *line = text_last_line(errors, strlen(errors));
+    return xasprintf("exit status %" PRIu64 "%s%s", result.exit_code.value, *line ? ": " : "", line);
 }
 
 /* A runtime without a "check" is tried with --version. A failure may then mean only that the program lacks

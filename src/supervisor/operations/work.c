@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "supervisor/operations/overruns.h"
 #include "supervisor/operations/streams.h"
 
@@ -36,17 +37,8 @@ int work_take_content_pipe(Operation *op, int access, int *ret_fd) {
     return 0;
 }
 
-char *work_last_line(const Buf *text) {
-    size_t end = text->length;
-    while (end > 0 && text->data[end - 1] == '\n')
-        end--;
-    const char *start = memrchr(buf_string(text), '\n', end);
-    start = start ? start + 1 : buf_string(text);
-    return xmemdup0(start, (size_t) (buf_string(text) + end - start));
-}
-
 void work_blame_handler(Operation *op, const Buf *said) {
-    autofree char *line = work_last_line(said);
+    autofree char *line = text_last_line(buf_string(said), said->length);
     operation_fail(op, REASON_SANDBOX_SETUP_FAILED, "the handler failed: %s",
                    *line ? line : "it gave no reason");
 }

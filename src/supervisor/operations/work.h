@@ -35,4 +35,3 @@ int work_take_content_pipe(Operation *op, int access, int *ret_fd);
 void work_judge_handler(Operation *op, int wait_status);
 /* Fails the operation because its handler did, giving the last line of what the handler said. */
 void work_blame_handler(Operation *op, const Buf *said);
-char *work_last_line(const Buf *text);

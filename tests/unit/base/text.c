@@ -12,6 +12,17 @@ Test(text, printable_leaves_nothing_for_a_terminal_to_obey) {
     cr_assert_str_eq(cut, "\xc3\xa9...");
 }
 
+Test(text, the_last_line_is_the_last_that_is_not_empty) {
+    static const char *const cases[][2] = {
+        { "", "" }, { "\n\n", "" }, { "a", "a" }, { "a\nb", "b" }, { "a\nb\n\n", "b" }
+    };
+
+    for (size_t i = 0; i < ELEMENTS(cases); i++) {
+        autofree char *line = text_last_line(cases[i][0], strlen(cases[i][0]));
+        cr_assert_str_eq(line, cases[i][1]);
+    }
+}
+
 Test(text, base64_as_tools_write_it) {
     const char *const good[] = { "+/8=", "+/8", "-_8=", "-_8", "+/\r\n8=\n" }, *const bad[] = {
         "+", "+/8=x", "+_8=", "a b!"

@@ -2,6 +2,7 @@
  * reads the steps on its standard input and reports on each in one line of JSON. */
 #include <sys/wait.h>
 
+#include "base/text.h"
 #include "supervisor/operations/inputs.h"
 #include "supervisor/operations/work.h"
 
@@ -21,7 +22,8 @@ static int compose(Operation *op, JobDraft *job) {
 
 static void judge(Operation *op, int wait_status) {
     if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == HANDLER_STEP_FAILED) {
-        autofree char *why = work_last_line(&op->capture.streams[STREAM_ERR].start);
+        const Buf *said = &op->capture.streams[STREAM_ERR].start;
+        autofree char *why = text_last_line(buf_string(said), said->length);
         operation_fail(op, REASON_BROWSER_STEP_FAILED, "%s", why);
     } else
         work_judge_handler(op, wait_status);
