@@ -177,8 +177,8 @@ static void add_command(Planner *p) {
 static void describe_limits(const Plan *plan, Json *limits) {
     /* An optional limit at its default is left out, so that adding one does not change sandboxProfileHash. */
     for (const Field *f = limit_fields; f->name; f++)
-        if (limit_get(&plan->limits, f) != limit_get(&limit_defaults, f))
-            json_set_u64(limits, f->name, limit_get(&plan->limits, f));
+        if (limit_get(&plan->limits, f->offset) != limit_get(&limit_defaults, f->offset))
+            json_set_u64(limits, f->name, limit_get(&plan->limits, f->offset));
     json_set_u64(limits, "cpus", limits_cpus(&plan->limits));
     json_set_u64(limits, "workspaceMaxBytes", plan->workspace.total_bytes);
     json_set_u64(limits, "workspaceOutputMaxBytes", plan->workspace.output_bytes);

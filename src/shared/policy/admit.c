@@ -8,7 +8,7 @@
 #define NO_CAP UINT64_MAX
 
 static uint64_t limit_or(const Limits *limits, const Field *field, uint64_t fallback) {
-    uint64_t value = limit_get(limits, field);
+    uint64_t value = limit_get(limits, field->offset);
     return value > 0 ? value : fallback;
 }
 

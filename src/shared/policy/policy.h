@@ -24,8 +24,9 @@ extern const Field limit_fields[];
 /* The value of each optional limit when the manifest leaves it out. */
 extern const Limits limit_defaults;
 
-static inline uint64_t limit_get(const Limits *limits, const Field *field) {
-    return *(const uint64_t *) (const void *) ((const char *) limits + field->offset);
+/* Returns the member at this offset, such as that of a row of limit_fields. */
+static inline uint64_t limit_get(const Limits *limits, size_t offset) {
+    return *(const uint64_t *) (const void *) ((const char *) limits + offset);
 }
 
 typedef struct WorkspaceCaps {

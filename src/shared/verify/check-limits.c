@@ -96,10 +96,6 @@ static void list_comparisons(const Check *c, LimitComparison ret[COMPARISON_COUN
     memcpy(ret, list, sizeof list);
 }
 
-static uint64_t granted_in(const Limits *limits, const LimitComparison *limit) {
-    return *(const uint64_t *) ((const char *) limits + limit->offset);
-}
-
 static void compare_with_grant(const Check *c, const LimitComparison *limits) {
     autodone(grant) Grant grant = { 0 };
     Shape shape = c->expected->dispatch->shape;
@@ -114,20 +110,20 @@ static void compare_with_grant(const Check *c, const LimitComparison *limits) {
         return;
     }
     for (const LimitComparison *l = limits; l < limits + COMPARISON_COUNT; l++)
-        if (l->member && !agrees(l->stated, granted_in(&grant.limits, l), l->rounding))
+        if (l->member && !agrees(l->stated, limit_get(&grant.limits, l->offset), l->rounding))
             find_fault(c, l->member, "is %" PRIu64 "%s, where the policy grants %" PRIu64, l->stated, l->unit,
-                       granted_in(&grant.limits, l));
+                       limit_get(&grant.limits, l->offset));
 }
 
 static bool is_grantable(const Policy *policy, OperationKind kind, const LimitComparison *l) {
-    uint64_t own = granted_in(&policy->manifest.operations[kind].limits, l);
+    uint64_t own = limit_get(&policy->manifest.operations[kind].limits, l->offset);
 
     for (size_t i = 0; i < policy->runtime_count; i++) {
-        uint64_t granted = granted_in(&policy->runtimes[i].limits, l);
+        uint64_t granted = limit_get(&policy->runtimes[i].limits, l->offset);
         if (granted > 0 && agrees(l->stated, granted, l->rounding))
             return true;
     }
-    return agrees(l->stated, own > 0 ? own : granted_in(&policy->manifest.limits, l), l->rounding);
+    return agrees(l->stated, own > 0 ? own : limit_get(&policy->manifest.limits, l->offset), l->rounding);
 }
 
 /* A result does not say which runtimes it had, so without its dispatch any of them may have set a limit. */

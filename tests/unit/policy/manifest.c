@@ -59,10 +59,10 @@ Test(manifest, the_smallest_released_manifest_loads_and_takes_the_defaults) {
 
     cr_assert_eq(manifest_read(document, &m, &err), 0, "%s", err.message);
     for (const Field *f = limit_fields; f->name; f++)
-        cr_assert_eq(
-            limit_get(&m.limits, f),
-            json_u64_or(json_get(json_get(document, "limits"), f->name), limit_get(&limit_defaults, f)), "%s",
-            f->name);
+        cr_assert_eq(limit_get(&m.limits, f->offset),
+                     json_u64_or(json_get(json_get(document, "limits"), f->name),
+                                 limit_get(&limit_defaults, f->offset)),
+                     "%s", f->name);
 }
 
 Test(manifest, only_the_five_released_limits_are_required) {
