@@ -95,7 +95,6 @@ Json *json_add(Json *object, const char *key, Json *value);
 /* Takes a member out; the caller owns it. */
 Json *json_take(Json *object, const char *key);
 
-#define json_set_null(object, key) json_set(object, key, json_new_null())
 #define json_set_bool(object, key, value) json_set(object, key, json_new_bool(value))
 #define json_set_u64(object, key, value) json_set(object, key, json_new_u64(value))
 #define json_set_string(object, key, value) json_set(object, key, json_new_string(value))

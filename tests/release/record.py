@@ -14,10 +14,9 @@ from harness.internet import Handler, Internet, make_internet
 from harness.sandbox import Argument, Sandbox
 from harness.schema import Json
 from harness.waiting import wait_until
+from registry import MESSAGE_ID
 from release import IN_FLIGHT, ORG, RUN, interface
 from smoke.artifact import seal
-
-RECORD_MESSAGE_ID = "9c1f4be27a6d4e0b8f35d2a6c7e1b094"
 
 MAKE_TREE = r"""
 import ctypes, os
@@ -86,7 +85,7 @@ def exchange(sandbox: Sandbox, dispatch: Json) -> Json:
 def journal_entries() -> Iterator[Json]:
     """Leaves out the fields that journald adds, whose names start with an underscore."""
     subprocess.run(["journalctl", "--sync"], check=True)
-    listing = subprocess.check_output(["journalctl", "--all", "--output=json", f"MESSAGE_ID={RECORD_MESSAGE_ID}"])
+    listing = subprocess.check_output(["journalctl", "--all", "--output=json", f"MESSAGE_ID={MESSAGE_ID}"])
     for line in listing.splitlines():
         yield {field: value for field, value in json.loads(line).items() if not field.startswith("_")}
 

@@ -1,6 +1,6 @@
-/* capability-shell is the sandbox's second process. It waits, fully confined, for the one job that sandbox-
- * init passes on, and gives it to the handler that the job names. Despite its name, it interprets no command
- * line. */
+/* capability-shell is the sandbox's second process. It waits, fully confined, for the one job that
+ * sandbox-init passes on, and gives it to the handler that the job names. Despite its name, it interprets no
+ * command line. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>

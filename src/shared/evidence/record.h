@@ -6,8 +6,10 @@
  *   event                 the ledger event
  *   id, orgId, status...  the COPIED fields, under the keys that they have in the result
  *   denialCounts          {syscalls, egress}
- *   digests               for each DIGESTED field, {"text" or "json": hash, "bytes"}, or the value itself if
- * it is null or empty. Fields that are not in the table share the digest "*". */
+ *   digests               for each DIGESTED field, {"text" or "json": hash, "bytes"}, or the value itself
+ *                         if it is null or empty
+ *
+ * Fields that are not in the table share the digest "*". */
 #pragma once
 
 #include "base/json.h"
