@@ -100,12 +100,13 @@ static const Field manifest_fields[] = {
     { "timeoutMs", field_struct, AT(timeout_ms), FIELD_REQUIRED, .detail = timeout_fields },
     { "stdioMaxBytes", field_struct, AT(stdio_max_bytes), FIELD_REQUIRED, .detail = stdio_fields },
     { "egress", field_object, AT(egress) },
+    { "launchers", field_bool, AT(launchers) },
     { "operations", field_operations, AT(operations), FIELD_REQUIRED },
     { 0 },
 };
 
 int manifest_read(const Json *document, Manifest *ret, Error *err) {
-    Manifest m = { .limits = limit_defaults };
+    Manifest m = { .limits = limit_defaults, .launchers = true };
     int r = json_read_fields(document, manifest_fields, &m, err);
     if (r < 0)
         return r;
