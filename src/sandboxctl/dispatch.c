@@ -7,6 +7,7 @@
 #include "sandboxctl/display.h"
 #include "sandboxctl/target.h"
 #include "shared/plan/blueprint.h"
+#include "shared/plan/launchers.h"
 #include "shared/policy/runtime.h"
 #include "shared/protocol/control.h"
 #include "shared/protocol/result.h"
@@ -99,7 +100,8 @@ static int explain(const Invocation *inv, Error *err) {
     if (r < 0)
         return r;
     if (dispatch_parse(buf_string(&text), text.length, false, &d, &verdict) < 0 ||
-        blueprint_make(&inv->settings, -1, &(Hash){ "" }, policy, &d.shape, &blueprint, &verdict) < 0)
+        blueprint_make(&inv->settings, -1, &(Hash){ "" }, policy, &d.shape, &blueprint, &verdict) < 0 ||
+        launchers_admit(policy, &d, &verdict) < 0)
         return refuse(err, -EINVAL, "%s: %s", reason_name(verdict.reason), verdict.err.message);
 
     autoptr(json) Json *document = describe(policy, &d, blueprint);

@@ -15,7 +15,7 @@ add_module(protocol IN protocol
 add_module(policy IN policy
     admit.c excerpt.c forbidden.c manifest.c policy.c runtime.c template.c
     USES host protocol egress-rules)
-add_module(plan IN plan blueprint.c cached-filter.c layout.c plan.c USES policy filter)
+add_module(plan IN plan blueprint.c cached-filter.c launchers.c layout.c plan.c USES policy filter)
 target_compile_definitions(policy PUBLIC MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 
 add_module(store IN store batch.c entries.c publish.c select.c store.c USES policy)

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "shared/evidence/record.h"
 #include "shared/journal/journal.h"
+#include "shared/plan/launchers.h"
 #include "shared/plan/layout.h"
 #include "shared/policy/runtime.h"
 #include "shared/protocol/names.h"
@@ -13,20 +14,25 @@ static Json *describe_runtime(const Supervisor *s, const Runtime *runtime) {
     autodone(grant) Grant grant = { 0 };
     autodone(layout) Layout layout = { 0 };
     Json *item = json_new_object(), *entry_points = json_new_array();
+    const char *absence = "not installed";
     Error err;
 
     grant_add(&grant, s->policy, runtime);
     int r = layout_resolve(&grant, &s->settings, &layout, &err);
     JSON_FOREACH (entry, runtime->entry_points) {
         autofree char *path = xasprintf(ENTRY_POINT_DIR "/%s", entry->key);
-        if (layout_has_entry_point(&layout, path))
+        if (!layout_has_entry_point(&layout, path))
+            continue;
+        if (launcher_is_refused(s->policy, entry))
+            absence = "it has only launchers, which the manifest refuses";
+        else
             json_append(entry_points, json_new_string(path));
     }
 
     json_set_string(item, "name", runtime->name);
     json_set_string(item, "description", runtime->description);
     json_set_bool(item, "available", entry_points->count > 0);
-    json_set_string(item, "reason", r < 0 ? err.message : entry_points->count > 0 ? NULL : "not installed");
+    json_set_string(item, "reason", r < 0 ? err.message : entry_points->count > 0 ? NULL : absence);
     json_set(item, "entryPoints", entry_points);
     return item;
 }

@@ -71,7 +71,7 @@ typedef struct Manifest {
     StoreRules store;
     Range timeout_ms, stdio_max_bytes;
     const Json *egress;
-    bool launchers; /* whether programs such as env may be entry points (launchers.h) */
+    bool launchers; /* whether programs such as env may be entry points (plan/launchers.h) */
     OperationRules operations[OP_COUNT];
 } Manifest;
 

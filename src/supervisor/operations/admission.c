@@ -1,6 +1,7 @@
 #include "supervisor/operations/admission.h"
 
 #include "shared/egress-rules/rules.h"
+#include "shared/plan/launchers.h"
 
 int admission_design(Operation *op, const Shape *shape, Verdict *verdict) {
     Supervisor *s = op->s;
@@ -24,6 +25,8 @@ int admission_admit(Operation *op) {
     if (op->box && !admission_reuses(op, &d->shape))
         sandbox_discard(&op->box, s);
     if (!op->box && admission_design(op, &d->shape, &op->verdict) < 0)
+        return -EINVAL;
+    if (launchers_admit(s->policy, d, &op->verdict) < 0)
         return -EINVAL;
 
     const Manifest *manifest = &s->policy->manifest;
