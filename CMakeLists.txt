@@ -25,6 +25,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/policy ${PROJECT_BINARY_DIR}/policy SYMBOLIC)
 
 add_subdirectory(src)
+add_subdirectory(hostsmoke/battery/probe)
 include(packaging/Install.cmake)
 
 if(BUILD_TESTING)

@@ -20,15 +20,12 @@ jobs:
         run: |
           echo "::error title=NO_GO::This runner is not an eligible host. Set the variable SANDBOX_SMOKE_RUNNER."
           exit 1
-      - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
       - name: Smoke
         env:
           SANDBOX_WORKER_URL: ${{ vars.SANDBOX_WORKER_URL || 'http://127.0.0.1:8080' }}
           SANDBOX_WORKER_TOKEN: ${{ secrets.SANDBOX_WORKER_TOKEN }}
           ALLOW_NO_GO: "0"
-        run: hostsmoke/run --output smoke.json
+        run: humanwork-sandbox-smoke --output smoke.json
       - if: always()
         uses: actions/upload-artifact@v4
         with:

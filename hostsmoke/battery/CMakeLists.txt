@@ -1,6 +1,4 @@
-# Dynamically linked, so that its sandbox holds a loader, and never sanitized: it is the workload.
-add_executable(deny-probe probe/main.c probe/calls.c probe/files.c probe/limits.c probe/neighbours.c)
-
+# The battery's controls, which only the tests build. probe/ is part of every build.
 add_executable(control-supervisor control/supervisor.c)
 target_link_libraries(control-supervisor PRIVATE backend-production)
 target_link_options(control-supervisor PRIVATE

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import json
-import os
 import secrets
 import shutil
 import socket
@@ -14,8 +13,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("HUMANWORK_TEST_BUILD", CHECKOUT / "build")).resolve()
+from battery.paths import PROBE_PROGRAM
+
 ENTRY_POINT = "/sandbox/bin/deny-probe"
 
 # Stand-ins for the outside world and for a metadata service. The first is reserved for documentation; the
@@ -72,7 +71,7 @@ class Fixtures:
         for copy in (self.program, undeclared):
             copy.parent.mkdir()
             copy.parent.chmod(0o755)
-            shutil.copyfile(BUILD / "tests/deny-probe", copy)
+            shutil.copyfile(PROBE_PROGRAM, copy)
             copy.chmod(0o755)
         self.arguments |= {"data": str(data), "undeclared": str(undeclared)}
 

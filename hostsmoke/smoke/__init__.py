@@ -1,1 +1,1 @@
-"""The host smoke; hostsmoke/run starts it, and docs/cutover.md describes it."""
+"""The host smoke; humanwork-sandbox-smoke starts it, and docs/smoke.md describes it."""

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import battery
+from battery.paths import SANDBOXCTL
 from battery.runner import BatteryError
 from smoke import artifact, operations
 from smoke.worker import Failure, Json, Worker, require
 
 PRODUCTION_BACKEND = "linux-bwrap-supervisor"
-CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 class Smoke:
@@ -111,7 +111,7 @@ def main(description: str) -> int:
     parser.add_argument("--output", type=Path, default=Path("smoke.json"), metavar="FILE", help="default: smoke.json")
     parser.add_argument("--key", metavar="FILE", help="from another machine: the host's public receipt key")
     parser.add_argument(
-        "--battery", type=_report, metavar="FILE", help="from another machine: the host's `deny-battery --json`"
+        "--battery", type=_report, metavar="FILE", help="from another machine: the host's battery report"
     )
     options = parser.parse_args()
     allow_no_go = os.environ.get("ALLOW_NO_GO") == "1"
@@ -125,7 +125,7 @@ def main(description: str) -> int:
     except OSError as error:
         parser.error(str(error))
 
-    sandboxctl = shutil.which("sandboxctl") or str(CHECKOUT / "build/bin/sandboxctl")
+    sandboxctl = shutil.which("sandboxctl") or str(SANDBOXCTL)
     verifier = [sandboxctl, "verify", *(["--key", options.key, "--any-policy"] if options.key else [])]
     outcome = artifact.seal(Smoke(Worker(url, token, verifier), options.battery, not options.key).run())
     artifact.write(options.output, outcome)
