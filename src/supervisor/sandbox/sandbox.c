@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/patience.h"
 #include "supervisor/sandbox/launch.h"
 
 #define LAUNCH_SEC 60
@@ -124,14 +125,14 @@ static int reject_launch(Sandbox *box, Verdict *verdict) {
 }
 
 static int await_ready(Sandbox *box, Supervisor *s, Verdict *verdict) {
-    uint64_t deadline_usec = now_usec() + LAUNCH_SEC * USEC_PER_SEC;
+    Patience patience = patience_begin(LAUNCH_SEC * USEC_PER_SEC);
 
     while (!box->is_ready) {
-        if (supervisor_await(s, box->lifeline_fd, deadline_usec, verdict) < 0)
+        if (supervisor_await(s, box->lifeline_fd, now_usec() + USEC_PER_SEC, verdict) < 0)
             return -ECANCELED;
         if (sandbox_receive(box) == 0 || box->complaint.message[0])
             return reject_launch(box, verdict);
-        if (now_usec() >= deadline_usec)
+        if (!box->is_ready && patience_left(&patience) == 0)
             return reject(verdict, REASON_SANDBOX_SETUP_FAILED, "the sandbox was not ready after %d s",
                           LAUNCH_SEC);
     }
@@ -263,9 +264,9 @@ static int end_processes(Sandbox *box, struct rusage *ret_reaped, Error *err) {
 
     /* cgroup.kill can miss a process that is just being forked. If that is bwrap's child, it would wait for
      * its dead parent for ever, so we kill again until everything is gone. */
-    uint64_t deadline_usec = now_usec() + KILLED_EXIT_USEC;
+    Patience patience = patience_begin(KILLED_EXIT_USEC);
     int r = await_exit(box, cgroup, now_usec() + (box->has_exited ? UNAIDED_EXIT_USEC : KILL_AGAIN_USEC));
-    for (bool again = r < 0; again; again = r == -ETIMEDOUT && now_usec() < deadline_usec) {
+    for (bool again = r < 0; again; again = r == -ETIMEDOUT && patience_left(&patience) > 0) {
         kill_sandbox(box, cgroup);
         r = await_exit(box, cgroup, now_usec() + KILL_AGAIN_USEC);
     }
