@@ -252,11 +252,22 @@ static ssize_t parse(HttpMessage *m, const char *data, size_t length) {
     return refuse(m->err, -EBADMSG, "not valid HTTP: %s", llhttp_get_error_reason(&m->parser));
 }
 
+/* Some servers end the lines of a head with a bare LF, and clients accept that. llhttp 9 refuses it, and
+ * llhttp 8 drops the byte that follows a bare CR. So we show the parser no line ending but CR LF. */
+static ssize_t parse_response_byte(HttpMessage *m, const char *byte) {
+    if (m->after_cr && *byte != '\n')
+        return refuse(m->err, -EBADMSG, "not valid HTTP: the head has a CR with no LF after it");
+    if (!m->after_cr && *byte == '\n' && parse(m, "\r", 1) < 0)
+        return -EBADMSG;
+    m->after_cr = *byte == '\r';
+    return parse(m, byte, 1);
+}
+
 int http_message_feed(HttpMessage *m, const char *data, size_t length, Buf *out, Error *err) {
     m->out = out;
     m->err = err;
     while (length > 0 && !m->is_raw && !m->is_complete) {
-        ssize_t n = parse(m, data, length);
+        ssize_t n = is_request(m) ? parse(m, data, length) : parse_response_byte(m, data);
         if (n < 0)
             return (int) n;
         data += n;

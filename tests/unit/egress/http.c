@@ -67,6 +67,29 @@ Test(http, a_response_keeps_its_body_and_ends_the_connection) {
         "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n2\r\nhi\r\n");
 }
 
+Test(http, a_response_may_end_its_lines_with_a_bare_lf) {
+    static const char passed[] =
+        "HTTP/1.1 200 OK\r\nA: b\r\nEmpty: \r\nConnection: close\r\n\r\n\nbody\r\n\r";
+
+    expect_passed(HTTP_RESPONSE_FOR_CLIENT, "HTTP/1.1 200 OK\nA: b\nEmpty:\n\n\nbody\r\n\r", passed);
+    expect_passed(HTTP_RESPONSE_FOR_CLIENT, "HTTP/1.1 200 OK\r\nA: b\nEmpty:\r\n\n\nbody\r\n\r", passed);
+    expect_passed(HTTP_RESPONSE_FOR_CLIENT, "HTTP/1.1 100 Continue\n\nHTTP/1.1 204\n\r\n",
+                  "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 204 \r\nConnection: close\r\n\r\n");
+    expect_passed(HTTP_RESPONSE_TO_CONNECT, "HTTP/1.0 200 OK\n\nSSH-2.0\n", "SSH-2.0\n");
+}
+
+Test(http, a_bare_cr_ends_no_line_of_a_response) {
+    static const char refused[] = "refused: not valid HTTP: the head has a CR with no LF after it";
+
+    expect_passed(HTTP_RESPONSE_FOR_CLIENT, "HTTP/1.1 200 OK\rContent-Length: 2\r\n\r\nhi", refused);
+    expect_passed(HTTP_RESPONSE_FOR_CLIENT, "HTTP/1.1 200 OK\r\nA: b\r\n\rhi", refused);
+}
+
+Test(http, a_bare_lf_ends_no_chunk_size_of_a_request) {
+    expect_refused("PUT http://a.test/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\na\r\n0\r\n\r\n",
+                   "not valid HTTP");
+}
+
 Test(http, bad_requests_are_refused_with_their_cause) {
     expect_refused("GET / HTTP/1.1\r\nHost: a.test\r\n\r\n", "this is a proxy");
     expect_refused("GET https://a.test/ HTTP/1.1\r\n\r\n", "use CONNECT");
@@ -81,7 +104,8 @@ Test(http, bad_requests_are_refused_with_their_cause) {
                    "Content-Length");
     expect_refused("PUT http://a.test/ HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
                    "Content-Length");
-    expect_refused("GET http://a.test/ HTTP/1.1\r\nA b: 1\r\n\r\n", "holds a space");
+    expect_refused("GET http://a.test/ HTTP/1.1\r\nA b: 1\r\n\r\n",
+                   LLHTTP_VERSION_MAJOR < 9 ? "holds a space" : "Invalid header token");
     expect_refused("\x16\x03\x01\x02", "not valid HTTP");
 }
 
