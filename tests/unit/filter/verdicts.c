@@ -139,6 +139,15 @@ Test(verdicts, arguments_that_no_profile_allows) {
     check_profiles(PROFILE_BASE, PROFILE_BROWSER, cases, ELEMENTS(cases));
 }
 
+Test(verdicts, io_uring_is_shut_to_libuv_without_a_report) {
+    static const Case cases[] = {
+        { QUIET(ENOSYS), "io_uring_setup", { 64 } }, { QUIET(ENOSYS), "io_uring_setup", { 256 } },
+        { REFUSED, "io_uring_setup", { 1 } },        { REFUSED, "io_uring_setup", { 4096 } },
+        { REFUSED, "io_uring_enter", { 256 } },      { REFUSED, "io_uring_register", { 256 } },
+    };
+    check_profiles(PROFILE_BASE, PROFILE_BROWSER, cases, ELEMENTS(cases));
+}
+
 Test(verdicts, pid_1_is_out_of_reach) {
     static const Case cases[] = {
         { REFUSED, "kill", { 1, SIGKILL } },
