@@ -31,9 +31,9 @@ typedef struct HttpMessage {
     llhttp_t parser;
     size_t head_bytes;
     bool after_cr; /* the last byte of a response's head so far was a CR */
-    Buf start;   /* the URL, or the reason phrase */
-    Buf token;   /* the name or value that is being read */
-    Strv fields; /* names and values in turn */
+    Buf start;     /* the URL, or the reason phrase */
+    Buf token;     /* the name or value that is being read */
+    Strv fields;   /* names and values in turn */
     Buf *out;
     Error *err;
 } HttpMessage;
