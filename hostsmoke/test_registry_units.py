@@ -64,6 +64,27 @@ def test_only_a_supervisor_can_have_a_record_signed(registry: Registry) -> None:
     assert "Permission denied" in run(*SERVICE_USER, "cat", "/var/lib/humanwork-sandbox-registry/receipt.key").stderr
 
 
+@pytest.mark.parametrize(
+    "path, allowed",
+    [
+        ("test.slice/humanwork-sandbox-supervisor@1.service", True),
+        ("test.slice/humanwork-sandbox-supervisor@1.service/supervisor", True),
+        ("test.service/humanwork-sandbox-supervisor@1.service", False),
+        ("test.service/inner.slice/humanwork-sandbox-supervisor@1.service", False),
+        ("test.slice/humanwork-sandbox-supervisor@1.scope", False),
+        ("test.slice/humanwork-sandbox-supervisor@.service", False),
+    ],
+)
+def test_a_supervisor_is_known_by_its_unit_and_not_by_a_name_in_its_path(sandbox: Sandbox, path: str, allowed: bool) -> None:
+    cgroup = Path("/sys/fs/cgroup")
+    for name in path.split("/"):
+        (cgroup := cgroup / name).mkdir()
+        sandbox.undo.callback(cgroup.rmdir)
+    release = ["busctl", PRIVATE, "call", *OBJECT, "org.humanwork.Sandbox1.Supervisor", "Release", "sb", uuid.uuid4().hex, "1"]
+    done = run("sh", "-c", f'echo $$ > {cgroup}/cgroup.procs && exec "$@"', "sh", *SERVICE_USER, *release)
+    assert (done.returncode == 0, "Access denied" in done.stderr) == (allowed, not allowed), done.stderr
+
+
 def test_signals_announce_the_start_and_the_end(sandbox: Sandbox, registry: Registry) -> None:
     match = f"--match=type='signal',interface='{INTERFACE}'"
     monitor = sandbox.popen(["busctl", "monitor", "--json=short", match], stdout=subprocess.PIPE, stderr=subprocess.PIPE)

@@ -9,7 +9,7 @@
 #include "registry/interfaces.h"
 #include "registry/operations.h"
 
-#define SUPERVISOR_UNIT_PREFIX "/humanwork-sandbox-supervisor@"
+#define SUPERVISOR_UNIT_PREFIX "humanwork-sandbox-supervisor@"
 
 static void peer_free(Peer *peer) {
     if (peer->dossier)
@@ -88,6 +88,23 @@ bool peer_is_service(const Peer *peer) {
     return uid == 0 || uid == peer->server->service_uid || (peer->server->standalone && uid == getuid());
 }
 
+static bool is_supervisor_unit(const char *name) {
+    const char *instance = startswith(name, SUPERVISOR_UNIT_PREFIX);
+    return instance && endswith(instance, ".service") && !streq(instance, ".service");
+}
+
+/* A process's unit is the first cgroup on its path that is not a slice. Only systemd names that one and those
+ * above it. Below it, a unit that has been delegated its cgroup chooses the names. */
+char *supervisor_unit_cgroup(const char *cgroup) {
+    for (const char *start = cgroup, *end; *start == '/'; start = end) {
+        end = strchrnul(start + 1, '/');
+        autofree char *name = xmemdup0(start + 1, (size_t) (end - start - 1));
+        if (!endswith(name, ".slice"))
+            return is_supervisor_unit(name) ? xmemdup0(cgroup, (size_t) (end - cgroup)) : NULL;
+    }
+    return NULL;
+}
+
 bool peer_is_supervisor(const Peer *peer, char **ret_cgroup) {
     autofree char *cgroup = NULL;
 
@@ -97,13 +114,9 @@ bool peer_is_supervisor(const Peer *peer, char **ret_cgroup) {
 
     /* The user alone is not enough. The worker runs as the same user, and must not be able to get a record
      * signed, so the peer must also be in a supervisor's unit. */
-    char *unit =
-        sd_pid_get_cgroup(peer->credentials.pid, &cgroup) < 0 ? NULL : strstr(cgroup, SUPERVISOR_UNIT_PREFIX);
-    if (!unit || peer->credentials.pid <= 0)
-        return peer->credentials.uid == 0;
-    *strchrnul(unit + 1, '/') = '\0';
-    *ret_cgroup = move_ptr(&cgroup);
-    return true;
+    if (peer->credentials.pid > 0 && sd_pid_get_cgroup(peer->credentials.pid, &cgroup) >= 0)
+        *ret_cgroup = supervisor_unit_cgroup(cgroup);
+    return *ret_cgroup || peer->credentials.uid == 0;
 }
 
 /* Returns whether a connection was waiting, even if it was then turned away. */

@@ -24,6 +24,8 @@ bool peer_is_service(const Peer *peer);
 /* Returns whether the peer may take leases and have records signed. *ret_cgroup is the cgroup of its
  * supervisor unit, or NULL if it runs in none. */
 bool peer_is_supervisor(const Peer *peer, char **ret_cgroup);
+/* Cuts a process's cgroup path after its unit. Returns NULL if that unit is not a supervisor's. */
+char *supervisor_unit_cgroup(const char *cgroup);
 
 /* Ends a standalone registry once it has no peer and no dossier. */
 void peers_exit_if_idle(Server *server);
