@@ -27,8 +27,8 @@ void cells_done(Cells *cells) {
 }
 
 void cells_read(const Cells *cells, size_t index, void *ret) {
-    if (index >= cells->written ||
-        pread(cells->fd, ret, cells->size, (off_t) (index * cells->stride)) != (ssize_t) cells->size)
+    memset(ret, 0, cells->size);
+    if (index < cells->written && pread(cells->fd, ret, cells->size, (off_t) (index * cells->stride)) < 0)
         memset(ret, 0, cells->size);
 }
 

@@ -8,7 +8,9 @@
 #include "base/error.h"
 
 /* The version is part of each file's name. Raise it when a stored struct changes. The new registry then finds
- * no state, so it treats every slot as orphaned, and tells the supervisors that reconnect to stop. */
+ * no state, so it treats every slot as orphaned, and tells the supervisors that reconnect to stop. A member
+ * may be added at a struct's end under the same version, if the struct stays within the same power of two.
+ * It reads as zero in older cells. */
 #define STATE_VERSION "1"
 
 typedef struct Cells {

@@ -60,8 +60,10 @@ static int records_append(History *history, const Buf *line, RecentEntry *entry)
     return 0;
 }
 
-int history_add(History *history, const char *id, const char *record_id, const Json *receipt) {
-    RecentEntry entry = { .realtime_usec = clock_usec(CLOCK_REALTIME) };
+int history_add(History *history, const char *id, uint64_t started_realtime_usec, const char *record_id,
+                const Json *receipt) {
+    RecentEntry entry = { .realtime_usec = clock_usec(CLOCK_REALTIME),
+                          .started_realtime_usec = started_realtime_usec };
     autoptr(json) Json *document = json_new_object();
     autodone(buf) Buf line = { 0 };
 

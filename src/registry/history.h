@@ -23,6 +23,7 @@ int history_open(History *history, int dir_fd, HistoryLimits limits, Error *err)
 void history_done(History *history);
 
 /* The entry can later be found by id, unless that is NULL. */
-int history_add(History *history, const char *id, const char *record_id, const Json *receipt);
+int history_add(History *history, const char *id, uint64_t started_realtime_usec, const char *record_id,
+                const Json *receipt);
 /* Returns NULL if the line has been rotated away. */
 Json *history_receipt(const History *history, const RecentEntry *entry);

@@ -19,8 +19,10 @@ int operation_register(Dossier *dossier, const Identity *identity) {
     Server *server = dossier->server;
     DossierState state = dossier->saved;
 
+    /* The supervisor repeats its call if our predecessor died before answering. A cancel may have been
+     * accepted since then, of which the supervisor has not heard. */
     if (state.phase != PHASE_STANDBY)
-        return streq(state.id, identity->id) ? 0 : -EALREADY;
+        return !streq(state.id, identity->id) ? -EALREADY : state.cancelled ? -ECANCELED : 0;
     if (dossier_in_flight(server, identity->id))
         return -EEXIST;
     if (cancel_is_fresh(recent_find(&server->cancels, identity->id)))
@@ -85,7 +87,12 @@ static void publish(const Dossier *dossier, const Json *record, const Json *rece
     const char *id = json_string(json_get(record, "id")), *reason = json_string(json_get(record, "reason"));
     Status status = result_status(record);
 
-    int r = history_add(&server->history, findable_id(dossier, id, reason), dossier->saved.token, receipt);
+    /* A request that was refused before it could register begins and ends now. */
+    uint64_t started_usec =
+        dossier_is_in_flight(dossier) ? dossier->saved.started_realtime_usec : clock_usec(CLOCK_REALTIME);
+
+    int r = history_add(&server->history, findable_id(dossier, id, reason), started_usec,
+                        dossier->saved.token, receipt);
     if (r < 0)
         log_warning("cannot keep a record for inspection: %s", strerror(-r));
     if (status != STATUS_COUNT)
@@ -220,19 +227,22 @@ static int cancel_ahead(Server *server, const char *id) {
     return 0;
 }
 
-int operation_cancel(Server *server, const char *id, const char **ret_state) {
+int operation_cancel(Server *server, const char *id, uint64_t sent_realtime_usec, const char **ret_state) {
     Dossier *dossier = dossier_in_flight(server, id);
+    const RecentEntry *finished = recent_find(&server->history.finished, id);
+
+    /* An operation that began before the caller's dispatch was sent is an earlier attempt with the same id.
+     * The dispatch itself is then still on its way. */
+    bool has_come = dossier ? dossier->saved.started_realtime_usec >= sent_realtime_usec
+                            : finished && finished->started_realtime_usec >= sent_realtime_usec;
+    int r = has_come ? 0 : cancel_ahead(server, id);
 
     if (dossier && dossier->saved.phase == PHASE_RUNNING) {
         *ret_state = "cancelling";
-        return cancel_in_flight(dossier);
+        return r < 0 ? r : cancel_in_flight(dossier);
     }
-    if (dossier || recent_find(&server->history.finished, id)) {
-        *ret_state = "finished";
-        return 0;
-    }
-    *ret_state = "unknown";
-    return cancel_ahead(server, id);
+    *ret_state = has_come ? "finished" : "unknown";
+    return r;
 }
 
 const char *operation_state(const Dossier *dossier) {

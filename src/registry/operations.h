@@ -7,8 +7,8 @@
 
 #define CANCEL_MEMORY_USEC (600 * USEC_PER_SEC)
 
-/* Returns -EEXIST if the id is in flight, and -ECANCELED if it was cancelled before it came. Any other error,
- * here and below, means that the state could not be saved. */
+/* Returns -EEXIST if the id is in flight, and -ECANCELED if it was cancelled before it could start. Any other
+ * error, here and below, means that the state could not be saved. */
 int operation_register(Dossier *dossier, const Identity *identity);
 /* Returns -ECANCELED if a cancel was accepted. Otherwise no later cancel will be. */
 int operation_settle(Dossier *dossier);
@@ -22,6 +22,8 @@ void operation_abandon(Dossier *dossier);
  * the others. */
 void operations_recover(Server *server);
 
-int operation_cancel(Server *server, const char *id, const char **ret_state);
+/* Cancels the latest operation with this id. A caller that knows when it sent its dispatch gives that time,
+ * and any other gives 0. If no operation has begun since, the cancel is remembered for the one to come. */
+int operation_cancel(Server *server, const char *id, uint64_t sent_realtime_usec, const char **ret_state);
 const char *operation_state(const Dossier *dossier);
 Json *operation_inspect(const Server *server, const char *id);

@@ -12,12 +12,16 @@ static int read_id(sd_bus_message *call, const char **ret_id, sd_bus_error *erro
     return r;
 }
 
+/* Serves both Cancel and CancelSent. */
 static int method_cancel(sd_bus_message *call, void *server, sd_bus_error *error) {
     const char *id, *state;
+    uint64_t sent_usec = 0;
 
     int r = read_id(call, &id, error);
+    if (r >= 0 && sd_bus_message_has_signature(call, "st"))
+        r = sd_bus_message_read(call, "t", &sent_usec);
     if (r >= 0)
-        r = operation_cancel(server, id, &state);
+        r = operation_cancel(server, id, sent_usec, &state);
     return r < 0 ? r : sd_bus_reply_method_return(call, "s", state);
 }
 
@@ -135,6 +139,8 @@ static const sd_bus_vtable vtable[] = {
     SD_BUS_VTABLE_START(0),
     SD_BUS_METHOD_WITH_ARGS("Cancel", SD_BUS_ARGS("s", id), SD_BUS_RESULT("s", state), method_cancel,
                             SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD_WITH_ARGS("CancelSent", SD_BUS_ARGS("s", id, "t", sent_usec), SD_BUS_RESULT("s", state),
+                            method_cancel, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD_WITH_ARGS("Inspect", SD_BUS_ARGS("s", id), SD_BUS_RESULT("s", json), method_inspect,
                             SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD_WITH_ARGS("ListOperations", SD_BUS_NO_ARGS,

@@ -9,7 +9,8 @@ typedef struct RecentEntry {
     char id[ID_MAX_BYTES + 1]; /* empty in an unused cell */
     uint64_t sequence;         /* set by recent_add() */
     uint64_t realtime_usec;
-    uint64_t offset, length; /* where a finished operation's line is in the records file */
+    uint64_t offset, length;        /* where a finished operation's line is in the records file */
+    uint64_t started_realtime_usec; /* when a finished operation began */
 } RecentEntry;
 
 typedef struct Recent {

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "sandboxctl/development.h"
 #include "sandboxctl/interrupt.h"
@@ -25,6 +26,7 @@ typedef struct Local {
     int socket_fd, registry_fd;
     pid_t supervisor_pid; /* if we started it */
     Interrupts interrupts;
+    uint64_t sent_usec;
     bool is_cancelling;
 
     /* For put and get. We copy the artifact's bytes between the user's file and a pipe to the supervisor;
@@ -73,7 +75,7 @@ static int on_signal(Exchange *x) {
     if (eventfd_read(x->watches[WATCH_SIGNALS].fd, &one) < 0)
         return -errno;
     if (l->is_cancelling || !l->call->id ||
-        registry_ask(&l->inv->settings, QUESTION_CANCEL, l->call->id, &answer, &ignored) < 0)
+        registry_cancel_sent(&l->inv->settings, l->call->id, l->sent_usec, &answer, &ignored) < 0)
         return -EINTR;
     l->is_cancelling = true;
     return 0;
@@ -182,6 +184,7 @@ int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error
         return r;
 
     autoptr(json) Json *reply = NULL;
+    l.sent_usec = now_usec();
     r = client_exchange(l.socket_fd, &x, &reply, err);
     if (r >= 0 && call->download_fd)
         r = l.content_failure = finish_download(&l);

@@ -35,7 +35,13 @@ static void ask(const Routed *routed, Question question, void (*answered)(Asking
     Asking *a = new0(Asking);
     *a = (Asking){ w, routed->request, answered, id ? xstrdup(id) : NULL };
     request_attach(a->request, &hooks, a);
-    if (registry_query_start(&w->settings, w->event, question, id, on_answer, a, &a->query, NULL) < 0)
+
+    /* A cancel means the dispatch that we hold, if there is one, and not an earlier attempt with its id. */
+    const Submission *held = question == QUESTION_CANCEL ? submission_find(w, id) : NULL;
+    int r = held ? registry_cancel_start(&w->settings, w->event, id, held->submitted_usec, on_answer, a,
+                                         &a->query, NULL)
+                 : registry_query_start(&w->settings, w->event, question, id, on_answer, a, &a->query, NULL);
+    if (r < 0)
         answered(a, NULL);
 }
 

@@ -3,7 +3,10 @@
 import json
 import os
 import signal
+import socket
+import struct
 import subprocess
+import time
 
 import pytest
 
@@ -20,6 +23,10 @@ def registry(sandbox: Sandbox) -> Registry:
 
 def outcomes(registry: Registry) -> list[tuple[str, str | None]]:
     return [(record["id"], record["reason"]) for record in registry.records()]
+
+
+def now_usec() -> int:
+    return time.time_ns() // 1000
 
 
 def test_a_cancel_before_settling_is_accepted(registry: Registry) -> None:
@@ -49,6 +56,60 @@ def test_a_cancel_that_comes_first_is_remembered(registry: Registry) -> None:
     assert registry.inspect("late") == {"id": "late", "state": "unknown", "cancelPending": True}
     assert registry.supervisor().attempt("register late") == "ECANCELED"
     assert registry.supervisor().attempt("register other") == "ok"
+
+
+@pytest.mark.parametrize("earlier, state", [([], "cancelling"), (["settle"], "unknown"), (["finish op"], "unknown")])
+def test_the_cancel_of_a_retry_is_not_spent_on_the_earlier_attempt(registry: Registry, earlier: list[str], state: str) -> None:
+    first = registry.supervisor("register op")
+    sent = now_usec()
+    for call in earlier:
+        first(call)
+    registry.crash_and_restart()
+    assert registry.cancel("op", sent) == state
+
+    first.attempt("finish op cancelled")
+    assert registry.supervisor().attempt("register op") == "ECANCELED"
+
+
+@pytest.mark.parametrize("last, state", [("slot", "cancelling"), ("settle", "finished"), ("finish op", "finished")])
+def test_the_cancel_of_a_dispatch_that_has_come_leaves_its_id_free(registry: Registry, last: str, state: str) -> None:
+    sent = now_usec()
+    supervisor = registry.supervisor("register op", last)
+    assert registry.cancel("op", sent) == state
+
+    supervisor.attempt("finish op cancelled")
+    assert registry.supervisor().attempt("register op") == "ok"
+
+
+def test_a_cancel_reaches_an_operation_whose_registration_was_saved_but_not_answered(registry: Registry) -> None:
+    """The supervisor first talks to a go-between, which lets its calls through and keeps the answer to Register."""
+    path = registry.path.with_name("between.sock")
+    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+        supervisor = ScriptedSupervisor(registry.sandbox, {"HUMANWORK_SANDBOX_REGISTRY_SOCK": str(path)})
+        near = registry.sandbox.undo.enter_context(listener.accept()[0])
+    path.unlink()
+    path.symlink_to(registry.path)
+    far = registry.sandbox.undo.enter_context(socket.socket(socket.AF_UNIX))
+    far.connect(str(registry.path))
+
+    supervisor.send("register op")
+    far.sendall(near.recv(4096))
+    near.sendall(far.recv(4096))
+    wait_until(lambda: far.sendall(data := near.recv(4096)) or b"Register" in data)
+    assert far.recv(4096)
+    registry.kill()
+
+    # The dossier has the go-between's pid, where the supervisor's own connection would have put its own.
+    state = registry.sandbox.runtime_dir / "registry/sessions.v1"
+    ours, theirs = (struct.pack("i", pid) for pid in (os.getpid(), supervisor.process.pid))
+    state.write_bytes(state.read_bytes().replace(ours, theirs, 1))
+    registry.start()
+
+    assert registry.cancel("op") == "cancelling"
+    near.close()
+    assert supervisor.answer().split()[0] == "ECANCELED"
+    supervisor("finish op cancelled_before_start")
+    assert outcomes(registry) == [("op", "cancelled_before_start")]
 
 
 @pytest.mark.parametrize("reason", ["duplicate_operation", "invalid_request"])

@@ -1,13 +1,18 @@
 """Places, turns, cancelling and live output."""
 
 import json
+import signal
+import subprocess
+import threading
 import time
 
 import pytest
 
 from harness import wait_until
 from harness.standin import StandIn
+from harness.waiting import PATIENCE_S
 from harness.worker import OPS, memory_kib, serve
+from registry import INTERFACE, OBJECT
 
 SLEEP = ["python3", "-c", "import time; time.sleep(100)"]
 NDJSON = {"Accept": "application/x-ndjson"}
@@ -98,12 +103,63 @@ def test_a_queued_operation_whose_id_was_used_before_can_be_cancelled(sandbox):
     stand_in = StandIn(sandbox)
     worker = stand_in.worker(concurrency=1)
     assert worker.dispatch(sandbox.exec_request(["true"], id="again0")).outcome == (200, None)
-    stand_in.hold_dispatches()
+    permits = stand_in.hold_dispatches()
     enqueue(worker, "first0")
 
     queued = enqueue(worker, "again0")
     assert cancel(worker, "again0") == "cancelling"
-    assert queued.result().outcome == (200, "cancelled_before_start")
+    permits.release(2)
+    assert queued.result().outcome == (200, "cancelled_before_start") and queued.result().json["receipt"]
+
+
+def test_a_retry_that_is_sent_but_not_yet_registered_can_be_cancelled(sandbox):
+    stand_in = StandIn(sandbox)
+    worker = stand_in.worker()
+    request = sandbox.exec_request(["true"])
+    assert worker.dispatch(request).outcome == (200, None)
+    permits = stand_in.hold_dispatches()
+    retry = worker.start(request)
+    wait_until(lambda: len(stand_in.dispatched) == 2, "the retry to be sent")
+
+    state = cancel(worker, request["id"])
+    permits.release()
+    assert (state, retry.result().outcome) == ("cancelling", (200, "cancelled_before_start"))
+
+
+def test_ctrl_c_cancels_a_retry_that_is_not_yet_registered(sandbox):
+    stand_in = StandIn(sandbox)
+    request = sandbox.exec_request(["true"])
+    assert sandbox.dispatch(request)["status"] == "ok"
+    permits = stand_in.hold_dispatches()
+    (path := sandbox.config_dir / "retry.json").write_text(json.dumps(request))
+    env = {"HUMANWORK_SANDBOX_SUPERVISOR_SOCK": str(stand_in.path)}
+    command = sandbox.popen([sandbox.programs / "sandboxctl", "dispatch", path], env, stdout=subprocess.PIPE)
+    wait_until(lambda: stand_in.dispatched, "the retry to be sent")
+
+    command.send_signal(signal.SIGINT)
+    ask = ["busctl", f"--address=unix:path={sandbox.runtime_dir}/registry.sock", "get-property", *OBJECT, INTERFACE]
+    wait_until(lambda: subprocess.check_output([*ask, "CancelsRemembered"]) == b"t 1\n", "the cancel to be remembered")
+    permits.release()
+    assert json.load(command.stdout)["reason"] == "cancelled_before_start"
+
+
+def test_a_cancel_that_is_too_late_for_a_result_on_its_way_changes_nothing(sandbox):
+    stand_in, has_run, may_answer = StandIn(sandbox), threading.Event(), threading.Event()
+
+    def answer_late(peer):
+        reply = peer.real_reply()
+        has_run.set()
+        may_answer.wait(PATIENCE_S)
+        peer.write(reply)
+
+    stand_in.on_dispatch = answer_late
+    worker = stand_in.worker()
+    request = sandbox.exec_request(["true"])
+    first = worker.start(request)
+    assert has_run.wait(PATIENCE_S)
+    assert cancel(worker, request["id"]) == "finished"
+    may_answer.set()
+    assert first.result().outcome == worker.dispatch(request).outcome == (200, None)
 
 
 def test_a_client_that_goes_away_cancels_its_own(sandbox):

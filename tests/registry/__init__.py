@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 from unittest import mock
 
@@ -33,9 +33,9 @@ def journal_entries(*matches: str) -> list[Json]:
 class ScriptedSupervisor:
     """Makes a supervisor's calls to the registry, one for each line that a test sends it."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, env: Mapping[str, str] = {}) -> None:
         pipe = subprocess.PIPE
-        self.process = sandbox.popen([helper("scripted-supervisor")], stdin=pipe, stdout=pipe, text=True, bufsize=1)
+        self.process = sandbox.popen([helper("scripted-supervisor")], env, stdin=pipe, stdout=pipe, text=True, bufsize=1)
         self.handled: list[str] = []
 
     def send(self, call: str) -> None:
@@ -129,7 +129,9 @@ class Registry:
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["data"][0]
 
-    def cancel(self, op_id: str) -> str:
+    def cancel(self, op_id: str, sent_usec: int | None = None) -> str:
+        if sent_usec is not None:
+            return str(self.call(INTERFACE, "CancelSent", "st", op_id, str(sent_usec)))
         return str(self.call(INTERFACE, "Cancel", "s", op_id))
 
     def inspect(self, op_id: str) -> Json:

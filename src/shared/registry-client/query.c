@@ -14,6 +14,7 @@
 struct RegistryQuery {
     char *socket_path, *id;
     Question question;
+    uint64_t sent_realtime_usec; /* of the dispatch that a cancel means, or 0 */
     RegistryAnswered answered;
     void *context;
     sd_event_source *deadline;
@@ -137,7 +138,10 @@ static int query_send(RegistryQuery *query, Error *err) {
         return r;
 
     r = sd_bus_attach_event(query->bus, sd_event_source_get_event(query->deadline), SD_EVENT_PRIORITY_NORMAL);
-    if (r >= 0)
+    if (r >= 0 && query->sent_realtime_usec > 0)
+        r = sd_bus_call_method_async(query->bus, NULL, NULL, REGISTRY_PATH, REGISTRY_INTERFACE, "CancelSent",
+                                     on_reply, query, "st", query->id, query->sent_realtime_usec);
+    else if (r >= 0)
         r = sd_bus_call_method_async(query->bus, NULL, NULL, REGISTRY_PATH,
                                      properties ? "org.freedesktop.DBus.Properties" : REGISTRY_INTERFACE,
                                      questions[query->question].method, on_reply, query, argument ? "s" : "",
@@ -152,7 +156,13 @@ static int on_reply(sd_bus_message *reply, void *userdata, UNUSED sd_bus_error *
     Error err = { 0 };
     int r = 0;
 
-    if (error && sd_bus_is_open(query->bus) <= 0 && query->attempts < ATTEMPTS_MAX) {
+    /* The registry of version 0.1 has only Cancel. */
+    bool is_older =
+        query->sent_realtime_usec > 0 && sd_bus_error_has_name(error, SD_BUS_ERROR_UNKNOWN_METHOD);
+    if (is_older)
+        query->sent_realtime_usec = 0;
+
+    if (error && (is_older || sd_bus_is_open(query->bus) <= 0) && query->attempts < ATTEMPTS_MAX) {
         r = query_send(query, &err);
         if (r >= 0)
             return 1;
@@ -171,8 +181,15 @@ static int on_deadline(UNUSED sd_event_source *source, UNUSED uint64_t usec, voi
     return 0;
 }
 
-int registry_query_start(const Settings *settings, sd_event *event, Question question, const char *id,
-                         RegistryAnswered answered, void *context, RegistryQuery **ret, Error *err) {
+/* The wall clock is read first, so a pause between the two readings can only make the result earlier. */
+static uint64_t realtime_of(uint64_t monotonic_usec) {
+    uint64_t realtime_usec = clock_usec(CLOCK_REALTIME);
+    return realtime_usec - (now_usec() - monotonic_usec);
+}
+
+static int query_start(const Settings *settings, sd_event *event, Question question, const char *id,
+                       uint64_t sent_usec, RegistryAnswered answered, void *context, RegistryQuery **ret,
+                       Error *err) {
     bool takes_id = question == QUESTION_CANCEL || question == QUESTION_INSPECT;
     if (takes_id && !(id && id_is_valid(id)))
         return refuse(err, -EINVAL, "an operation's id must match " ID_PATTERN);
@@ -182,6 +199,7 @@ int registry_query_start(const Settings *settings, sd_event *event, Question que
         .socket_path = xstrdup(settings->registry_socket),
         .id = takes_id ? xstrdup(id) : NULL,
         .question = question,
+        .sent_realtime_usec = sent_usec > 0 ? realtime_of(sent_usec) : 0,
         .answered = answered,
         .context = context,
     };
@@ -195,6 +213,16 @@ int registry_query_start(const Settings *settings, sd_event *event, Question que
         return r;
     *ret = move_ptr(&query);
     return 0;
+}
+
+int registry_query_start(const Settings *settings, sd_event *event, Question question, const char *id,
+                         RegistryAnswered answered, void *context, RegistryQuery **ret, Error *err) {
+    return query_start(settings, event, question, id, 0, answered, context, ret, err);
+}
+
+int registry_cancel_start(const Settings *settings, sd_event *event, const char *id, uint64_t sent_usec,
+                          RegistryAnswered answered, void *context, RegistryQuery **ret, Error *err) {
+    return query_start(settings, event, QUESTION_CANCEL, id, sent_usec, answered, context, ret, err);
 }
 
 void registry_query_free(RegistryQuery *query) {
@@ -218,7 +246,8 @@ static void keep_answer(int code, const Json *answer, const Error *err, void *co
     *(KeptAnswer *) context = (KeptAnswer){ true, code, answer ? json_copy(answer) : NULL, *err };
 }
 
-int registry_ask(const Settings *settings, Question question, const char *id, Json **ret, Error *err) {
+static int ask(const Settings *settings, Question question, const char *id, uint64_t sent_usec, Json **ret,
+               Error *err) {
     autoptr(event) sd_event *event = NULL;
     autoptr(registry_query) RegistryQuery *query = NULL;
     KeptAnswer kept = { 0 };
@@ -226,7 +255,7 @@ int registry_ask(const Settings *settings, Question question, const char *id, Js
     int r = sd_event_new(&event);
     if (r < 0)
         return fail(err, r, "create an event loop");
-    r = registry_query_start(settings, event, question, id, keep_answer, &kept, &query, err);
+    r = query_start(settings, event, question, id, sent_usec, keep_answer, &kept, &query, err);
     if (r < 0)
         return r;
 
@@ -239,4 +268,13 @@ int registry_ask(const Settings *settings, Question question, const char *id, Js
         return refuse(err, kept.code, "%s", kept.err.message);
     *ret = kept.answer;
     return 0;
+}
+
+int registry_ask(const Settings *settings, Question question, const char *id, Json **ret, Error *err) {
+    return ask(settings, question, id, 0, ret, err);
+}
+
+int registry_cancel_sent(const Settings *settings, const char *id, uint64_t sent_usec, Json **ret,
+                         Error *err) {
+    return ask(settings, QUESTION_CANCEL, id, sent_usec, ret, err);
 }

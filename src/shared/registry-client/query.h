@@ -28,6 +28,10 @@ typedef enum Question {
 
 /* Asks, and waits for the answer. id is NULL for the questions that take none. */
 int registry_ask(const Settings *settings, Question question, const char *id, Json **ret, Error *err);
+/* Asks QUESTION_CANCEL for a dispatch that the caller itself sent, no earlier than sent_usec on the monotonic
+ * clock. The registry then does not take an earlier operation with the same id for this one. */
+int registry_cancel_sent(const Settings *settings, const char *id, uint64_t sent_usec, Json **ret,
+                         Error *err);
 
 typedef struct RegistryQuery RegistryQuery;
 
@@ -37,6 +41,9 @@ typedef void (*RegistryAnswered)(int code, const Json *answer, const Error *err,
 
 int registry_query_start(const Settings *settings, sd_event *event, Question question, const char *id,
                          RegistryAnswered answered, void *context, RegistryQuery **ret, Error *err);
+/* This is registry_cancel_sent() without the wait. */
+int registry_cancel_start(const Settings *settings, sd_event *event, const char *id, uint64_t sent_usec,
+                          RegistryAnswered answered, void *context, RegistryQuery **ret, Error *err);
 /* A query may be freed before or after its answer, and may be NULL. */
 void registry_query_free(RegistryQuery *query);
 DEFINE_AUTOPTR(RegistryQuery, registry_query, registry_query_free)

@@ -50,7 +50,7 @@ Test(recent, what_cannot_be_saved_is_not_added) {
 static void add(History *history, const char *id) {
     autoptr(json) Json *receipt = json_new_object();
     json_set_string(json_set_object(receipt, "record"), "id", id);
-    cr_assert_eq(history_add(history, id, "token", receipt), 0);
+    cr_assert_eq(history_add(history, id, 0, "token", receipt), 0);
 }
 
 static bool has_receipt(const History *history, const char *id) {
