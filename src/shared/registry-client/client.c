@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/patience.h"
 #include "shared/registry-client/connect.h"
 
 /* This is longer than the registry keeps a call for a lease waiting. */
@@ -186,14 +187,16 @@ static int call_once(Registry *r, const char *method, uint64_t deadline, sd_bus_
     return sd_bus_call(r->bus, call, deadline > now ? deadline - now : 1, error, ret_reply);
 }
 
-/* A call that times out keeps its connection: closing it would tell the registry that we have died. */
+/* A call that times out keeps its connection: closing it would tell the registry that we have died. It is
+ * repeated if the host was so crowded that some patience is left. */
 static int call(Registry *r, const char *method, sd_bus_message **ret_reply, Error *err, const char *types,
                 ...) {
-    uint64_t deadline = now_usec() + (r->given_up ? 5 * RETRY_USEC : CALL_TIMEOUT_USEC);
+    Patience patience = patience_begin(r->given_up ? 5 * RETRY_USEC : CALL_TIMEOUT_USEC);
     uint64_t absent_usec = 0;
 
     for (;; usleep(RETRY_USEC)) {
-        r->given_up = now_usec() >= deadline || absent_usec >= ABSENCE_USEC;
+        uint64_t left_usec = patience_left(&patience);
+        r->given_up = left_usec == 0 || absent_usec >= ABSENCE_USEC;
         if (r->given_up)
             return -ENOTCONN;
         if (!r->bus && dossier_connect(r, err) < 0) {
@@ -205,16 +208,17 @@ static int call(Registry *r, const char *method, sd_bus_message **ret_reply, Err
         autodone(bus_error) sd_bus_error error = SD_BUS_ERROR_NULL;
         va_list arguments;
         va_start(arguments, types);
-        int q = call_once(r, method, deadline, &error, ret_reply, types, arguments);
+        int q = call_once(r, method, now_usec() + left_usec, &error, ret_reply, types, arguments);
         va_end(arguments);
         if (q >= 0)
             return 0;
 
-        r->given_up = q == -ETIMEDOUT;
+        bool timed_out = q == -ETIMEDOUT;
         q = call_failed(&error, q, err);
-        if (sd_bus_is_open(r->bus) > 0)
+        if (sd_bus_is_open(r->bus) <= 0)
+            reconnect_later(r);
+        else if (!timed_out)
             return q;
-        reconnect_later(r);
     }
 }
 
