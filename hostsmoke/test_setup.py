@@ -98,7 +98,9 @@ def test_the_slice_keeps_its_controllers_while_idle(sandbox):
 
 def test_systemd_finds_no_fault_in_the_units():
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", *UNITS.glob("humanwork-*")], capture_output=True)
-    assert (done.returncode, done.stdout + done.stderr) == (0, b"")
+    # systemd 252 has no limit on polling, and so ignores the key that lifts it.
+    faults = [line for line in (done.stdout + done.stderr).splitlines() if b"Unknown key 'PollLimitBurst'" not in line]
+    assert (done.returncode, faults) == (0, [])
 
 
 @pytest.mark.parametrize("name", ["worker", "registry"])
