@@ -59,6 +59,7 @@ get_property(programs GLOBAL PROPERTY INSTALLED_PROGRAMS)
 install(TARGETS ${programs} DESTINATION bin)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/policy/ DESTINATION policy OPTIONAL)
 install_on_host(drop-ins proxy-only.conf)
+install_on_host(apparmor humanwork-sandbox.apparmor) # Not in /etc/apparmor.d, since AppArmor 3 cannot read it.
 
 # The smoke and the deny battery. The battery's controls are test programs, and stay behind.
 set(hostsmoke ${PROJECT_SOURCE_DIR}/hostsmoke)
