@@ -4,8 +4,8 @@
 #include <sys/queue.h>
 
 #include "registry/history.h"
-#include "registry/pool.h"
 #include "registry/signing/signer.h"
+#include "shared/host/pool.h"
 #include "shared/host/settings.h"
 #include "shared/host/slots.h"
 #include "shared/registry-client/connect.h"

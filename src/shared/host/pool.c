@@ -1,4 +1,4 @@
-#include "registry/pool.h"
+#include "shared/host/pool.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -47,12 +47,17 @@ static bool subnet_set_has(const SubnetSet *set, uint32_t subnet) {
     return set->words[index_of(subnet) / 64] >> (index_of(subnet) % 64) & 1;
 }
 
+bool pool_has(const Pool *pool, uint32_t subnet) {
+    return subnet % 4 == 0 && (subnet & mask_of(pool->range.bits)) == pool->range.address &&
+           !is_reserved(subnet);
+}
+
 int pool_next(Pool *pool, const SubnetSet *taken, uint32_t *ret_subnet) {
     uint32_t count = UINT32_C(1) << (SUBNET_PREFIX_BITS - pool->range.bits);
 
     for (uint32_t tried = 0; tried < count; tried++) {
         uint32_t subnet = pool->range.address + 4 * (pool->cursor++ % count);
-        if (!is_reserved(subnet) && !subnet_set_has(taken, subnet)) {
+        if (pool_has(pool, subnet) && !subnet_set_has(taken, subnet)) {
             *ret_subnet = subnet;
             return 0;
         }

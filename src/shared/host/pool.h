@@ -33,6 +33,8 @@ typedef struct Pool {
 } Pool;
 
 int pool_parse(const char *text, Pool *ret, Error *err);
+/* Returns whether the address is the first of a /30 that the pool may lease. */
+bool pool_has(const Pool *pool, uint32_t subnet);
 /* Finds the next /30 that is neither taken nor reserved for a cloud's services. Returns -EBUSY if there is
  * none. */
 int pool_next(Pool *pool, const SubnetSet *taken, uint32_t *ret_subnet);

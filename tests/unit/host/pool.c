@@ -1,4 +1,4 @@
-#include "registry/pool.h"
+#include "shared/host/pool.h"
 
 #include "support.h"
 
@@ -116,5 +116,16 @@ Test(pool, a_bad_setting_is_refused_with_its_cause) {
         Error err;
         cr_assert_eq(pool_parse(cases[i][0], &pool, &err), -EINVAL, "%s", cases[i][0]);
         assert_contains(err.message, cases[i][1]);
+    }
+}
+
+Test(pool, has_only_the_subnets_that_it_would_lease) {
+    Pool pool = pool_of(POOL_DEFAULT);
+
+    for (uint32_t address = BASE - 8; address < BASE + 0x10008; address++) {
+        bool expected = address % 4 == 0 && covers(pool.range, address) &&
+                        !touches_any(address, reserved, ELEMENTS(reserved));
+        if (pool_has(&pool, address) != expected)
+            cr_assert_fail("%#x", address);
     }
 }
