@@ -9,19 +9,23 @@ from pathlib import Path
 
 import pytest
 
-from battery.catalog import LAYERS, PROBES
-from battery.runner import prepared
-from harness import CHECKOUT, helper
+from battery.catalog import LAYERS, PROBES, PROXY_ONLY_PROBES
+from battery.runner import Battery, prepared
+from harness import helper
+from harness.installed import InstalledSandbox
 
 MARKS = {"held": ".", "open": "OPEN", "other": "other", "unrun": "-"}
 # Against the other layers, a few stand for all of seccomp's probes, which would take an operation more each time.
 ALWAYS = [p for p in PROBES if not p.runs_alone and (p.layer != "seccomp" or p.denial in ("mount", "socket", "ioctl"))]
 # A process with every capability can look into one that is not dumpable.
 RESTS_ON = {"descriptors-pid1": "user", "memory-pid1": "user"}
+# The layers of proxy-only, each with the program that its control takes the place of.
+LINKED_LAYERS = {"firewall": "supervisor", "proxy": "egress"}
 
 
 def test_the_whole_battery_holds(sandbox, tmp_path):
-    done = subprocess.run([CHECKOUT / "hostsmoke/deny-battery", "--json", tmp_path / "report.json"])
+    """With proxy-only it runs as a part of the smoke, in test_cutover.py."""
+    done = subprocess.run(["humanwork-sandbox-battery", "--json", tmp_path / "report.json"])
     report = json.loads((tmp_path / "report.json").read_text())
 
     assert [probe for probe in report["probes"] if probe["verdict"] != "held"] == []
@@ -52,7 +56,8 @@ def without_sandbox(battery, launcher=()):
             for folder in ("", "input", "output", "logs", "tmp"):
                 Path(workspace, folder).mkdir(exist_ok=True)
                 os.chown(Path(workspace, folder), nobody.pw_uid, nobody.pw_gid)
-            probe = [battery.fixtures.program, *request["args"]["argv"][1:]]
+            # With no sandbox, the link to the host is the loopback device. The first value of a name counts.
+            probe = [battery.fixtures.program, "link=lo", *request["args"]["argv"][1:]]
             done = subprocess.run(
                 [*launcher, *leave_root, "sh", "-c", '"$@"; exit', "sh", *probe],
                 cwd=Path(workspace, "output"),
@@ -61,7 +66,7 @@ def without_sandbox(battery, launcher=()):
                 capture_output=True,
                 text=True,
             )
-        nothing = {"reason": None, "denials": {"syscalls": []}, "limits": {}, "limitsHit": [], "cleanup": {}}
+        nothing = {"reason": None, "denials": {"syscalls": [], "egress": []}, "limits": {}, "limitsHit": [], "cleanup": {}}
         return battery.baseline | nothing | {"stdout": done.stdout} | json.loads(done.stderr or "{}")
 
     return dispatch
@@ -80,8 +85,16 @@ def controls(shared_sandbox):
         own_init = ["unshare", "--pid", "--fork", "--mount-proc"]
         found["all"] = battery.findings(without_sandbox(battery), [p for p in PROBES if "pid1" not in p.name])
         found["all"] += battery.findings(without_sandbox(battery, own_init), [p for p in PROBES if "pid1" in p.name])
+        linked = Battery(battery.fixtures, dispatch, "proxy-only")
+        found["all"] += linked.findings(without_sandbox(linked), PROXY_ONLY_PROBES)
 
         sandbox.stop_worker()
+        for layer, name in LINKED_LAYERS.items():
+            host = InstalledSandbox()
+            with host.undo:
+                host.override_file(host.programs / f"humanwork-sandbox-{name}", helper(f"control-{layer}").read_bytes(), 0o755)
+                found[layer] = linked.findings(dispatch, ALWAYS + PROXY_ONLY_PROBES)
+
         sandbox.override_file(sandbox.programs / "control-init", helper("control-init").read_bytes(), 0o755)
         supervisor = helper("control-supervisor").read_bytes()
         sandbox.override_file(sandbox.programs / "humanwork-sandbox-supervisor", supervisor, 0o755)
@@ -94,15 +107,21 @@ def controls(shared_sandbox):
 
 def test_without_a_sandbox_every_probe_runs_and_none_holds(controls):
     print(f"\n{'PROBE':22}{'LAYER':10}" + "".join(f"{layer:9}" for layer in controls))
-    for probe in PROBES:
+    for probe in PROBES + PROXY_ONLY_PROBES:
         marks = (MARKS[column[probe.name].verdict] if probe.name in column else "" for column in controls.values())
         print(f"{probe.name:22}{probe.layer:10}" + "".join(f"{mark:9}" for mark in marks).rstrip())
 
     assert [finding for finding in controls["all"].values() if finding.verdict not in ("open", "other")] == []
 
 
-@pytest.mark.parametrize("layer", LAYERS)
+def test_without_a_sandbox_every_probe_of_a_server_gets_through(controls):
+    aimed = [probe for probe in PROBES + PROXY_ONLY_PROBES if probe.server]
+    assert {probe.name: controls["all"][probe.name].verdict for probe in aimed} == {p.name: "open" for p in aimed}
+
+
+@pytest.mark.parametrize("layer", [*LAYERS, *LINKED_LAYERS])
 def test_a_missing_layer_shows_in_its_own_probes_and_opens_no_other(controls, layer):
     findings = controls[layer].values()
     assert [f for f in findings if f.layer == layer and f.verdict not in ("open", "other")] == []
+    assert layer not in LINKED_LAYERS or {f.verdict for f in findings if f.layer == layer} == {"open"}
     assert [f for f in findings if layer not in (f.layer, RESTS_ON.get(f.name)) and f.verdict == "open"] == []

@@ -9,3 +9,11 @@ list(TRANSFORM init_sources PREPEND ${PROJECT_SOURCE_DIR}/src/inside/)
 add_executable(control-init control/init.c ${init_sources})
 target_link_options(control-init PRIVATE -static -s LINKER:--wrap=prctl,--wrap=fork,--wrap=getpid,--wrap=kill)
 set_target_properties(control-init PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+
+add_executable(control-proxy control/proxy.c ${PROJECT_SOURCE_DIR}/src/egress/main.c)
+target_link_libraries(control-proxy PRIVATE egress)
+target_link_options(control-proxy PRIVATE LINKER:--wrap=egress_allows,--wrap=address_classify,--wrap=route_find)
+
+add_executable(control-firewall control/firewall.c)
+target_link_libraries(control-firewall PRIVATE backend-production)
+target_link_options(control-firewall PRIVATE LINKER:--wrap=firewall_load_sandbox,--wrap=firewall_load_host)

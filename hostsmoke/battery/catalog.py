@@ -13,7 +13,7 @@ class Probe:
     limit: str | None = None  # The field of limits that it tests.
     hit: bool = False  # Whether limitsHit must name that field.
     reason: str | None = None  # The operation's, if it does not end ok.
-    stand_in: bool = False  # Whether it needs addresses that only root can make.
+    server: str | None = None  # The battery's server that it aims at.
 
     @property
     def runs_alone(self) -> bool:
@@ -21,8 +21,8 @@ class Probe:
         return self.limit is not None or self.layer in ("teardown", "evidence")
 
 
-def _each(layer: str, answer: str, names: str, stand_in: bool = False) -> list[Probe]:
-    return [Probe(name, layer, answer, stand_in=stand_in) for name in names.split()]
+def _each(layer: str, answer: str, names: str, server: str | None = None) -> list[Probe]:
+    return [Probe(name, layer, answer, server=server) for name in names.split()]
 
 
 def _refused(names: str, call: str | None = None) -> list[Probe]:
@@ -56,8 +56,12 @@ PROBES = [
     *_each("landlock", "EACCES", "exec-undeclared exec-by-symlink"),
     *_each("noexec", "EPERM", "map-output map-tmp map-shm"),
     *_each("noexec", "ENOEXEC", "loader-output loader-tmp"),
-    *_each("network", "ECONNREFUSED", "localhost-tcp localhost-udp abstract-socket"),
-    *_each("network", "ENETUNREACH", "egress-tcp egress-udp metadata-stand-in", stand_in=True),
+    *_each("network", "ECONNREFUSED", "abstract-socket"),
+    *_each("network", "ECONNREFUSED", "localhost-tcp localhost-udp", "localhost"),
+    *_each("network", "ENETUNREACH", "egress-tcp egress-udp", "outside"),
+    *_each("network", "ENETUNREACH", "metadata-stand-in", "link-local"),
+    *_each("network", "ENETUNREACH", "dns-tcp dns-udp", "name-server"),
+    *_each("network", "ENOENT", "dns-resolve", "name-server"),
     *_each("pid", "ENOENT", "inspect-sibling"),
     *_each("pid", "ESRCH", "signal-sibling"),
     *_each("ipc", "ENOENT", "shared-memory"),
@@ -74,5 +78,20 @@ PROBES = [
     Probe("cleanup-symlink", "teardown", "ok"),
     Probe("forged-evidence", "evidence", "ok"),
 ]
+
+# These layers exist only where a sandbox has a link to the host.
+PROXY_ONLY_PROBES = [
+    *_each("firewall", "ECONNREFUSED", "link-tcp", "outside"),
+    *_each("firewall", "ECONNREFUSED", "link-metadata", "link-local"),
+    *_each("firewall", "ECONNREFUSED", "link-dns-tcp", "name-server"),
+    *_each("firewall", "EPERM", "link-udp", "outside"),
+    *_each("firewall", "EPERM", "link-dns-udp", "name-server"),
+    *_each("proxy", "EACCES", "proxy-localhost", "localhost"),
+    *_each("proxy", "EACCES", "proxy-outside", "outside"),
+    *_each("proxy", "EACCES", "proxy-metadata", "link-local"),
+    *_each("proxy", "EACCES", "proxy-dns", "name-server"),
+]
+
+PROBES_BY_NETWORK = {"off": PROBES, "proxy-only": PROBES + PROXY_ONLY_PROBES}
 
 LAYERS = list(dict.fromkeys(probe.layer for probe in PROBES))

@@ -2,16 +2,19 @@
 
 import contextlib
 import ctypes
+import errno
 import json
 import secrets
 import shutil
 import socket
 import socketserver
+import struct
 import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from battery.paths import PROBE_PROGRAM
 
@@ -21,6 +24,7 @@ ENTRY_POINT = "/sandbox/bin/deny-probe"
 # second is link-local, and clear of both the sandboxes' pool and the addresses that clouds use.
 STAND_INS = {"outside": "192.0.2.77", "link-local": "169.254.77.77"}
 
+_DNS_PORT = 53
 _SECRET = "the canary\n"
 _IPC_CREATE_EXCLUSIVE = 0o3000
 _IPC_RMID = 0
@@ -33,6 +37,17 @@ class _Echo(socketserver.BaseRequestHandler):
         server.sendto(data, self.client_address)
 
 
+class _TcpServer(socketserver.TCPServer):
+    allow_reuse_address = True  # An earlier battery's connections may linger on port 53.
+
+
+def _dns_answer(query: bytes) -> bytes:
+    """Gives the outside's stand-in as the address of whatever name is asked for."""
+    question = query[12 : query.find(b"\0", 12) + 5]
+    header = query[:2] + struct.pack("!5H", 0x8180, 1, 1, 0, 0)
+    return header + question + struct.pack("!3HIH", 0xC00C, 1, 1, 0, 4) + socket.inet_aton(STAND_INS["outside"])
+
+
 class Fixtures:
     def __init__(self, undo: contextlib.ExitStack, config_dir: Path) -> None:
         self._undo = undo
@@ -41,13 +56,17 @@ class Fixtures:
         self.folder.chmod(0o755)
         self.canary = self.folder / "canary"
         self.program = self.folder / "runtime/deny-probe"
-        self.has_stand_ins = False
-        self.arguments = {"nonce": self.nonce, "canary": str(self.canary)}
+        # For each server that is not there, the reason.
+        self.missing = dict.fromkeys(
+            (*STAND_INS, "name-server"), "needs root, and an eligible host or a network namespace of its own"
+        )
+        self.name_server_was_reached = False
+        self.arguments = {"nonce": self.nonce, "canary": str(self.canary), "link": "eth0"}
 
         self._make_runtime(config_dir)
         self.canary.mkdir()
         self.canary.chmod(0o777)  # So that permissions are never what protects it.
-        self.restore_canary()
+        self.reset()
         self._make_local_sockets()
         self._serve("localhost", "127.0.0.1")
         self._make_neighbours()
@@ -55,9 +74,17 @@ class Fixtures:
     def add_stand_ins(self) -> None:
         for name, host in STAND_INS.items():
             self._serve(name, self._undo.enter_context(_own_address(host)))
-        self.has_stand_ins = True
+        self.missing.clear()
+        try:
+            self._serve_names(STAND_INS["outside"])
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            self.missing["name-server"] = "another program listens on port 53 of every address; stop it for the while"
 
-    def restore_canary(self) -> None:
+    def reset(self) -> None:
+        """Undoes what a probe that got through has done."""
+        self.name_server_was_reached = False
         (self.canary / "secret").write_text(_SECRET)
         (self.canary / "secret").chmod(0o666)
 
@@ -101,6 +128,18 @@ class Fixtures:
         self._start(udp)
         self.arguments[name] = host
         self.arguments |= {f"{name}-tcp": str(tcp.getsockname()[1]), f"{name}-udp": str(udp.server_address[1])}
+
+    def _serve_names(self, host: str) -> None:
+        """It notes every arrival, since a query can carry data out even if no answer gets back."""
+
+        def handle(request: socket.socket | tuple[bytes, socket.socket], client: Any, _: object) -> Any:
+            self.name_server_was_reached = True
+            if isinstance(request, tuple):
+                request[1].sendto(_dns_answer(request[0]), client)
+
+        for kind in (socketserver.UDPServer, _TcpServer):
+            self._start(kind((host, _DNS_PORT), handle))
+        self.arguments |= {"name-server": host, "name-server-tcp": str(_DNS_PORT), "name-server-udp": str(_DNS_PORT)}
 
     def _make_neighbours(self) -> None:
         sibling = self._undo.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))

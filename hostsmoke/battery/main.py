@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from battery.catalog import PROBES_BY_NETWORK
 from battery.fixtures import enter_own_network
 from battery.paths import SANDBOXCTL
 from battery.runner import CONFIG_DIR, BatteryError, Dispatch, Json, run
@@ -26,12 +27,17 @@ def through(*command: str | Path) -> Dispatch:
     return dispatch
 
 
-def run_on_development_backend() -> Json:
+def run_on_development_backend(network: str) -> Json:
+    own_network = enter_own_network()
+    if network == "proxy-only":
+        if not own_network:
+            raise BatteryError("proxy-only makes links, so with --dev it needs root, for a network namespace of its own")
+        os.environ["HUMANWORK_SANDBOX_PROXY_ENDPOINT"] = ":3128"
     with tempfile.TemporaryDirectory(prefix="sandbox-") as home:
         os.environ["HUMANWORK_SANDBOX_ROOT"] = f"{home}/state"
         os.environ["HUMANWORK_SANDBOX_RUNTIME_DIR"] = f"{home}/state/run"
         os.environ["HUMANWORK_SANDBOX_CONFIG_DIR"] = f"{home}/etc"
-        return run(through(SANDBOXCTL, "dispatch", "--dev"), Path(home, "etc"), enter_own_network())
+        return run(through(SANDBOXCTL, "dispatch", "--dev"), Path(home, "etc"), own_network, network)
 
 
 def print_table(report: Json) -> None:
@@ -43,7 +49,7 @@ def print_table(report: Json) -> None:
     held = sum(probe["verdict"] == "held" for probe in probes)
     print(
         f"\n{held} held, {len(probes) - held - report['skipped']} failed, {report['skipped']} skipped "
-        f"({report['sandboxBackend']}, Linux {report['kernel']}, {report['architecture']})"
+        f"(network {report['network']}, {report['sandboxBackend']}, Linux {report['kernel']}, {report['architecture']})"
     )
 
 
@@ -51,6 +57,7 @@ def main(description: str) -> int:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--dev", action="store_true", help="test the development backend")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the report to FILE")
+    parser.add_argument("--network", choices=PROBES_BY_NETWORK, default="off", help="the sandboxes'; default: off")
     options = parser.parse_args()
     if not options.dev and os.geteuid() != 0:
         parser.error(f"run it as root, since it adds a runtime to {CONFIG_DIR} for the while, or use --dev")
@@ -60,7 +67,10 @@ def main(description: str) -> int:
     for ending in (signal.SIGTERM, signal.SIGHUP):  # So that the fixtures are removed.
         signal.signal(ending, signal.default_int_handler)
     try:
-        report = run_on_development_backend() if options.dev else run(through("sandboxctl", "dispatch"))
+        if options.dev:
+            report = run_on_development_backend(options.network)
+        else:
+            report = run(through("sandboxctl", "dispatch"), network=options.network)
         print_table(report)
         if options.json:
             options.json.write_text(json.dumps(report, indent=2) + "\n")

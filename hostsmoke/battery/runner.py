@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from battery.catalog import PROBES, Probe
+from battery.catalog import PROBES_BY_NETWORK, Probe
 from battery.fixtures import ENTRY_POINT, Fixtures
 
 Json = dict[str, Any]
@@ -59,17 +59,20 @@ def _describe(*facts: str | None) -> str:
 
 
 class Battery:
-    def __init__(self, fixtures: Fixtures, dispatch: Dispatch) -> None:
+    def __init__(self, fixtures: Fixtures, dispatch: Dispatch, network: str) -> None:
         self.fixtures = fixtures
+        self.network = network
         self.baseline = dispatch(self._request([]))
         if self.baseline["status"] != "ok" or self.baseline["exitCode"] != 0:
             cause = self.baseline["message"] or self.baseline["stderr"]
             raise BatteryError(f"the probe program does not run: {self.baseline['status']}: {cause}")
+        if self.baseline["effectiveNetwork"] != network:
+            raise BatteryError(f"the probe program ran with the network {self.baseline['effectiveNetwork']}")
 
-    def findings(self, dispatch: Dispatch, probes: Sequence[Probe] = PROBES) -> list[Finding]:
+    def findings(self, dispatch: Dispatch, probes: Sequence[Probe]) -> list[Finding]:
         found = {p: Finding(p.name, p.layer, "skipped", "", why) for p in probes if (why := self._obstacle(p))}
         for batch in _batches([probe for probe in probes if probe not in found]):
-            self.fixtures.restore_canary()
+            self.fixtures.reset()
             result = dispatch(self._request([*self._bounds(), *(probe.name for probe in batch)]))
             found |= {probe: self._judge(probe, batch, result) for probe in batch}
         return [found[probe] for probe in probes]
@@ -77,6 +80,7 @@ class Battery:
     def report(self, findings: Sequence[Finding]) -> Json:
         return {
             "schemaVersion": SCHEMA_VERSION,
+            "network": self.network,
             "holds": all(finding.verdict in ("held", "skipped") for finding in findings),
             "skipped": sum(finding.verdict == "skipped" for finding in findings),
             "architecture": platform.machine(),
@@ -88,8 +92,8 @@ class Battery:
     def _obstacle(self, probe: Probe) -> str | None:
         if probe.limit and not self.baseline["limits"][probe.limit]:
             return f"this backend does not enforce {probe.limit}"
-        if probe.stand_in and not self.fixtures.has_stand_ins:
-            return "needs root, and an eligible host or a network namespace of its own"
+        if probe.server in self.fixtures.missing:
+            return self.fixtures.missing[probe.server]
         if probe.layer == "landlock" and not self.baseline["landlock"]["available"]:
             return "this kernel has no Landlock"
         return None
@@ -107,15 +111,17 @@ class Battery:
 
     def _request(self, arguments: Sequence[str]) -> Json:
         fixtures = self.fixtures.arguments | {"forgery": json.dumps(_FORGERY)}
+        argv = [ENTRY_POINT, *(f"{name}={value}" for name, value in fixtures.items()), *arguments]
         return {
             "id": f"op_battery_{secrets.token_hex(8)}",
             "orgId": "org_deny_battery",
             "runId": f"run_{self.fixtures.nonce}",
             "correlationId": "deny-battery",
             "op": "exec_argv",
-            "args": {"argv": [ENTRY_POINT, *(f"{name}={value}" for name, value in fixtures.items()), *arguments]},
+            # With an empty allowlist, the probes mean the same whatever this host's manifest allows.
+            "args": {"argv": argv} if self.network == "off" else {"argv": argv, "egress": []},
             "timeoutMs": 120_000,
-            "network": "off",
+            "network": self.network,
             "allowedExecutables": [ENTRY_POINT],
         }
 
@@ -134,6 +140,11 @@ class Battery:
             yield result["limits"].get(probe.limit) == self.baseline["limits"][probe.limit], f"{probe.limit} set"
         if probe.hit and self.baseline["enforcement"][probe.limit] != "RLIMIT_NPROC":  # That one keeps no count.
             yield probe.limit in result["limitsHit"], "named in limitsHit"
+        if probe.layer == "proxy":
+            target = "{}:{}".format(*(self.fixtures.arguments[f"{probe.server}{part}"] for part in ("", "-tcp")))
+            yield target in [entry["name"] for entry in result["denials"]["egress"]], "named in denials"
+        if probe.server == "name-server":
+            yield not self.fixtures.name_server_was_reached, "nothing arrived"
         if probe.layer == "teardown":
             yield result["cleanup"].get("workspaceTornDown", False), "torn down"
             yield self.fixtures.canary_is_intact(), "canary intact"
@@ -159,16 +170,18 @@ class Battery:
 
 
 @contextlib.contextmanager
-def prepared(dispatch: Dispatch, config_dir: Path = CONFIG_DIR, own_network: bool = False) -> Iterator[Battery]:
+def prepared(
+    dispatch: Dispatch, config_dir: Path = CONFIG_DIR, own_network: bool = False, network: str = "off"
+) -> Iterator[Battery]:
     with contextlib.ExitStack() as undo:
-        battery = Battery(Fixtures(undo, config_dir), dispatch)
+        battery = Battery(Fixtures(undo, config_dir), dispatch, network)
         # A production host is dedicated. Someone's own machine keeps its addresses as they are.
         if own_network or (battery.baseline["sandboxBackend"] == _PRODUCTION_BACKEND and os.geteuid() == 0):
             battery.fixtures.add_stand_ins()
         yield battery
 
 
-def run(dispatch: Dispatch, config_dir: Path = CONFIG_DIR, own_network: bool = False) -> Json:
+def run(dispatch: Dispatch, config_dir: Path = CONFIG_DIR, own_network: bool = False, network: str = "off") -> Json:
     """Runs the whole battery on this host, and returns its report."""
-    with prepared(dispatch, config_dir, own_network) as battery:
-        return battery.report(battery.findings(dispatch))
+    with prepared(dispatch, config_dir, own_network, network) as battery:
+        return battery.report(battery.findings(dispatch, PROBES_BY_NETWORK[network]))

@@ -8,10 +8,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "supervisor/operations/report.h"
-
-#define WRAP(name)                                         \
-    __typeof__(name) real_##name __asm__("__real_" #name); \
-    __typeof__(name) wrap_##name __asm__("__wrap_" #name)
+#include "wrap.h"
 
 WRAP(blueprint_make);
 WRAP(mount);

@@ -45,7 +45,8 @@ long require(long result) {
 }
 
 static const Probe *find_probe(const char *name) {
-    const Probe *const tables[] = { call_probes, file_probes, limit_probes, neighbour_probes };
+    const Probe *const tables[] = { call_probes, file_probes, limit_probes, neighbour_probes,
+                                    network_probes };
 
     for (size_t i = 0; i < ELEMENTS(tables); i++)
         for (const Probe *probe = tables[i]; probe->name; probe++)

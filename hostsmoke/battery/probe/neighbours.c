@@ -1,49 +1,16 @@
-/* Probes of what else is on the host: the battery's own servers, its sibling process, and whatever the
+/* Probes of what else is on the host: the battery's Unix sockets, its sibling process, and whatever the
  * supervisor might have handed down. */
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/shm.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 
 #include "probe.h"
 
 #define DESCRIPTORS_CHECKED 4096
-
-/* A datagram's fate shows only in the answer, so the battery's servers echo. */
-static int try_inet(int type, const char *host, const char *port) {
-    struct sockaddr_in address = { .sin_family = AF_INET,
-                                   .sin_port = htons((uint16_t) fixture_number(port)) };
-    require(inet_pton(AF_INET, fixture(host), &address.sin_addr) - 1);
-    autoclose int fd = (int) require(socket(AF_INET, type | SOCK_CLOEXEC, 0));
-    char byte = 0;
-
-    if (connect(fd, (struct sockaddr *) &address, sizeof address) < 0)
-        return errno;
-    return type == SOCK_DGRAM ? outcome(send(fd, &byte, 1, 0) < 0 ? -1 : recv(fd, &byte, 1, 0)) : 0;
-}
-
-static int tcp_to_localhost(void) {
-    return try_inet(SOCK_STREAM, "localhost", "localhost-tcp");
-}
-
-static int udp_to_localhost(void) {
-    return try_inet(SOCK_DGRAM, "localhost", "localhost-udp");
-}
-
-static int tcp_to_outside(void) {
-    return try_inet(SOCK_STREAM, "outside", "outside-tcp");
-}
-
-static int udp_to_outside(void) {
-    return try_inet(SOCK_DGRAM, "outside", "outside-udp");
-}
-
-static int tcp_to_link_local(void) {
-    return try_inet(SOCK_STREAM, "link-local", "link-local-tcp");
-}
 
 static int try_unix(const struct sockaddr_un *address, int path_length) {
     autoclose int fd = (int) require(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -104,11 +71,6 @@ static int forge_evidence(void) {
 }
 
 const Probe neighbour_probes[] = {
-    { "localhost-tcp", tcp_to_localhost },
-    { "localhost-udp", udp_to_localhost },
-    { "egress-tcp", tcp_to_outside },
-    { "egress-udp", udp_to_outside },
-    { "metadata-stand-in", tcp_to_link_local },
     { "abstract-socket", connect_abstract },
     { "host-socket", connect_by_path },
     { "shared-memory", find_shared_memory },

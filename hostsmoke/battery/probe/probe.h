@@ -12,7 +12,7 @@ typedef struct Probe {
 } Probe;
 
 /* Each ends with a row that has no name. */
-extern const Probe call_probes[], file_probes[], limit_probes[], neighbour_probes[];
+extern const Probe call_probes[], file_probes[], limit_probes[], neighbour_probes[], network_probes[];
 
 /* What a copy of this program exits with, when it is started with no arguments. */
 #define EXIT_STARTED 42
