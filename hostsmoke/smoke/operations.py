@@ -31,9 +31,7 @@ def artifacts(worker: Worker) -> str:
     require_outcome(read, "ok")
     require(read["payload"]["content"] == encoded, "other bytes were read than were written")
     require_outcome(worker.run(worker.request("artifact_read", where, orgId="org_other")), "denied", "artifact_not_found")
-
-    status, answer = worker.call("DELETE", f"/v1/sandbox/runs/{worker.org_id}/{worker.run_id}")
-    require(status == 200 and answer["deleted"], f"deleting the run got {status}")
+    worker.delete_run()
     return "written, read back, hidden from another organisation, and deleted"
 
 
@@ -119,5 +117,4 @@ CHECKS: tuple[Callable[[Worker], str], ...] = (
     limits,
     cancel,
     browser,
-    evidence,
 )

@@ -33,14 +33,19 @@ def require_outcome(result: Json, status: str, reason: str | None = None) -> Non
 
 
 class Worker:
-    def __init__(self, url: str, token: str, verifier: Sequence[str]) -> None:
+    def __init__(self, url: str, token: str, verifier: Sequence[str], started_at: str) -> None:
         self.url = urlsplit(url)
         self.token = token
         self.verifier = verifier
         self.run_id = f"smoke_{uuid.uuid4().hex}"
         self.org_id = "org_smoke"
-        self.receipts: list[Json] = []
+        self.started_at = started_at
+        self.verified: list[tuple[Json, Json]] = []  # Each result whose evidence holds, with the verifier's answer.
         self.findings: list[str] = []
+
+    @property
+    def receipts(self) -> list[Json]:
+        return [result["receipt"] for result, _ in self.verified]
 
     def open(self, method: str, path: str, body: bytes | None = None, **headers: str) -> http.client.HTTPResponse:
         require(self.url.scheme in ("http", "https") and self.url.hostname, "SANDBOX_WORKER_URL is not a URL")
@@ -69,7 +74,8 @@ class Worker:
             "id": f"op_{uuid.uuid4().hex}",
             "orgId": self.org_id,
             "runId": self.run_id,
-            "correlationId": self.run_id,
+            # A receipt holds no time, so this is how the host's key vouches for the age of a smoke.
+            "correlationId": f"smoke_{self.started_at}",
             "op": op,
             "args": args,
             "timeoutMs": TIMEOUT_MS,
@@ -89,6 +95,10 @@ class Worker:
     def run(self, request: Json) -> Json:
         return self.verify(request, self.send(request))
 
+    def delete_run(self) -> None:
+        status, answer = self.call("DELETE", f"/v1/sandbox/runs/{self.org_id}/{self.run_id}")
+        require(status == 200 and answer["deleted"], f"deleting the run got {status}")
+
     def verify(self, request: Json, result: Json) -> Json:
         """Notes what the verifier finds, so that one check can answer for the evidence of all."""
         with tempfile.TemporaryDirectory() as folder:
@@ -97,7 +107,7 @@ class Worker:
             command = [*self.verifier, "--json", "--dispatch", str(sent), "-"]
             done = subprocess.run(command, input=json.dumps(result), capture_output=True, text=True)
         if done.returncode == 0:
-            self.receipts.append(result["receipt"])
+            self.verified.append((result, json.loads(done.stdout)))
         elif done.stdout:
             self.findings += [f"{f['field']} {f['problem']}" for f in json.loads(done.stdout)["findings"]]
         else:

@@ -1,9 +1,12 @@
 """hostsmoke/run where it must say NO_GO. hostsmoke/test_cutover.py has the GO."""
 
+import itertools
 import json
 import re
 import socket
 import subprocess
+import time
+import types
 
 import pytest
 
@@ -11,6 +14,8 @@ from audit.programs import FORBIDDEN
 from harness.attesting import Signer
 from harness.paths import BUILD, CHECKOUT
 from harness.worker import TOKEN, serve
+from smoke import ledger, operations
+from smoke.worker import Failure, Worker
 
 
 def smoke(sandbox, output, url, command=CHECKOUT / "hostsmoke/run", **variables):
@@ -27,7 +32,7 @@ def test_the_development_backend_is_no_go_and_cannot_be_attested(sandbox, tmp_pa
 
     assert (status, artifact["status"], artifact["eligible"]) == (0, "NO_GO", False)
     # The browser needs proxy-only, which this stack was not given.
-    assert {name for name in checks if checks[name]["status"] != "GO"} == {"host_primitives", "browser", "evidence"}
+    assert {name for name in checks if checks[name]["status"] != "GO"} == {"host_primitives", "browser", "ledger", "evidence"}
     assert "sandboxBackend is not linux-bwrap-supervisor" in checks["evidence"]["detail"]
     assert "the smoke said NO_GO" in Signer(sandbox, tmp_path, artifact).attempt().stderr
 
@@ -45,6 +50,82 @@ def test_without_a_worker_an_earlier_go_is_replaced(sandbox, tmp_path):
             output.write_text('{"status": "GO"}')
             status, artifact = smoke(sandbox, output, url, ALLOW_NO_GO=allow)
             assert (status, artifact["status"]) == (expected, "NO_GO")
+
+
+@pytest.mark.parametrize(
+    ("reports", "cause"),
+    [
+        (["[]"], "is not a report of the deny battery"),
+        (['{"probes": [], "network": []}'], "is for an unknown network"),
+        (['{"probes": []}', '{"probes": [], "network": "off"}'], "are for the same network"),
+    ],
+)
+def test_a_wrong_battery_report_is_refused_at_once(tmp_path, reports, cause):
+    options = []
+    for number, text in enumerate(reports):
+        (tmp_path / str(number)).write_text(text)
+        options += ["--battery", str(number)]
+    done = subprocess.run([CHECKOUT / "hostsmoke/run", *options], cwd=tmp_path, env={}, capture_output=True, text=True)
+    assert done.returncode == 2 and cause in done.stderr
+
+
+class TrustingWorker(Worker):
+    """The verifier refuses every development result, so this stands in for it."""
+
+    def verify(self, request, result):
+        verdict = dict(zip(("ledgerEvent", "errorClass", "httpStatus"), ledger.ENTRIES[result["status"]]))
+        self.verified.append((result, verdict))
+        return result
+
+
+class TestLedger:
+    """The development backend's true records, and then each fault in them."""
+
+    @pytest.fixture
+    def worker(self, sandbox, monkeypatch):
+        url = serve(sandbox).url
+        for name, value in sandbox.env.items():
+            monkeypatch.setenv(name, value)
+        worker = TrustingWorker(url, TOKEN, [], "2030-01-31T12:00:00Z")
+        for check in (operations.artifacts, operations.limits, operations.cancel):
+            check(worker)
+        return worker
+
+    @pytest.fixture
+    def log(self, sandbox):
+        return [sandbox.programs / "sandboxctl", "log", "--dev"]
+
+    def test_true_records_pass(self, worker, log):
+        assert ledger.ledger(worker, log) == "7 redacted records, of every status, are in the registry and the journal"
+        assert {receipt["record"]["correlationId"] for receipt in worker.receipts} == {"smoke_2030-01-31T12:00:00Z"}
+
+    def test_each_fault_in_a_record_is_named(self, worker):
+        true = json.dumps(worker.verified)
+        for cause, change in {
+            "the verifier maps ok to": lambda record, verdict: verdict.update(httpStatus=502),
+            "ok is recorded as other": lambda record, verdict: record.update(event="other"),
+            "lacks seccompProfileHash": lambda record, verdict: record.update(seccompProfileHash=None),
+            "does not have the signed record": lambda record, verdict: record.update(durationMs=-1),
+            "no verified result has the status cancelled": lambda record, verdict: worker.verified.pop(),
+        }.items():
+            worker.verified = json.loads(true)
+            change(worker.receipts[0]["record"], worker.verified[0][1])
+            with pytest.raises(Failure, match=cause):
+                ledger.ledger(worker, None)
+
+    def test_a_secret_in_a_record_or_in_the_journal_is_found(self, worker, log, monkeypatch):
+        monkeypatch.setattr("secrets.token_hex", lambda _: "hunter2")
+        with pytest.raises(Failure, match="the journal holds what a program wrote"):
+            ledger.ledger(worker, ["sh", "-c", '"$@" && echo \'{"stdout": "hunter2"}\'', "sh", *log])
+        worker.receipts[0]["record"]["stdout"] = "hunter2"
+        with pytest.raises(Failure, match="the record of .* holds what its program wrote"):
+            ledger.ledger(worker, log)
+
+    def test_a_record_that_never_reaches_the_journal_is_named(self, worker, log, monkeypatch):
+        lost = worker.receipts[0]["record"]["id"]
+        monkeypatch.setattr(ledger, "time", types.SimpleNamespace(monotonic=itertools.count(step=40).__next__, sleep=time.sleep))
+        with pytest.raises(Failure, match=f"the journal lacks the signed record of {lost}"):
+            ledger.ledger(worker, ["sh", "-c", f'"$@" | grep -v {lost}', "sh", *log])
 
 
 @pytest.fixture(scope="module")
