@@ -1,13 +1,15 @@
-"""What proxy-only owes to the installed units: the proxy's cgroup, the drop-in's capability and the udev rule."""
+"""What proxy-only owes to the installed units: the proxy's cgroup, a supervisor without capabilities, and the udev rule."""
 
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from harness import wait_until
 from harness.held import Held
 from harness.installed import systemctl
 from harness.internet import internet  # noqa: F401
+from harness.links import NET_ADMIN, capabilities
 
 DROP_IN = "/etc/systemd/system/humanwork-sandbox-supervisor@.service.d/proxy-only.conf"
 
@@ -22,15 +24,40 @@ def test_the_proxy_has_a_limited_cgroup_that_goes_with_the_operation(internet):
     assert not cgroup.exists() and held.link not in internet.host.links()
 
 
-def test_without_the_drop_in_only_network_off_runs(sandbox):
+def the_supervisor(sandbox):
+    def find():
+        return [pid for pid, name in sandbox.processes().items() if name == "humanwork-sandbox-supervisor"]
+
+    (pid,) = wait_until(find, "a supervisor to start")
+    return pid
+
+
+@pytest.mark.parametrize("guess", [None, "off", "proxy-only"], ids=["cold", "standby-off", "standby-proxy-only"])
+def test_a_supervisor_has_no_capability_from_its_start(sandbox, guess):
+    """A process cannot add to its bounding set, and one with no capability cannot take from it. So the empty bounding
+    set shows that the supervisor never had one, not even before we looked."""
+    sandbox.assert_nothing_left()
+    connection = sandbox.connect()
+    if guess:
+        shape = {"op": "exec_argv", "network": guess, "allowedExecutables": ["/sandbox/bin/true"]}
+        connection.send({"control": "prepare", "acknowledge": True, **shape})
+        assert connection.receive()["ready"]
+    assert capabilities(the_supervisor(sandbox)) == {}
+
+    connection.send(sandbox.exec_request(["true"], network="proxy-only"))
+    result = connection.result()
+    assert (result["status"], result["effectiveNetwork"]) == ("ok", "proxy-only"), result["message"]
+
+
+def test_under_a_copy_of_the_releases_drop_in_a_supervisor_gives_the_capability_up_before_its_request(sandbox):
+    sandbox.assert_nothing_left()
     sandbox.undo.callback(systemctl, "daemon-reload")
-    sandbox.override_file(DROP_IN, "[Service]\nEnvironment=HUMANWORK_SANDBOX_PROXY_ENDPOINT=:3128\n")
+    sandbox.override_file(DROP_IN, "[Service]\nAmbientCapabilities=CAP_NET_ADMIN\nCapabilityBoundingSet=CAP_NET_ADMIN\n")
     systemctl("daemon-reload")
 
-    result = sandbox.run(["true"], network="proxy-only")
-    assert (result["status"], result["reason"], result["effectiveNetwork"]) == ("denied", "proxy_only_unavailable", None)
-    assert "CAP_NET_ADMIN" in result["message"]
-    assert sandbox.run(["true"])["status"] == "ok"
+    sandbox.connect()
+    supervisor = the_supervisor(sandbox)
+    wait_until(lambda: capabilities(supervisor) == {"CapBnd": NET_ADMIN})
 
 
 @pytest.mark.parametrize("has_rule", [True, False])

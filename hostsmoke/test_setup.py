@@ -103,7 +103,7 @@ def test_systemd_finds_no_fault_in_the_units():
     assert (done.returncode, faults) == (0, [])
 
 
-@pytest.mark.parametrize("name", ["worker", "registry"])
+@pytest.mark.parametrize("name", ["worker", "registry", "links"])
 def test_the_daemons_are_confined(name, record_property):
     report = subprocess.check_output(["systemd-analyze", "security", f"humanwork-sandbox-{name}.service"], text=True)
     exposure = float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1])

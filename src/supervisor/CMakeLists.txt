@@ -1,7 +1,6 @@
-pkg_check_modules(nftnl REQUIRED IMPORTED_TARGET libnftnl)
 add_module(network IN network
-    firewall.c link.c namespace.c network.c probe.c proxy-process.c report.c
-    USES egress-rules netlink protocol PkgConfig::nftnl PkgConfig::cap Threads::Threads)
+    link.c link-service.c namespace.c network.c probe.c proxy-process.c report.c
+    USES egress-rules host link protocol PkgConfig::cap Threads::Threads)
 
 add_module(capture IN operations capture.c USES protocol)
 
@@ -19,13 +18,15 @@ add_module(supervisor
     USES capture supervisor-client plan store evidence cutover registry-client journal network)
 
 add_library(backend-production OBJECT
-    backend-production/identity.c backend-production/lifetime.c backend-production/limits.c backend-production/slots.c)
-target_link_libraries(backend-production PUBLIC supervisor)
+    backend-production/identity.c backend-production/lifetime.c backend-production/limits.c
+    backend-production/links.c backend-production/slots.c)
+target_link_libraries(backend-production PUBLIC supervisor PkgConfig::cap)
 # libc is named first. The loader searches libraries in order, most symbols are libc's, and every operation
 # waits for the search.
 add_program(humanwork-sandbox-supervisor USES c backend-production)
 
 add_library(backend-dev OBJECT
-    backend-dev/identity.c backend-dev/lifetime.c backend-dev/limits.c backend-dev/tmpfs.c backend-dev/watchdog.c)
+    backend-dev/identity.c backend-dev/lifetime.c backend-dev/limits.c backend-dev/links.c backend-dev/tmpfs.c
+    backend-dev/watchdog.c)
 target_link_libraries(backend-dev PUBLIC supervisor PkgConfig::cap)
 add_program(humanwork-sandbox-supervisor-dev USES backend-dev)

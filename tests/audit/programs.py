@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SUPERVISOR = "bin/humanwork-sandbox-supervisor"
-# These handle callers' requests or results, and have no business starting anything.
-NEVER_SPAWN = ("bin/humanwork-sandbox-worker", "bin/humanwork-sandbox-registry", "lib/libhumanwork-sandbox.so")
+LINKS = "bin/humanwork-sandbox-links"
+# These handle callers' requests or results, or hold a capability, and have no business starting anything.
+NEVER_SPAWN = ("bin/humanwork-sandbox-worker", "bin/humanwork-sandbox-registry", LINKS, "lib/libhumanwork-sandbox.so")
 PRODUCTION = (
     SUPERVISOR,
     *NEVER_SPAWN,
@@ -19,6 +20,7 @@ PRODUCTION = (
 )
 
 SPAWNERS = re.compile(r"v?fork|clone3?|exec[lv]p?e?|execveat|fexecve|posix_spawnp?|system|popen")
+PARSERS = re.compile(r"yajl_|llhttp_|sd_bus_")
 FORBIDDEN = {
     "development-backend": re.compile(rb"linux-bwrap-dev|verify_development_result"),
     "test-hook": re.compile(
@@ -48,6 +50,8 @@ def audit_program(name: str, program: Path) -> Iterator[str]:
         yield from (f"{name}: worker-spawns: imports {symbol}" for symbol in symbols if SPAWNERS.fullmatch(symbol))
         if not symbols:
             yield f"{name}: nothing-audited: nm lists no imports"
+    if name == LINKS:
+        yield from (f"{name}: privileged-parser: imports {symbol}" for symbol in imports(program) if PARSERS.match(symbol))
     if name == SUPERVISOR:
         missing = (flag for flag in CONFINEMENT if flag.encode() + b"\0" not in content)
         yield from (f"{name}: missing-confinement: never passes {flag}" for flag in missing)

@@ -23,6 +23,7 @@ class Rule:
 
 SOURCE = ("src/*.[ch]",)
 DEPLOYMENT = ("units/*", "packaging/*", "docs/*", "README.md", ".github/*")
+LINKS_UNIT, STORAGE_UNIT = "units/humanwork-sandbox-links.service", "units/humanwork-sandbox-storage.service"
 
 IS = r"""["']?[ \t]*[=:][ \t]*["']?"""
 # What makes a program the one that a unit, an image, a pod or a person starts.
@@ -38,7 +39,7 @@ RULES = (
     Rule("direct-capability-shell", rf"{STARTS}(?:capability-shell|sandbox-init|browser-action-adapter)\b", DEPLOYMENT),
     Rule("direct-capability-shell", r"capability-shell|sandbox-init", ("src/worker*.[ch]", "src/library/*.[ch]")),
     Rule("raw-bwrap", rf"{STARTS}bwrap\b(?![.\w-]| --version)", DEPLOYMENT),
-    Rule("worker-spawns", SPAWN, ("src/worker*.[ch]", "src/library/*.[ch]", "src/registry*.[ch]")),
+    Rule("worker-spawns", SPAWN, ("src/worker*.[ch]", "src/library/*.[ch]", "src/registry*.[ch]", "src/links/*.[ch]")),
     Rule("shell-out", r"\b(?:system|popen|wordexp)\s*\(", SOURCE),
     Rule("development-backend", rf"{STARTS}(?:humanwork-sandbox-\w+-dev\b|sandboxctl\W+dev\b)", ("units/*", "packaging/*")),
     Rule("broad-bind", rf"""--(?:ro-|dev-)?bind(?:-try)?["',\s]+{BROAD}"""),
@@ -49,6 +50,10 @@ RULES = (
     Rule("host-namespaces", r"--share-net|--cap-add|\b(?:privileged|host(?:PID|IPC|Network)):\s*true"),
     # That container runs the tests on a throwaway machine, and is no part of a deployment.
     Rule("host-namespaces", r"--privileged", except_in=(".github/workflows/tests.yml",)),
+    # Only the link service holds a capability while operations run. The storage unit ends before they start.
+    Rule("granted-capability", r"^AmbientCapabilities=.*\S", DEPLOYMENT, except_in=(LINKS_UNIT,)),
+    Rule("granted-capability", r"^CapabilityBoundingSet=.*\S", DEPLOYMENT, except_in=(LINKS_UNIT, STORAGE_UNIT)),
+    Rule("granted-capability", r"^(?:AmbientCapabilities|CapabilityBoundingSet)=(?!CAP_NET_ADMIN$).+", (LINKS_UNIT,)),
     Rule("env-passthrough", r"""^PassEnvironment=|--(?:preserve|keep|inherit)-env|--setenv\s+\w+\s+"?\$"""),
     Rule("env-passthrough", r'\{\s*"env(?:ironment)?"\s*,', ("src/shared/protocol/*", "src/worker*")),
     Rule("env-passthrough", r"\benviron\b|\bexec(?:v|vp|l|lp)\s*\(", ("src/supervisor*.[ch]", "src/shared/plan/*.[ch]")),

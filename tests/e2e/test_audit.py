@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from audit.programs import CONFINEMENT, PRODUCTION, SUPERVISOR, audit_program, audit_programs
+from audit.programs import CONFINEMENT, LINKS, PRODUCTION, SUPERVISOR, audit_program, audit_programs
 from audit.text import RULES, audit_tree
 from harness.paths import BUILD, CHECKOUT
 
@@ -25,6 +25,7 @@ PLANTED = [
     ("raw-bwrap", "packaging/pod.yaml", "command:\n  - bwrap\n"),
     ("raw-bwrap", "docs/a.md", "```console\n$ bwrap job\n```\n"),
     ("worker-spawns", "src/worker/a.c", "posix_spawn(&pid, path, NULL, NULL, argv, NULL);"),
+    ("worker-spawns", "src/links/a.c", 'execve("/usr/sbin/nft", argv, NULL);'),
     ("shell-out", "src/supervisor/network/a.c", 'system("ip link add x");'),
     ("development-backend", "units/a.service", "ExecStart=/opt/bin/humanwork-sandbox-worker-dev"),
     ("development-backend", "packaging/Dockerfile", 'CMD ["sandboxctl", "dev"]'),
@@ -39,6 +40,9 @@ PLANTED = [
     ("host-namespaces", "src/shared/plan/a.c", 'add(argv, "--share-net");'),
     ("host-namespaces", "packaging/pod.yaml", "privileged: true"),
     ("host-namespaces", "docs/a.md", "```sh\npodman run --privileged worker\n```\n"),
+    ("granted-capability", "units/proxy-only.conf", "[Service]\nAmbientCapabilities=CAP_NET_ADMIN\n"),
+    ("granted-capability", "units/a.service", "CapabilityBoundingSet=~CAP_SYS_ADMIN"),
+    ("granted-capability", "units/humanwork-sandbox-links.service", "AmbientCapabilities=CAP_NET_ADMIN CAP_NET_RAW"),
     ("env-passthrough", "units/a.service", "PassEnvironment=TOKEN"),
     ("env-passthrough", "src/shared/protocol/a.c", '{ "env", field_object, AT(env) },'),
     ("env-passthrough", "src/supervisor/a.c", "execve(bwrap, argv, environ);"),
@@ -48,6 +52,7 @@ PLANTED = [
 ]
 
 INNOCENT = [
+    ("units/a.service", "CapabilityBoundingSet=\nUser=a\n"),
     ("docs/a.md", "A runtime is unavailable if it names `.ssh` or `docker.sock`."),
     ("docs/runbook.md", "A rollback never routes to `backend=none`,\n`sandbox=off` or a degraded success."),
     ("src/worker/a.c", "/* It must not fork() or run capability-shell. */ int a;"),
@@ -101,6 +106,11 @@ def test_a_development_program_cannot_pass_for_the_production_one(name):
 def test_a_worker_that_can_start_processes_is_found():
     findings = audit_program("bin/humanwork-sandbox-worker", BUILD / "bin/sandboxctl")
     assert "bin/humanwork-sandbox-worker: worker-spawns: imports execv" in findings
+
+
+def test_a_link_service_that_parses_documents_or_starts_processes_is_found():
+    findings = "\n".join(audit_program(LINKS, BUILD / "bin/sandboxctl"))
+    assert f"{LINKS}: privileged-parser: imports yajl_" in findings and f"{LINKS}: worker-spawns: " in findings
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,10 @@ def test_cmake_lists_every_source_by_name():
 
 
 def test_setup_enables_each_unit_that_can_be_installed():
-    enabled = re.search(r"enabled\[\] = \{(.*?)\}", SOURCES["sandboxctl/setup/command.c"], re.DOTALL)[1]
+    source = SOURCES["sandboxctl/setup/command.c"]
+    enabled = re.search(r"enabled\[\] = \{(.*?)\}", source, re.DOTALL)[1]
+    for macro, unit in re.findall(r"(?m)^#define (\w+_UNIT) (.*)", source):
+        enabled = enabled.replace(macro, unit)
     installable = [unit.name for unit in CHECKOUT.glob("units/humanwork-*") if "\n[Install]\n" in unit.read_text()]
     assert sorted(re.findall(r'"(.*?)"', enabled)) == sorted(installable)
 
@@ -87,6 +90,17 @@ def files_with(pattern):
 def test_only_the_signer_uses_the_receipt_key():
     users = files_with(r"\b(signing_key_load_or_create|receipt_sign)\(")
     assert {source for source in users if not source.startswith("shared/evidence/")} == {"registry/signing/signer.c"}
+
+
+def test_only_the_link_service_changes_the_hosts_network():
+    users = files_with(r"\b(RTM_NEWLINK|firewall_(un)?load_host)\b")
+    assert {source for source in users if not source.startswith("shared/link/")} == {"links/pair.c"}
+
+
+def test_the_link_service_reads_nothing_that_a_caller_wrote():
+    text = "".join(text for source, text in SOURCES.items() if source.startswith(("links/", "shared/link/")))
+    assert set(re.findall(r'#include "shared/(.*?)/', text)) == {"host", "link", "netlink"}
+    assert "json" not in text.lower()
 
 
 def test_a_sandbox_knows_nothing_of_its_work():

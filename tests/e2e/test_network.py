@@ -4,17 +4,17 @@ import errno
 import json
 import os
 import select
-import shutil
 import signal
 import socket
 import subprocess
 
 import pytest
 
-from harness import PATIENCE_S, helper, wait_until
+from harness import PATIENCE_S, wait_until
 from harness.held import Held
 from harness.internet import HOST, NAME_SERVER, ORIGIN, PROXY_PORT, internet  # noqa: F401
 from harness.leases import held_leases
+from harness.links import NET_ADMIN, capabilities, delete_table, rules_socket_of, tables
 
 TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
 
@@ -29,13 +29,14 @@ def attempt(sandbox):
     return sandbox.run(["echo", "ran"], network="proxy-only")
 
 
-def tables(namespace):
-    return [line.split()[2] for line in namespace.run("nft", "list", "tables").splitlines()]
+def remove_inner_rules(held):
+    held.inside.run("nft", "delete", "table", "inet", "humanwork-sandbox")
 
 
-def remove_rules(namespace, name=""):
-    (table,) = (table for table in tables(namespace) if name in table)
-    namespace.run("nft", "delete", "table", "inet", table)
+def remove_host_rules(host, held):
+    (table,) = (table for table in tables(host) if held.link in table)
+    with rules_socket_of(held.supervisor_pid()) as rules:
+        assert delete_table(rules, table) == 0
 
 
 class Target:
@@ -86,29 +87,27 @@ def test_nothing_but_the_proxy_can_be_reached(internet):
 def test_each_set_of_rules_stops_everything_alone_and_without_them_it_all_arrives(internet):
     sandbox, host = internet.sandbox, internet.host
     host.run("sysctl", "-qw", "net.ipv4.ip_forward=1")
-    shim = shutil.copy(helper("unowned-table-shim.so"), sandbox.config_dir)
-    env = {"LD_PRELOAD": shim, "ASAN_OPTIONS": sandbox.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"}
-    first, second, other = (Held(sandbox, sandbox.connect(env=env)).running() for _ in range(3))
+    first, second, other = (Held(sandbox).running() for _ in range(3))
 
     # Everything but the rules is taken out of the way.
     for held in first, second, other:
         assert host.run("sysctl", "-n", f"net.ipv4.conf.{held.link}.forwarding") == "0\n"
         host.run("sysctl", "-qw", f"net.ipv4.conf.{held.link}.forwarding=1")
         held.inside.ip(f"route add default via {held.host_address} src {held.address}")
-    remove_rules(other.inside)
-    remove_rules(host, other.link)
+    remove_inner_rules(other)
+    remove_host_rules(host, other)
     places = [(host, HOST), (host, first.host_address), (host, second.host_address)]
     places += [(internet.outside, ORIGIN), (other.inside, other.address)]
     targets = [Target(internet, where, kind, address, 53) for where, address in places for kind in (TCP, UDP)]
 
-    remove_rules(host, first.link)
+    remove_host_rules(host, first)
     assert [target.knock(first) for target in targets] == [errno.ECONNREFUSED, errno.EPERM] * len(places)
-    remove_rules(second.inside)
+    remove_inner_rules(second)
     assert [target.knock(second, wait=False) for target in targets] == [errno.EINPROGRESS, 0] * len(places)
     assert second.tunnel("origin.test:80")[0] == "403 host_not_allowed"  # It came after them, on the same link.
     assert not any(target.heard() for target in targets)
 
-    remove_rules(first.inside)
+    remove_inner_rules(first)
     assert [target.knock(first) for target in targets] == [0] * len(targets)
     assert all(target.heard(PATIENCE_S) for target in targets)
     with pytest.raises(ConnectionRefusedError), first.inside.socket() as peer:
@@ -209,11 +208,40 @@ def test_nothing_outlives_a_killed_supervisor(internet):
     held = Held(sandbox).running()
     assert held.link in internet.host.links() and held_leases(sandbox.runtime_dir) and tables(internet.host)
 
-    with open(f"/proc/{held.proxy_pid()}/stat") as stat:
-        os.kill(int(stat.read().rpartition(")")[2].split()[1]), signal.SIGKILL)  # Its parent.
+    sandbox.undo.enter_context(open(f"/proc/{held.pid}/ns/net"))  # So it is not the kernel that removes the link.
+    os.kill(held.supervisor_pid(), signal.SIGKILL)
     wait_until(lambda: held.link not in internet.host.links() and not tables(internet.host))
     assert attempt(sandbox)["stdout"] == "ran\n"
     sandbox.assert_nothing_left()
+
+
+def pid_of(sandbox, program):
+    (pid,) = wait_until(lambda: [pid for pid, name in sandbox.processes().items() if name == program])
+    return pid
+
+
+def test_a_development_supervisor_leaves_the_capability_to_its_link_service(internet):
+    sandbox = internet.sandbox
+    connection = sandbox.connect()
+    shape = {"op": "exec_argv", "network": "proxy-only", "allowedExecutables": ["/sandbox/bin/true"]}
+    connection.send({"control": "prepare", "acknowledge": True, **shape})
+    assert connection.receive()["ready"]
+
+    assert not capabilities(connection.process.pid)["CapPrm"] & NET_ADMIN
+    assert capabilities(pid_of(sandbox, "humanwork-sandbox-links"))["CapPrm"] == NET_ADMIN
+
+
+def test_an_operation_keeps_its_rules_and_ends_in_order_without_the_link_service(internet):
+    sandbox = internet.sandbox
+    held = Held(sandbox).running()
+
+    os.kill(pid_of(sandbox, "humanwork-sandbox-links"), signal.SIGKILL)
+    wait_until(lambda: "humanwork-sandbox-links" not in sandbox.processes().values())
+    assert held.tunnel("origin.test:80")[0] == "403 host_not_allowed"
+    assert [held.link in table for table in tables(internet.host)] == [True]
+    assert held.finish()["proxy"]["linkRemoved"]
+    sandbox.assert_nothing_left()
+    assert not tables(internet.host)
 
 
 def test_a_proxy_that_dies_leaves_its_ledger_and_no_way_out(internet):

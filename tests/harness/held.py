@@ -38,6 +38,13 @@ class Held:
         (pid,) = (pid for pid, name in self.sandbox.processes().items() if name == "humanwork-sandbox-egress")
         return pid
 
+    def supervisor_pid(self) -> int:
+        pid, names = self.pid, self.sandbox.processes()
+        while not names.get(pid, "").startswith("humanwork-sandbox-supervisor"):
+            with open(f"/proc/{pid}/stat") as stat:
+                pid = int(stat.read().rpartition(")")[2].split()[1])
+        return pid
+
     def _find(self) -> int | None:
         with contextlib.suppress(BlockingIOError):
             self.connection.socket.setblocking(False)

@@ -20,6 +20,7 @@
 #define TOKEN_FILE "/etc/humanwork/sandbox-worker.env"
 #define DROP_IN_DIR SYSTEM_UNIT_DIR "/humanwork-sandbox-supervisor@.service.d"
 #define PROXY_DROP_IN "proxy-only.conf"
+#define LINKS_SOCKET_UNIT "humanwork-sandbox-links.socket"
 #define STORE_VARIABLE "HUMANWORK_SANDBOX_STORE_MAX_BYTES"
 #define IMAGE_STORE_BYTES (16 * GIB) /* the room for the store in a new image */
 #define SIZE_MAX_GIB (1024 * 1024)
@@ -213,6 +214,11 @@ static int disable_proxy_only(Setup *s, Error *err) {
     if (unlink(DROP_IN_DIR "/" PROXY_DROP_IN) < 0 && errno != ENOENT)
         return fail(err, -errno, "remove " DROP_IN_DIR "/" PROXY_DROP_IN);
 
+    /* This stops the service too. An operation that already has its link keeps it, with its rules. */
+    int r = tool_run(err, "systemctl", "--quiet", "disable", "--now", LINKS_SOCKET_UNIT);
+    if (r < 0)
+        return r;
+
     printf("Proxy-only networking is off.\n");
     return save_setting(s, "HUMANWORK_SANDBOX_PROXY_ENDPOINT", NULL, err);
 }
@@ -248,18 +254,16 @@ static int control_units(const char *verb, const char *const *units, Error *err)
 }
 
 static int start_units(const Setup *s, Error *err) {
-    /* These are the units that have an [Install] section. */
-    static const char *const enabled[] = {
-        "humanwork-sandbox-registry.service",
-        "humanwork-sandbox-registry.socket",
-        "humanwork-sandbox-storage.service",
-        "humanwork-sandbox-supervisor.socket",
-        "humanwork-sandbox-worker.service",
-        "humanwork-sandbox-worker.socket",
-        NULL,
+    /* These are the units that have an [Install] section. The last is only for a host with proxy-only. */
+    bool has_proxy_only = access(DROP_IN_DIR "/" PROXY_DROP_IN, F_OK) == 0;
+    const char *const enabled[] = {
+        "humanwork-sandbox-registry.service",      "humanwork-sandbox-registry.socket",
+        "humanwork-sandbox-storage.service",       "humanwork-sandbox-supervisor.socket",
+        "humanwork-sandbox-worker.service",        "humanwork-sandbox-worker.socket",
+        has_proxy_only ? LINKS_SOCKET_UNIT : NULL, NULL,
     };
     /* These services read their settings only when they start. Supervisors need no restart, since each
-     * connection gets a new one. */
+     * connection gets a new one, and the link service restarts with the registry. */
     static const char *const daemons[] = { "humanwork-sandbox-registry.service",
                                            "humanwork-sandbox-worker.service", NULL };
 
@@ -297,7 +301,7 @@ static const Option options[] = {
     { "slots", "N", "How many operations may run at once (32 at first)" },
     { "store-gib", "N", "Cap on all saved artifacts (by default, what the slots leave of the disk)" },
     { "image-gib", "N", "Size of the XFS image, if the disk has no project quotas" },
-    { "proxy-only", NULL, "Enable proxy-only networking, which gives supervisors CAP_NET_ADMIN" },
+    { "proxy-only", NULL, "Enable proxy-only networking, and the service that makes its links" },
     { "no-proxy-only", NULL, "Disable it again" },
     { "pin-bwrap", NULL, "Trust the bubblewrap that is installed now" },
     { "storage-only", NULL, "Only restore the slots and their quotas, as each boot does" },

@@ -1,6 +1,6 @@
 /* The addresses of the /30 that a proxy-only operation leases, and the name of the network link that carries
- * it. The supervisor creates the link, and the registry frees the lease once no link has that name. Addresses
- * are in host byte order. */
+ * it. The link service creates the link, and the registry frees the lease once no link has that name.
+ * Addresses are in host byte order. */
 #pragma once
 
 #include <inttypes.h>

@@ -7,6 +7,7 @@
 
 #include "base/fs.h"
 #include "shared/protocol/result.h"
+#include "supervisor/backend-dev/links.h"
 #include "supervisor/instance/identity.h"
 #include "supervisor/sandbox/backend.h"
 
@@ -30,8 +31,15 @@ static int keep_capabilities(const cap_value_t *wanted, size_t count) {
     return r;
 }
 
-/* If root started us, we become nobody. We keep the right to reach root's checkout and state, and the right
- * to make links if proxy-only is enabled. The spawner loses both when it enters its user namespace. */
+static int become_nobody(void) {
+    return prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(0, NULL) < 0 || setresgid(NOBODY, NOBODY, NOBODY) < 0 ||
+                   setresuid(NOBODY, NOBODY, NOBODY) < 0 || prctl(PR_SET_KEEPCAPS, 0) < 0
+               ? -errno
+               : 0;
+}
+
+/* If root started us, we become nobody. We keep the right to reach root's checkout and state, which the
+ * spawner loses when it enters its user namespace. The right to make links passes to our link service. */
 int backend_enter(const Settings *settings, Error *err) {
     static const cap_value_t kept[] = { CAP_DAC_OVERRIDE, CAP_NET_ADMIN };
 
@@ -41,15 +49,13 @@ int backend_enter(const Settings *settings, Error *err) {
     autoclose int root_fd = dir_make_at(AT_FDCWD, settings->root, 0700);
     if (root_fd < 0)
         return fail(err, root_fd, "create the state directory");
-    if (geteuid() != 0)
-        return 0;
 
-    int r = prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(0, NULL) < 0 ||
-                    setresgid(NOBODY, NOBODY, NOBODY) < 0 || setresuid(NOBODY, NOBODY, NOBODY) < 0 ||
-                    prctl(PR_SET_KEEPCAPS, 0) < 0
-                ? -errno
-                : keep_capabilities(kept, settings->proxy_port > 0 ? 2 : 1);
-    return r < 0 ? fail(err, r, "leave user id 0") : 0;
+    int r = geteuid() == 0 ? become_nobody() : 0;
+    if (r >= 0 && settings->proxy_port > 0 && (r = keep_capabilities(kept, 2)) >= 0)
+        links_start(settings);
+    if (r >= 0)
+        r = keep_capabilities(kept, 1);
+    return r < 0 ? fail(err, r, "give up privilege") : 0;
 }
 
 /* The development backend pins no bwrap. Its hash still enters sandboxProfileHash. */

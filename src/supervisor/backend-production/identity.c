@@ -1,5 +1,8 @@
 /* Decides who may run the production backend, and with which bwrap. */
 #include "supervisor/instance/identity.h"
+
+#include <sys/capability.h>
+
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "shared/protocol/result.h"
@@ -11,7 +14,13 @@ int backend_enter(UNUSED const Settings *settings, Error *err) {
     if (getuid() == 0 || geteuid() == 0)
         return refuse(err, -EPERM,
                       "the supervisor does not run as root; its unit starts it as " SERVICE_USER);
-    return 0;
+
+    /* Our units grant no capability. But the drop-in of version 0.1.0 granted CAP_NET_ADMIN, and a host may
+     * still have a copy of that file. */
+    cap_t none = cap_init();
+    int r = none && cap_set_proc(none) == 0 ? 0 : fail(err, -errno, "give up capabilities");
+    cap_free(none);
+    return r;
 }
 
 int backend_trust_bwrap(const Settings *settings, const Hash *hash, Error *err) {

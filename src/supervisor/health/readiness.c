@@ -17,6 +17,7 @@
 #include "supervisor/network/network.h"
 #include "supervisor/operations/report.h"
 #include "supervisor/sandbox/launch.h"
+#include "supervisor/sandbox/networking.h"
 
 #define NOT_TRIED "not tried, since a check above failed"
 #define CURE_SETUP "run `sandboxctl setup` as root"
@@ -222,16 +223,16 @@ static int remember(const Survey *v, const char *name, int code) {
 static void check_proxy(Survey *v) {
     static const char cure[] = "run `sandboxctl setup --proxy-only` as root";
     const Settings *settings = &v->s->settings;
-    autofree char *program = settings_program(settings, PROXY_PROGRAM);
     Error err;
 
     if (settings->proxy_port == 0) {
         add_check(v, "proxy", "SKIPPED", "proxy-only is not enabled", cure);
         return;
     }
-    int r = network_check_privilege(&err);
+    /* The programs and the link service can go away at any time, so only the rehearsal is remembered. */
+    int r = networking_check(settings, &err);
     if (r >= 0 && !has_passed(v, "proxy check"))
-        r = remember(v, "proxy check", network_probe(program, (uint16_t) settings->proxy_port, &err));
+        r = remember(v, "proxy check", network_probe(settings, &err));
     judge(v, "proxy", r, "a link, its rules and the proxy work", &err, cure);
 }
 
@@ -285,7 +286,7 @@ static bool check_all(Survey *v) {
         return false;
     check_programs(v);
     check_cgroups(v);
-    check_proxy(v); /* This must precede the trial sandbox, which gives up CAP_NET_ADMIN. */
+    check_proxy(v);
     bool operable = check_sandbox(v);
     /* If the policy changed meanwhile, the trial sandbox has dropped the whole one, so it is loaded again. */
     if (supervisor_need_policy(s, NULL, &(Verdict){ 0 }) >= 0)

@@ -2,15 +2,20 @@
 
 #include <linux/nsfs.h>
 #include <linux/sched.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fd.h"
+#include "base/fs.h"
+#include "base/patience.h"
 #include "base/userns.h"
 #include "shared/netlink/netlink.h"
 
@@ -104,6 +109,34 @@ pid_t namespace_fork(uint64_t flags, int cgroup_fd, int *ret_pidfd) {
     if (!(flags & CLONE_NEWPID) && getppid() != parent)
         _exit(EXIT_FAILURE);
     return 0;
+}
+
+int child_execute(int program_fd, char *const *argv, char *const *environment) {
+    struct stat st;
+
+    fexecve(program_fd, argv, environment);
+    if (errno != EACCES)
+        return -errno;
+
+    /* In a checkout, only the file's owner may be allowed to execute it. We can still run a copy in
+     * memory. */
+    autoclose int copy = memfd_create(argv[0], MFD_CLOEXEC);
+    if (copy < 0 || fstat(program_fd, &st) < 0 || file_copy(program_fd, copy, (uint64_t) st.st_size) < 0)
+        return -EACCES;
+    fexecve(copy, argv, environment);
+    return -errno;
+}
+
+int message_await(int fd, uint64_t limit_usec) {
+    Patience patience = patience_begin(limit_usec);
+
+    /* The wait is cut into seconds, because the host's load changes. */
+    for (uint64_t left = limit_usec; left > 0; left = patience_left(&patience)) {
+        int r = fd_wait(fd, POLLIN, now_usec() + min_u64(left, USEC_PER_SEC));
+        if (r != -ETIMEDOUT)
+            return r;
+    }
+    return -ETIMEDOUT;
 }
 
 void child_end(int *pidfd) {

@@ -2,15 +2,12 @@
 
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/capability.h>
-
-#include <linux/rtnetlink.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "shared/netlink/netlink.h"
-#include "supervisor/network/firewall.h"
+#include "shared/link/firewall.h"
+#include "supervisor/network/link.h"
 #include "supervisor/network/namespace.h"
 #include "supervisor/network/proxy-process.h"
 #include "supervisor/network/report.h"
@@ -21,7 +18,6 @@
 struct Network {
     Endpoints ends;
     Link link;
-    int firewall_fd; /* the host's nftables table lasts as long as this socket */
     int listener;
     ProxyProcess proxy;
     Hash config_hash;
@@ -81,18 +77,13 @@ static int check_reach(const Network *n, int sandbox_socket, Error *err) {
     return 0;
 }
 
-/* Both sets of firewall rules are loaded before the link comes up, so no packet passes unfiltered. */
-static int connect_sandbox(Network *n, Inside *inside, Error *err) {
-    n->firewall_fd = netlink_open(NETLINK_NETFILTER);
-    if (n->firewall_fd < 0)
-        return fail(err, n->firewall_fd, "open an nftables socket");
+/* Each end has its firewall rules before it comes up, so no packet passes unfiltered. */
+static int connect_sandbox(Network *n, const char *link_service, Inside *inside, Error *err) {
     n->link.sandbox.route_fd = move_fd(&inside->route_fd);
 
-    int r = link_create(&n->link, &n->ends, inside->namespace_fd, err);
+    int r = link_create(&n->link, link_service, &n->ends, inside->namespace_fd, err);
     if (r >= 0)
         r = firewall_load_sandbox(inside->firewall_fd, &n->ends, err);
-    if (r >= 0)
-        r = firewall_load_host(n->firewall_fd, &n->link, &n->ends, err);
     if (r >= 0)
         r = link_bring_up(&n->link, &n->ends, err);
     if (r >= 0)
@@ -107,7 +98,6 @@ int network_prepare(const NetworkSetup *setup, Network **ret, Error *err) {
     *n = (Network){
         .ends = endpoints_of(setup->subnet, setup->port),
         .link = LINK_NONE,
-        .firewall_fd = -1,
         .listener = -1,
         .proxy = PROXY_PROCESS_NONE,
     };
@@ -116,7 +106,7 @@ int network_prepare(const NetworkSetup *setup, Network **ret, Error *err) {
     if (r >= 0)
         r = inside_open(setup->pid, setup->pidfd, &inside, err);
     if (r >= 0)
-        r = connect_sandbox(n, &inside, err);
+        r = connect_sandbox(n, setup->link_service, &inside, err);
     if (r >= 0)
         r = proxy_process_await_confined(&n->proxy, err);
     if (r >= 0)
@@ -165,40 +155,9 @@ void network_free(Network *n) {
     if (!n)
         return;
 
-    /* If this fails, the link still disappears with the sandbox's namespace. */
+    /* If this fails, the link service removes the link when we hang up. */
     (void) network_finish(n, NULL);
     proxy_process_done(&n->proxy);
-    close_fd(&n->firewall_fd);
     link_done(&n->link);
     free(n);
-}
-
-int network_drop_privilege(Error *err) {
-    static const cap_value_t net_admin = CAP_NET_ADMIN;
-    cap_t caps = cap_get_proc();
-
-    /* The kernel then clears the capability from the ambient set too. */
-    bool dropped = caps && cap_set_flag(caps, CAP_EFFECTIVE, 1, &net_admin, CAP_CLEAR) == 0 &&
-                   cap_set_flag(caps, CAP_PERMITTED, 1, &net_admin, CAP_CLEAR) == 0 &&
-                   cap_set_flag(caps, CAP_INHERITABLE, 1, &net_admin, CAP_CLEAR) == 0 &&
-                   cap_set_proc(caps) == 0;
-    int r = dropped ? 0 : fail(err, -errno, "drop CAP_NET_ADMIN");
-    cap_free(caps);
-    return r;
-}
-
-/* Asks the kernel to change a link, without naming one. The request always fails, but the kernel checks the
- * capability first, so EPERM shows that we lack it. */
-int network_check_privilege(Error *err) {
-    NetlinkBuffer buffer;
-
-    autoclose int fd = netlink_open(NETLINK_ROUTE);
-    if (fd < 0)
-        return fail(err, fd, "open a routing socket");
-    struct nlmsghdr *request =
-        netlink_request(&buffer, RTM_SETLINK, 0, &(struct ifinfomsg){ 0 }, sizeof(struct ifinfomsg));
-    if (netlink_call(fd, request, NULL, NULL) == -EPERM)
-        return refuse(err, -EPERM,
-                      "the supervisor lacks CAP_NET_ADMIN, which `sandboxctl setup --proxy-only` grants");
-    return 0;
 }

@@ -2,13 +2,14 @@
  *
  *   sandbox: eth0 (.2) ── hwsb… (.1): host ── proxy ──> what the rules allow
  *
- * Nothing here can outlive the supervisor. The kernel removes the link and the sandbox's rules with the
- * sandbox's namespace, and the host's rules when a socket that the supervisor holds is closed. The proxy is
- * killed when the supervisor dies. */
+ * The supervisor needs no capability for any of it, because the link service configures the host's side.
+ * Nothing here outlives the supervisor: that service then removes the link and the host's rules, and the
+ * proxy is killed. */
 #pragma once
 
 #include <netinet/in.h>
 
+#include "shared/host/settings.h"
 #include "shared/protocol/keep.h"
 #include "shared/protocol/result.h"
 
@@ -19,13 +20,13 @@ typedef struct NetworkSetup {
     int pidfd;
     struct in_addr subnet; /* the leased /30 */
     uint16_t port;
+    const char *link_service; /* the address of its socket */
     const char *proxy_program;
     int cgroup_fd; /* the cgroup to start the proxy in, or -1 */
 } NetworkSetup;
 
 /* Does everything that does not depend on the dispatch: starts the proxy, makes the link and the firewall
- * rules, and checks that the sandbox can connect. Only this function needs CAP_NET_ADMIN. A failure leaves no
- * link behind. */
+ * rules, and checks that the sandbox can connect. A failure leaves no link behind. */
 int network_prepare(const NetworkSetup *setup, Network **ret, Error *err);
 /* Gives the proxy its rules, which come from egress_narrow(), and lets it serve. */
 int network_start(Network *network, const Json *rules, Error *err);
@@ -39,10 +40,9 @@ Json *network_denials(const Network *network);
 void network_free(Network *network);
 DEFINE_AUTOPTR(Network, network, network_free)
 
-/* Gives up CAP_NET_ADMIN for good, if it is held. */
-int network_drop_privilege(Error *err);
-/* Asks the kernel whether this process may make links in its network namespace. Changes nothing. */
-int network_check_privilege(Error *err);
-/* Checks the privilege, and then rehearses preparing, starting and finishing a network with one request to
- * the proxy. The rehearsal runs in namespaces of its own. */
-int network_probe(const char *proxy_program, uint16_t port, Error *err);
+/* Checks that both programs are installed, and that the link service at that socket answers and can make
+ * links. This is quick, so its outcome should never be cached. */
+int network_check(const Settings *settings, const char *link_service, Error *err);
+/* Rehearses preparing, starting and finishing a network with one request to the proxy. The rehearsal runs in
+ * namespaces of its own, with a link service of its own, so it says nothing of the host's service. */
+int network_probe(const Settings *settings, Error *err);

@@ -1,18 +1,39 @@
-/* The health check of proxy-only networking. It builds a whole network between two new namespaces, which
- * stand in for the host and the sandbox. So the real host's links and rules are not touched, and no lease is
- * needed. */
+/* The health checks of proxy-only networking. The rehearsal builds a whole network between two new
+ * namespaces, which stand in for the host and the sandbox. So the real host's links and rules are not
+ * touched, and no lease is needed. */
 
 #include <poll.h>
 #include <sched.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "supervisor/network/endpoints.h"
+#include "shared/egress-rules/wire.h"
+#include "shared/link/endpoints.h"
+#include "shared/link/wire.h"
+#include "supervisor/network/link-service.h"
 #include "supervisor/network/namespace.h"
 #include "supervisor/network/network.h"
 
 #define PROBE_SUBNET UINT32_C(0xa9fe8000) /* 169.254.128.0 */
 #define PROBE_TIMEOUT_USEC (60 * USEC_PER_SEC)
+
+static int check_program(const Settings *settings, const char *name, Error *err) {
+    autofree char *path = settings_program(settings, name);
+
+    if (faccessat(AT_FDCWD, path, R_OK | X_OK, AT_EACCESS) < 0)
+        return refuse(err, -errno, "the program %s cannot be run (%m); install the package again", name);
+    return 0;
+}
+
+/* The programs come first. Without its program the service cannot start, and systemd would keep us waiting.
+ */
+int network_check(const Settings *settings, const char *link_service, Error *err) {
+    int r = check_program(settings, PROXY_PROGRAM, err);
+    if (r >= 0)
+        r = check_program(settings, LINKS_PROGRAM, err);
+    return r < 0 ? r : link_service_check(link_service, err);
+}
 
 static int expect_refusal(const NetworkSetup *setup, Error *err) {
     static const char request[] = "CONNECT probe.invalid:443 HTTP/1.1\r\n\r\n";
@@ -35,23 +56,29 @@ static int expect_refusal(const NetworkSetup *setup, Error *err) {
     return 0;
 }
 
-static int rehearse(const char *proxy_program, uint16_t port, Error *err) {
+static int rehearse(const Settings *settings, Error *err) {
+    autofree char *proxy_program = settings_program(settings, PROXY_PROGRAM);
+    autodone(own_link_service) OwnLinkService service = OWN_LINK_SERVICE_NONE;
     NetworkSetup setup = {
         .subnet = { htonl(PROBE_SUBNET) },
-        .port = port,
+        .port = (uint16_t) settings->proxy_port,
+        .link_service = service.address,
         .proxy_program = proxy_program,
         .cgroup_fd = -1,
     };
     autodone(pipe) Pipe ready = PIPE_CLOSED;
 
-    int r = pipe_open(&ready);
+    int r = own_link_service_start(&service, settings, NULL, err);
+    if (r < 0)
+        return r;
+    r = pipe_open(&ready);
     setup.pid = r < 0 ? r : namespace_fork(CLONE_NEWNET, -1, &setup.pidfd);
     if (setup.pid < 0)
         return fail(err, setup.pid, "make a network namespace");
     close_fd(&ready.write);
     if (setup.pid == 0)
         _exit(pause());
-    (void) fd_wait(ready.read, POLLIN, now_usec() + PROBE_TIMEOUT_USEC);
+    (void) message_await(ready.read, PROBE_TIMEOUT_USEC);
 
     /* The network is not freed, because this process is about to end. */
     autoptr(json) Json *rules = json_new_object();
@@ -69,7 +96,7 @@ static int rehearse(const char *proxy_program, uint16_t port, Error *err) {
     return r;
 }
 
-int network_probe(const char *proxy_program, uint16_t port, Error *err) {
+int network_probe(const Settings *settings, Error *err) {
     autodone(pipe) Pipe outcome = PIPE_CLOSED;
     struct {
         int r;
@@ -77,20 +104,17 @@ int network_probe(const char *proxy_program, uint16_t port, Error *err) {
     } report = { 0 };
     int pidfd = -1;
 
-    int r = network_check_privilege(err);
-    if (r < 0)
-        return r;
-    r = pipe_open(&outcome);
+    int r = pipe_open(&outcome);
     pid_t pid = r < 0 ? r : namespace_fork(CLONE_NEWNET, -1, &pidfd);
     if (pid < 0)
         return fail(err, pid, "make a network namespace");
     if (pid == 0) {
-        report.r = rehearse(proxy_program, port, &report.err);
+        report.r = rehearse(settings, &report.err);
         _exit(fd_write_all(outcome.write, &report, sizeof report) < 0);
     }
 
     close_fd(&outcome.write);
-    bool answered = fd_wait(outcome.read, POLLIN, now_usec() + PROBE_TIMEOUT_USEC) > 0 &&
+    bool answered = message_await(outcome.read, PROBE_TIMEOUT_USEC) > 0 &&
                     read(outcome.read, &report, sizeof report) == sizeof report;
     child_end(&pidfd);
     if (!answered)

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/fd-passing.h"
 #include "base/fd.h"
-#include "base/fs.h"
 #include "supervisor/network/namespace.h"
 
 #define REPLY_TIMEOUT_USEC (30 * USEC_PER_SEC)
@@ -28,35 +27,17 @@ static int open_ledger(ProxyProcess *proxy) {
     return move_fd(&fd);
 }
 
-/* Executes the proxy by descriptor, because the child has lost any capability that let the supervisor reach
- * the file by its path. Returns only on failure. */
-static int execute(int program_fd) {
-    char *argv[] = { (char[]){ PROXY_PROGRAM }, NULL }, *environment[] = { NULL };
-    struct stat st;
-
-    fexecve(program_fd, argv, environment);
-    if (errno != EACCES)
-        return -errno;
-
-    /* In a checkout, only the file's owner may be allowed to execute it. We can still run a copy in
-     * memory. */
-    autoclose int copy = memfd_create(PROXY_PROGRAM, MFD_CLOEXEC);
-    if (copy < 0 || fstat(program_fd, &st) < 0 || file_copy(program_fd, copy, (uint64_t) st.st_size) < 0)
-        return -EACCES;
-    fexecve(copy, argv, environment);
-    return -errno;
-}
-
 /* The proxy inherits only its control socket and its ledger. Even its standard error is /dev/null, so that it
  * cannot write to the journal. */
 _Noreturn static void become_proxy(int program_fd, int control_fd, int ledger_fd) {
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     int fds[PROXY_FD_END] = { null_fd, null_fd, null_fd, control_fd, ledger_fd };
+    char *argv[] = { (char[]){ PROXY_PROGRAM }, NULL }, *environment[] = { NULL };
     ProxyReply reply = { 0 };
 
     program_fd = fcntl(program_fd, F_DUPFD_CLOEXEC, PROXY_FD_END);
     if (null_fd >= 0 && setsid() >= 0 && fd_arrange(fds, ELEMENTS(fds)) >= 0) {
-        reply.error = execute(program_fd);
+        reply.error = child_execute(program_fd, argv, environment);
         snprintf(reply.message, sizeof reply.message, "execute it: %s", strerror(-reply.error));
         send(PROXY_FD_CONTROL, &reply, sizeof reply, MSG_NOSIGNAL);
     }
@@ -86,7 +67,7 @@ int proxy_process_spawn(ProxyProcess *proxy, const char *program, int cgroup_fd,
 static int await_reply(const ProxyProcess *proxy, Error *err) {
     ProxyReply reply;
 
-    int r = fd_wait(proxy->control_fd, POLLIN, now_usec() + REPLY_TIMEOUT_USEC);
+    int r = message_await(proxy->control_fd, REPLY_TIMEOUT_USEC);
     if (r < 0)
         return fail(err, r, "wait for the proxy");
     if (recv(proxy->control_fd, &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply)

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/envfile.h"
 #include "shared/egress-rules/wire.h"
+#include "shared/link/endpoints.h"
 #include "shared/plan/plan.h"
-#include "supervisor/network/endpoints.h"
 #include "supervisor/network/network.h"
 #include "supervisor/sandbox/cgroup.h"
 
@@ -22,30 +22,30 @@ struct Networking {
     Network *network;
 };
 
-static int drop_privilege(Verdict *verdict) {
-    return verdict_blame(verdict, REASON_SANDBOX_SETUP_FAILED, network_drop_privilege(&verdict->err));
-}
-
-/* A standby keeps CAP_NET_ADMIN until its request comes, which may need a link although the guess did not. */
-static int drop_privilege_unless_standby(const Supervisor *s, Verdict *verdict) {
-    return s->request_usec == 0 ? 0 : drop_privilege(verdict);
-}
-
 int networking_admit(const Supervisor *s, NetworkMode network, Verdict *verdict) {
-    if (network == NETWORK_OFF)
-        return drop_privilege_unless_standby(s, verdict);
-    if (s->settings.proxy_port == 0)
+    if (network != NETWORK_OFF && s->settings.proxy_port == 0)
         return reject(
             verdict, REASON_PROXY_ONLY_UNAVAILABLE,
             "proxy-only is not enabled on this host (HUMANWORK_SANDBOX_PROXY_ENDPOINT is unset); see "
             "`sandboxctl setup --proxy-only`");
-    return verdict_blame(verdict, REASON_PROXY_ONLY_UNAVAILABLE, network_check_privilege(&verdict->err));
+    return 0;
+}
+
+int networking_check(const Settings *settings, Error *err) {
+    autofree char *link_service = NULL;
+
+    int r = backend_link_service(settings, &link_service, err);
+    return r < 0 ? r : network_check(settings, link_service, err);
 }
 
 static int connect_sandbox(Networking *n, Supervisor *s, NetworkSetup setup, Error *err) {
-    autofree char *program = settings_program(&s->settings, PROXY_PROGRAM);
+    autofree char *program = settings_program(&s->settings, PROXY_PROGRAM), *link_service = NULL;
 
-    int r = registry_lease_subnet(s->registry, &setup.subnet, err);
+    int r = backend_link_service(&s->settings, &link_service, err);
+    if (r < 0)
+        return r;
+
+    r = registry_lease_subnet(s->registry, &setup.subnet, err);
     if (r == -EBUSY)
         return refuse(err, r,
                       "every /30 in the proxy-only pool is leased or in other use on the host; try again "
@@ -60,6 +60,7 @@ static int connect_sandbox(Networking *n, Supervisor *s, NetworkSetup setup, Err
         return r;
 
     setup.port = (uint16_t) s->settings.proxy_port;
+    setup.link_service = link_service;
     setup.proxy_program = program;
     setup.cgroup_fd = n->cgroup ? n->cgroup->fd : -1;
     n->ends = endpoints_of(setup.subnet, setup.port);
@@ -73,8 +74,7 @@ int networking_prepare(Supervisor *s, const Plan *plan, pid_t init_pid, int init
 
     *ret = new0(Networking);
     int r = connect_sandbox(*ret, s, (NetworkSetup){ init_pid, init_pidfd }, &verdict->err);
-    return r < 0 ? verdict_blame(verdict, REASON_PROXY_ONLY_UNAVAILABLE, r)
-                 : drop_privilege_unless_standby(s, verdict);
+    return verdict_blame(verdict, REASON_PROXY_ONLY_UNAVAILABLE, r);
 }
 
 /* Clients disagree on how to find a proxy. curl reads only the lower-case names, and some others only the
@@ -99,9 +99,8 @@ static void announce_proxy(const Endpoints *ends, Strv *environment) {
 }
 
 int networking_start(Networking *n, const Json *rules, Strv *environment, Verdict *verdict) {
-    int r = drop_privilege(verdict);
-    if (r < 0 || !n)
-        return r;
+    if (!n)
+        return 0;
 
     announce_proxy(&n->ends, environment);
     return verdict_blame(verdict, REASON_PROXY_ONLY_UNAVAILABLE,

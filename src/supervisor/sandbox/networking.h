@@ -1,5 +1,5 @@
-/* Adds proxy-only networking to the life of a sandbox. With the network off, these functions only make the
- * supervisor give up CAP_NET_ADMIN, and the Networking is NULL. */
+/* Adds proxy-only networking to the life of a sandbox. With the network off, these functions do nothing, and
+ * the Networking is NULL. */
 #pragma once
 
 #include "shared/plan/plan.h"
@@ -8,7 +8,12 @@
 
 typedef struct Networking Networking;
 
-/* Is called before the launch. It refuses proxy-only on a host that cannot provide it. */
+/* Each backend defines this. It gives the address of the link service's socket, as a new string. */
+int backend_link_service(const Settings *settings, char **ret_address, Error *err);
+/* Runs network_check() on this backend's link service. */
+int networking_check(const Settings *settings, Error *err);
+
+/* Is called before the launch. It refuses proxy-only on a host that has not enabled it. */
 int networking_admit(const Supervisor *s, NetworkMode network, Verdict *verdict);
 /* Is called while sandbox-init waits for go. For proxy-only it sets *ret, even if it fails. */
 int networking_prepare(Supervisor *s, const Plan *plan, pid_t init_pid, int init_pidfd, Networking **ret,

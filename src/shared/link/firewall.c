@@ -1,4 +1,4 @@
-#include "supervisor/network/firewall.h"
+#include "shared/link/firewall.h"
 
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
@@ -16,6 +16,7 @@
 
 #define TABLE_NAME "humanwork-sandbox"
 #define LOOPBACK_INDEX 1
+#define CREATE_NEW (NLM_F_CREATE | NLM_F_EXCL)
 
 /* The netlink messages of one nftables transaction, while they are being written. The rules are fixed, and
  * fill less than half of the buffer. */
@@ -43,11 +44,11 @@ static void transaction_advance(FirewallTransaction *t) {
 }
 
 static struct nlmsghdr *transaction_message(FirewallTransaction *t, uint16_t type, uint16_t flags) {
-    return nftnl_nlmsg_build_hdr(transaction_tail(t), type, NFPROTO_INET, NLM_F_CREATE | NLM_F_ACK | flags,
-                                 0);
+    return nftnl_nlmsg_build_hdr(transaction_tail(t), type, NFPROTO_INET, NLM_F_ACK | flags, 0);
 }
 
-static void begin_table(FirewallTransaction *t, const char *name, uint32_t flags) {
+/* Begins the transaction. type is NFT_MSG_NEWTABLE or NFT_MSG_DELTABLE. */
+static void begin_table(FirewallTransaction *t, uint16_t type, const char *name, uint32_t flags) {
     struct nftnl_table *table = must(nftnl_table_alloc());
 
     nftnl_batch_begin(transaction_tail(t), 0);
@@ -56,7 +57,8 @@ static void begin_table(FirewallTransaction *t, const char *name, uint32_t flags
     t->table = name;
     nftnl_table_set_str(table, NFTNL_TABLE_NAME, name);
     nftnl_table_set_u32(table, NFTNL_TABLE_FLAGS, flags);
-    nftnl_table_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWTABLE, NLM_F_EXCL), table);
+    nftnl_table_nlmsg_build_payload(transaction_message(t, type, type == NFT_MSG_NEWTABLE ? CREATE_NEW : 0),
+                                    table);
     transaction_advance(t);
     nftnl_table_free(table);
 }
@@ -78,7 +80,7 @@ static void begin_chain(FirewallTransaction *t, const char *name, uint32_t hook,
     nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
     nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, NF_IP_PRI_RAW_BEFORE_DEFRAG);
     nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, policy);
-    nftnl_chain_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWCHAIN, NLM_F_EXCL), chain);
+    nftnl_chain_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWCHAIN, CREATE_NEW), chain);
     transaction_advance(t);
     nftnl_chain_free(chain);
 }
@@ -95,7 +97,8 @@ static struct nftnl_expr *add_expression(FirewallTransaction *t, const char *kin
 static void end_rule(FirewallTransaction *t) {
     nftnl_rule_set_str(t->rule, NFTNL_RULE_TABLE, t->table);
     nftnl_rule_set_str(t->rule, NFTNL_RULE_CHAIN, t->chain);
-    nftnl_rule_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWRULE, NLM_F_APPEND), t->rule);
+    nftnl_rule_nlmsg_build_payload(transaction_message(t, NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND),
+                                   t->rule);
     transaction_advance(t);
     nftnl_rule_free(move_ptr(&t->rule));
 }
@@ -176,7 +179,7 @@ static void then_reset(FirewallTransaction *t) {
 int firewall_load_sandbox(int fd, const Endpoints *ends, Error *err) {
     FirewallTransaction t = { 0 };
 
-    begin_table(&t, TABLE_NAME, 0);
+    begin_table(&t, NFT_MSG_NEWTABLE, TABLE_NAME, 0);
 
     begin_chain(&t, "output", NF_INET_LOCAL_OUT, NF_DROP);
     match_link(&t, NFT_META_OIF, LOOPBACK_INDEX);
@@ -198,21 +201,34 @@ int firewall_load_sandbox(int fd, const Endpoints *ends, Error *err) {
     return r < 0 ? fail(err, r, "load the sandbox's nftables rules") : 0;
 }
 
-int firewall_load_host(int fd, const Link *link, const Endpoints *ends, Error *err) {
-    /* The previous holder of this lease may not have exited yet, so its table may still exist. The link's
-     * name is the same as then but its index is new, so the index makes the table's name unique. */
-    autofree char *name = xasprintf(TABLE_NAME "-%s-%d", link->name.text, link->host.index);
+/* The previous holder of a lease may not have exited yet, so its table may still exist. The link's name is
+ * the same as then but its index is new, so the index makes the table's name unique. */
+static char *host_table_name(const LinkName *link_name, int link_index) {
+    return xasprintf(TABLE_NAME "-%s-%d", link_name->text, link_index);
+}
+
+int firewall_load_host(int fd, int link_index, const Endpoints *ends, Error *err) {
+    LinkName link_name = endpoints_link_name(ends);
+    autofree char *name = host_table_name(&link_name, link_index);
     FirewallTransaction t = { 0 };
 
-    begin_table(&t, name, NFT_TABLE_F_OWNER);
+    begin_table(&t, NFT_MSG_NEWTABLE, name, NFT_TABLE_F_OWNER);
 
     begin_chain(&t, "prerouting", NF_INET_PRE_ROUTING, NF_ACCEPT);
-    match_link(&t, NFT_META_IIF, link->host.index);
+    match_link(&t, NFT_META_IIF, link_index);
     match_to_proxy(&t, ends);
     then(&t, NF_ACCEPT);
-    match_link(&t, NFT_META_IIF, link->host.index);
+    match_link(&t, NFT_META_IIF, link_index);
     then(&t, NF_DROP);
 
     int r = commit_table(&t, fd);
     return r < 0 ? fail(err, r, "load the host's nftables rules") : 0;
+}
+
+int firewall_unload_host(int fd, const LinkName *link_name, int link_index) {
+    autofree char *name = host_table_name(link_name, link_index);
+    FirewallTransaction t = { 0 };
+
+    begin_table(&t, NFT_MSG_DELTABLE, name, 0);
+    return commit_table(&t, fd);
 }

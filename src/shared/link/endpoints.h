@@ -20,6 +20,10 @@ static inline Endpoints endpoints_of(struct in_addr subnet, uint16_t port) {
     };
 }
 
+static inline LinkName endpoints_link_name(const Endpoints *ends) {
+    return subnet_link_name(ntohl(ends->subnet.s_addr));
+}
+
 static inline struct sockaddr_in endpoints_proxy(const Endpoints *ends) {
     return (
         struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(ends->port), .sin_addr = ends->host };
