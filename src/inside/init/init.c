@@ -54,6 +54,8 @@ static void confine(Init *init, char *const *rules) {
 
     const char *path = NULL;
     int r = init->landlock_abi = landlock_abi();
+    if (r == -EOPNOTSUPP)
+        give_up(r, "apply Landlock,", "which was disabled at boot");
     if (r > 0)
         r = landlock_apply(init->landlock_abi, rules, &path);
     if (r < 0)
@@ -61,7 +63,7 @@ static void confine(Init *init, char *const *rules) {
 
     r = refusals_start(&init->refusals, FD_REFUSALS);
     if (r < 0)
-        give_up(r, "stack the seccomp listener", NULL);
+        give_up(r, "stack the seccomp listener", r == -EBUSY ? "below that of an outer filter" : NULL);
     close(FD_REFUSALS);
 }
 

@@ -40,7 +40,7 @@ typedef struct __attribute__((packed)) PathBeneathAttr {
 int landlock_abi(void) {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, CREATE_RULESET_VERSION);
     if (abi < 0)
-        return errno == ENOSYS || errno == EOPNOTSUPP ? 0 : -errno;
+        return errno == ENOSYS ? 0 : -errno;
     return (int) abi;
 }
 

@@ -2,7 +2,8 @@
  * rule grants it. */
 #pragma once
 
-/* The kernel's ABI version, or 0 where it has no Landlock. */
+/* Returns the kernel's ABI version, 0 where the kernel was built without Landlock, or -EOPNOTSUPP where it
+ * was only booted without. */
 int landlock_abi(void);
 
 /* rules holds pairs of a RIGHT_* and a path, and ends with NULL. If a rule fails, ret_path is set to its

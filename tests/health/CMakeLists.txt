@@ -1,0 +1,2 @@
+add_executable(under-filter under-filter.c)
+target_link_libraries(under-filter PRIVATE PkgConfig::seccomp)
