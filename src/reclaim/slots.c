@@ -40,8 +40,8 @@ static int area_clear(int slots_fd, uint32_t slot, Area area, Error *err) {
     if (r < 0)
         return fail(err, r, "clear " SLOTS_DIR "/%s", path);
 
-    r = quota_await_baseline(fd, now_usec() + PAUSE_USEC);
-    if (r == -ETIMEDOUT)
+    r = quota_await_baseline(fd, slots_fd, now_usec() + PAUSE_USEC);
+    if (r == -ETIMEDOUT || r == -ENOSPC)
         return refuse(err, -EAGAIN, "the quota of " SLOTS_DIR "/%s is not back at its baseline", path);
     return r < 0 ? fail(err, r, "read the quota of " SLOTS_DIR "/%s", path) : 0;
 }

@@ -8,6 +8,9 @@
 
 #include "base/clock.h"
 
+/* The files that were just deleted may be what fills the filesystem, so they get this long to be freed. */
+#define FULL_DISK_USEC USEC_PER_SEC
+
 int quota_read(int dir_fd, QuotaUsage *ret) {
     struct statfs fs;
     if (fstatfs(dir_fd, &fs) < 0)
@@ -50,19 +53,38 @@ int quota_untag(int dir_fd) {
     return ioctl(dir_fd, FS_IOC_FSSETXATTR, &attributes) < 0 ? -errno : 0;
 }
 
-int quota_await_baseline(int dir_fd, uint64_t deadline_usec) {
-    for (uint64_t pause_usec = 50;; pause_usec = min_u64(pause_usec * 2, 20 * USEC_PER_MSEC)) {
-        QuotaUsage usage;
-        struct stat st;
-        int r = quota_read(dir_fd, &usage);
-        if (r < 0)
-            return r;
-        if (fstat(dir_fd, &st) < 0)
-            return -errno;
+/* Returns 1 if the project is charged only for its own directory, and otherwise 0.
+ *
+ * Usage is read as the limit less what is free. Where the filesystem has less free than the limit, that says
+ * nothing about the project. The count of files can stand in for the bytes, because a file's blocks are freed
+ * before its inode. */
+static int is_at_baseline(int dir_fd, int disk_fd) {
+    QuotaUsage usage, disk;
+    struct stat st;
 
-        if (usage.max_inodes - usage.free_inodes <= 1 &&
-            usage.max_bytes - usage.free_bytes <= (uint64_t) st.st_blocks * 512)
+    int r = quota_read(dir_fd, &usage);
+    if (r >= 0)
+        r = quota_read(disk_fd, &disk);
+    if (r < 0)
+        return r;
+    if (fstat(dir_fd, &st) < 0)
+        return -errno;
+
+    if (usage.max_inodes - usage.free_inodes > 1)
+        return disk.free_inodes < usage.max_inodes ? -ENOSPC : 0;
+    return disk.free_bytes < usage.max_bytes ||
+           usage.max_bytes - usage.free_bytes <= (uint64_t) st.st_blocks * 512;
+}
+
+int quota_await_baseline(int dir_fd, int disk_fd, uint64_t deadline_usec) {
+    uint64_t full_disk_deadline_usec = min_u64(deadline_usec, now_usec() + FULL_DISK_USEC);
+
+    for (uint64_t pause_usec = 50;; pause_usec = min_u64(pause_usec * 2, 20 * USEC_PER_MSEC)) {
+        int r = is_at_baseline(dir_fd, disk_fd);
+        if (r > 0)
             return 0;
+        if (r < 0 && (r != -ENOSPC || now_usec() >= full_disk_deadline_usec))
+            return r;
         if (now_usec() >= deadline_usec)
             return -ETIMEDOUT;
         usleep((useconds_t) pause_usec);

@@ -29,7 +29,7 @@ int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps
     if (w.slot_fd < 0)
         return fail(err, w.slot_fd, "open quota slot %u (run `sandboxctl setup`)", slot);
 
-    int r = 0;
+    int r = disk_check_room(w.slot_fd, caps, err);
     for (Area area = 0; area < AREA_COUNT && r >= 0; area++)
         r = open_area(&w, slot, area, caps, err);
 
@@ -56,7 +56,7 @@ int storage_release(const Workspace *w, Error *err) {
     uint64_t deadline_usec = now_usec() + BASELINE_USEC;
 
     for (Area area = 0; area < AREA_COUNT; area++) {
-        int r = quota_await_baseline(w->area_fds[area], deadline_usec);
+        int r = quota_await_baseline(w->area_fds[area], w->slot_fd, deadline_usec);
         if (r < 0)
             return fail(err, r, "wait for the quota of %s to be free", area_name(area));
     }

@@ -52,6 +52,10 @@ void overrun_of_area(Operation *op, Area area) {
                                           [AREA_SCRATCH] = "the space for input, tmp and home" };
     _Static_assert(ELEMENTS(places) == AREA_COUNT, "a new area needs a place here, and a limit above");
 
+    if (workspace_disk_is_full(&op->box->workspace)) {
+        operation_fail(op, REASON_HOST_NOT_READY, "the workspaces' disk became full during the operation");
+        return;
+    }
     hit_limit(op, limit_of_area(area));
     operation_fail(op, REASON_WORKSPACE_QUOTA_EXCEEDED,
                    "%s is full, at its cap of %s or %" PRIu64 " files; write less there", places[area],

@@ -180,8 +180,11 @@ int sandbox_prepare(Sandbox *box, Supervisor *s, Verdict *verdict) {
 }
 
 bool sandbox_can_start(const Sandbox *box, const Supervisor *s) {
-    return lifeline_is_quiet(box) &&
-           backend_trust_bwrap(&s->settings, &box->blueprint->facts.bwrap_hash, NULL) >= 0;
+    const Blueprint *b = box->blueprint;
+    int slot_fd = box->workspace.slot_fd;
+
+    return lifeline_is_quiet(box) && backend_trust_bwrap(&s->settings, &b->facts.bwrap_hash, NULL) >= 0 &&
+           (slot_fd < 0 || disk_check_room(slot_fd, &b->plan.workspace, NULL) >= 0);
 }
 
 int sandbox_start(Sandbox *box, Supervisor *s, const JobDraft *job, const Json *egress_rules,

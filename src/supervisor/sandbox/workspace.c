@@ -1,5 +1,7 @@
 #include "supervisor/sandbox/workspace.h"
 
+#include <inttypes.h>
+
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/tree.h"
@@ -23,6 +25,29 @@ int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps
         return refuse(err, -EDQUOT,
                       "no project quota of %s is in force on slot %u's %s; run `sandboxctl setup`",
                       format_bytes(area_max_bytes(caps, area)).text, slot, area_name(area));
+    return 0;
+}
+
+int disk_check_room(int disk_fd, const WorkspaceCaps *caps, Error *err) {
+    uint64_t bytes = 0, inodes = 0;
+    QuotaUsage disk;
+
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        bytes = max_u64(bytes, area_max_bytes(caps, area));
+        inodes = max_u64(inodes, area_max_inodes(area));
+    }
+    int r = quota_read(disk_fd, &disk);
+    if (r < 0)
+        return fail(err, r, "read the free space of the workspaces' disk");
+    if (disk.free_bytes < bytes)
+        return refuse(err, -ENOSPC, "the workspaces' disk has only %s free, and an operation needs %s",
+                      format_bytes(disk.free_bytes).text, format_bytes(bytes).text);
+    /* A filesystem that has no fixed number of inodes, such as btrfs, reports none. */
+    if (disk.max_inodes > 0 && disk.free_inodes < inodes)
+        return refuse(err, -ENOSPC,
+                      "the workspaces' disk has only %" PRIu64
+                      " inodes free, and an operation needs %" PRIu64,
+                      disk.free_inodes, inodes);
     return 0;
 }
 
@@ -72,6 +97,13 @@ Area workspace_full_area(const Workspace *w, bool program_failed) {
             return area;
     }
     return AREA_COUNT;
+}
+
+bool workspace_disk_is_full(const Workspace *w) {
+    QuotaUsage disk;
+
+    return w->slot_fd >= 0 && quota_read(w->slot_fd, &disk) >= 0 &&
+           (disk.free_inodes == 0 || disk.free_bytes < FULL_BELOW_BYTES + XFS_LARGEST_WRITE_BYTES);
 }
 
 /* A Landlock rule holds on to its folder's inode for some RCU periods after the sandbox is gone, even if the

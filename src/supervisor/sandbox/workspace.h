@@ -27,6 +27,10 @@ static inline bool workspace_is_open(const Workspace *w) {
 /* Refuses unless the filesystem enforces these caps on the area whose directory is fd. */
 int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err);
 
+/* Refuses unless the filesystem has room to fill any one area to its caps. With less, a program would run out
+ * of space sooner than its result says. disk_fd is a directory that is in no project, such as a slot. */
+int disk_check_room(int disk_fd, const WorkspaceCaps *caps, Error *err);
+
 /* Opens one of the plan's SLOT_* folders. */
 int workspace_open_folder(const Workspace *w, const char *folder);
 
@@ -36,6 +40,8 @@ int workspace_read_back(const Workspace *w, const char *mechanism, ReadBack *bac
 /* Returns an area that is full, or AREA_COUNT if none is. Only the writer sees ENOSPC, so this goes by the
  * room that is left. If the program failed, an area without room for one large write also counts as full. */
 Area workspace_full_area(const Workspace *w, bool program_failed);
+/* Returns whether the disk itself is full, which makes every area look full. */
+bool workspace_disk_is_full(const Workspace *w);
 
 /* Deletes everything in the areas. */
 int workspace_clear(const Workspace *w, Error *err);
