@@ -4,6 +4,11 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
+from harness import wait_until
+from harness.worker import serve
+
 
 def checks_of(document):
     return {check["name"]: check for check in json.loads(document)["checks"]["hostPrimitives"]["checks"]}
@@ -13,7 +18,7 @@ def test_every_primitive_is_tried_and_passes(sandbox):
     process = sandbox.popen([sandbox.programs / "humanwork-sandbox-supervisor", "--health", "--json"], stdout=subprocess.PIPE)
     document = process.communicate()[0]
     names = "service namespaces landlock policy assets bwrap seccomp cgroup.pids cgroup.memory cgroup.cpu cgroup.io"
-    names += " cgroup.kill proxy registry quota sandbox browser"
+    names += " cgroup.kill proxy registry disk quota sandbox browser"
     assert {name: check["status"] for name, check in checks_of(document).items()} == dict.fromkeys(names.split(), "GO")
     assert (process.returncode, json.loads(document)["noGoReasons"][0]) == (1, "adr_cosign_pending")
     sandbox.assert_nothing_left()
@@ -28,6 +33,19 @@ def test_a_host_that_forbids_user_namespaces_is_told_how_to_allow_them(sandbox):
     assert done.returncode == 1
     assert "FAIL  namespaces" in done.stdout and "user.max_user_namespaces" in done.stdout
     assert sandbox.run(["true"])["reason"] == "sandbox_setup_failed"
+
+
+@pytest.mark.parametrize("content", [None, b"#!/bin/false\n"], ids=["deleted", "broken"])
+def test_a_lost_proxy_makes_the_worker_unready_although_its_check_had_passed(sandbox, content):
+    def proxy_check():
+        return checks_of(json.dumps(sandbox.control({"control": "health"})))["proxy"]["status"]
+
+    worker = serve(sandbox, standbys=0)
+    assert (proxy_check(), worker.ask("GET", "/ready").status) == ("GO", 200)
+
+    sandbox.override_file(sandbox.programs / "humanwork-sandbox-egress", content, 0o755)
+    assert proxy_check() == "NO_GO"
+    wait_until(lambda: worker.ask("GET", "/ready").outcome == (503, "host_not_ready"))
 
 
 def test_the_development_backend_uses_a_cgroup_only_if_it_was_delegated(sandbox, tmp_path):

@@ -71,9 +71,10 @@ static bool sysctl_is(const char *path, const char *value) {
 
 const char *namespaces_cure(void) {
     if (sysctl_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"))
-        return "AppArmor restricts user namespaces: give the supervisor a profile with the rule `userns,`, "
-               "or on a "
-               "dedicated host set the sysctl kernel.apparmor_restrict_unprivileged_userns=0";
+        return "AppArmor restricts user namespaces: copy /opt/humanwork/sandbox-supervisor/apparmor/"
+               "humanwork-sandbox.apparmor to /etc/apparmor.d/humanwork-sandbox, and load it with "
+               "`apparmor_parser --replace`; for a build that is not installed, see Ubuntu in "
+               "docs/runbook.md";
     if (sysctl_is("/proc/sys/kernel/unprivileged_userns_clone", "0"))
         return "set the sysctl kernel.unprivileged_userns_clone=1";
     if (sysctl_is("/proc/sys/user/max_user_namespaces", "0"))
@@ -86,8 +87,12 @@ static int try_seccomp(const void *context, Error *err) {
     struct sock_fprog filter = { (unsigned short) (program->length / sizeof(struct sock_filter)),
                                  (void *) program->data };
 
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0)
-        return fail(err, -errno, "load the filter");
+    /* The filter is given a listener because sandbox-init needs one, and a process can have only one among
+     * all its filters. */
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter) < 0)
+        return errno == EBUSY ? refuse(err, -EBUSY, "an outer filter already has a listener")
+                              : fail(err, -errno, "load the filter");
     /* unshare(0) does nothing and succeeds, so only the filter can make it fail. */
     return unshare(0) < 0 ? 0 : refuse(err, -EPERM, "the filter lets unshare() through");
 }
@@ -100,8 +105,10 @@ static int try_landlock(UNUSED const void *context, Error *err) {
     struct landlock_ruleset_attr rules = { .handled_access_fs = LANDLOCK_ACCESS_FS_READ_DIR };
 
     int abi = (int) syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    if (abi < 0 && (errno == ENOSYS || errno == EOPNOTSUPP))
+    if (abi < 0 && errno == ENOSYS)
         return 0;
+    if (abi < 0 && errno == EOPNOTSUPP)
+        return refuse(err, -EOPNOTSUPP, "the kernel has Landlock, but it was disabled at boot");
     long fd = abi < 0 ? -1 : syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
     if (fd < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         syscall(SYS_landlock_restrict_self, fd, 0) < 0)
@@ -168,6 +175,13 @@ int probe_quota(const Settings *settings, const WorkspaceCaps *caps, Error *err)
     for (unsigned i = 0; i < settings->slots * AREA_COUNT && r >= 0; i++)
         r = check_limit(slots_fd, i / AREA_COUNT, i % AREA_COUNT, caps, err);
     return r;
+}
+
+int probe_disk(const Settings *settings, const WorkspaceCaps *caps, Error *err) {
+    autofree char *path = xasprintf("%s/" SLOTS_DIR, settings->root);
+    autoclose int slots_fd = dir_open_at(AT_FDCWD, path);
+
+    return slots_fd < 0 ? fail(err, slots_fd, "find the slots") : disk_check_room(slots_fd, caps, err);
 }
 
 int probe_quota_refuses(const Workspace *workspace, const WorkspaceCaps *caps, Error *err) {

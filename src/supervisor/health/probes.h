@@ -11,8 +11,9 @@ int probe_namespaces(Error *err);
 /* Returns advice for a host that refuses user namespaces. */
 const char *namespaces_cure(void);
 
+/* Returns -EBUSY if a filter that the supervisor inherited has a listener. */
 int probe_seccomp(const Filter *filter, Error *err);
-/* Returns the ABI version, or 0 where the kernel has no Landlock. */
+/* Returns the ABI version, 0 where the kernel has no Landlock, or -EOPNOTSUPP where it is disabled. */
 int probe_landlock(Error *err);
 
 int probe_controller(Controller controller, const Limits *limits, dev_t disk, Error *err);
@@ -20,5 +21,7 @@ int probe_cgroup_kill(const Limits *limits, Error *err);
 
 /* Reads the limits of every slot back. */
 int probe_quota(const Settings *settings, const WorkspaceCaps *caps, Error *err);
+/* Checks that the slots' disk has room for a workspace. Returns -ENOENT on a host that has no slots. */
+int probe_disk(const Settings *settings, const WorkspaceCaps *caps, Error *err);
 /* Checks, in a leased workspace, that an allocation past a limit fails. */
 int probe_quota_refuses(const Workspace *workspace, const WorkspaceCaps *caps, Error *err);

@@ -6,13 +6,14 @@
 #include "base/fs.h"
 #include "shared/cutover/gate.h"
 #include "shared/egress-rules/wire.h"
-#include "shared/host/cache.h"
+#include "shared/link/wire.h"
 #include "shared/protocol/control.h"
 #include "shared/protocol/names.h"
 #include "shared/protocol/result.h"
 #include "shared/registry-client/query.h"
 #include "shared/supervisor-client/client.h"
 #include "supervisor/health/probes.h"
+#include "supervisor/health/slow-check.h"
 #include "supervisor/instance/identity.h"
 #include "supervisor/network/network.h"
 #include "supervisor/operations/report.h"
@@ -119,8 +120,11 @@ static void check_programs(Survey *v) {
         r = bwrap_version(b, s->cache_fd, &version, err);
     v->can_launch &= judge(v, "bwrap", r, version, err,
                            "install bubblewrap 0.8 or later, and run `sandboxctl setup --pin-bwrap` as root");
-    v->can_launch &= judge(v, "seccomp", probe_seccomp(&b->filter, err), "the filter loads and refuses", err,
-                           "use a kernel with CONFIG_SECCOMP_FILTER");
+    r = probe_seccomp(&b->filter, err);
+    v->can_launch &=
+        judge(v, "seccomp", r, "the filter loads and refuses", err,
+              r == -EBUSY ? "run outside this container, or have its runtime intercept no system calls"
+                          : "use a kernel with CONFIG_SECCOMP_FILTER");
 
     describe_blueprint(s, b, version, v->primitives);
     json_set(v->primitives, "bwrapHash", json_new_hash(&b->facts.bwrap_hash));
@@ -135,9 +139,12 @@ static void check_kernel(Survey *v) {
     int abi = probe_landlock(&err);
     autofree char *detail = xasprintf("ABI %d", abi);
     if (abi == 0)
-        add_check(v, "landlock", "SKIPPED", "kernel_unsupported", "add landlock to the kernel's lsm= list");
+        add_check(v, "landlock", "SKIPPED", "kernel_unsupported",
+                  "use a kernel with CONFIG_SECURITY_LANDLOCK");
     else
-        v->can_launch &= judge(v, "landlock", abi, detail, &err, "allow the landlock_* system calls");
+        v->can_launch &= judge(v, "landlock", abi, detail, &err,
+                               abi == -EOPNOTSUPP ? "add landlock to the kernel's lsm= list, and boot again"
+                                                  : "allow the landlock_* system calls");
 }
 
 static void check_cgroups(Survey *v) {
@@ -177,17 +184,31 @@ static int rehearse(Survey *v, const char *program, const char *argument, Error 
     return 0;
 }
 
-/* Returns whether operations can run. */
-static bool check_sandbox(Survey *v) {
+static void check_registry(Survey *v) {
     autoptr(json) Json *counters = NULL;
     Error err;
 
     int r = registry_ask(&v->s->settings, QUESTION_COUNTERS, NULL, &counters, &err);
     v->can_launch &= judge(v, "registry", r, "it answers", &err,
                            "run `systemctl start humanwork-sandbox-registry.socket`");
+}
+
+static void check_disk(Survey *v) {
+    Error err;
+
+    int r = probe_disk(&v->s->settings, &v->s->policy->manifest.workspace, &err);
+    if (r == -ENOENT)
+        add_check(v, "disk", "SKIPPED", "this host has no slots", NULL);
+    else
+        v->can_launch &= judge(v, "disk", r, "it has room for a workspace", &err,
+                               "free some space on the state directory's disk, or enlarge it");
+}
+
+static void check_sandbox(Survey *v) {
+    Error err;
 
     v->quota_code = probe_quota(&v->s->settings, &v->s->policy->manifest.workspace, &v->quota_err);
-    r = v->can_launch ? rehearse(v, "true", "", &err) : refuse(&err, -EBUSY, NOT_TRIED);
+    int r = v->can_launch ? rehearse(v, "true", "", &err) : refuse(&err, -EBUSY, NOT_TRIED);
     judge(v, "quota", v->quota_code, "every slot has its limits", &v->quota_err,
           CURE_SETUP "; it makes an XFS image where the disk has no project quotas");
     if (r == -EBUSY)
@@ -195,48 +216,34 @@ static bool check_sandbox(Survey *v) {
     else
         v->can_launch &=
             judge(v, "sandbox", r, "one was launched, run and torn down", &err, "mend the checks above");
-    return v->can_launch;
 }
 
-/* A slow check that has passed is trusted for as long as the boot, the build and the policy stay the same. */
-static Hash slow_check_basis(const Supervisor *s) {
-    autofree char *boot_id = NULL;
-    (void) file_read_value_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot_id);
-    autofree char *all =
-        xasprintf("%s %s %s", boot_id ? boot_id : "", s->build_id.text, supervisor_policy_hash(s)->text);
-    return hash_bytes(all, strlen(all));
-}
-
-static bool has_passed(const Survey *v, const char *name) {
-    Hash basis = slow_check_basis(v->s);
-    autodone(buf) Buf status = { 0 };
-    return !v->thorough && cache_get(v->s->cache_fd, (CacheKey){ name, &basis, sizeof basis }, &status) &&
-           streq(status.data, "GO");
-}
-
-static int remember(const Survey *v, const char *name, int code) {
-    Hash basis = slow_check_basis(v->s);
-    cache_put(v->s->cache_fd, (CacheKey){ name, &basis, sizeof basis }, "GO", code < 0 ? 0 : 2);
-    return code;
-}
-
-static void check_proxy(Survey *v) {
+/* Returns false if proxy-only is enabled and does not work. */
+static bool check_proxy(Survey *v) {
     static const char cure[] = "run `sandboxctl setup --proxy-only` as root";
     const Settings *settings = &v->s->settings;
+    autofree char *proxy = settings_program(settings, PROXY_PROGRAM);
+    autofree char *links = settings_program(settings, LINKS_PROGRAM);
+    autodone(slow_check) SlowCheck check = { .name = "proxy check" };
     Error err;
 
     if (settings->proxy_port == 0) {
         add_check(v, "proxy", "SKIPPED", "proxy-only is not enabled", cure);
-        return;
+        return true;
     }
-    /* The programs and the link service can go away at any time, so only the rehearsal is remembered. */
+    stamps_add(&check.programs, proxy);
+    stamps_add(&check.programs, links);
+
+    /* The link service can go away at any time, so only the rehearsal is remembered. */
     int r = networking_check(settings, &err);
-    if (r >= 0 && !has_passed(v, "proxy check"))
-        r = remember(v, "proxy check", network_probe(settings, &err));
-    judge(v, "proxy", r, "a link, its rules and the proxy work", &err, cure);
+    if (r >= 0 && (v->thorough || !slow_check_has_passed(&check, v->s)))
+        r = slow_check_remember(&check, v->s, network_probe(settings, &err));
+    return judge(v, "proxy", r, "a link, its rules and the proxy work", &err, cure);
 }
 
-static bool browser_is_installed(const Supervisor *s) {
+/* Stamps the browser's programs, and returns whether it is installed. A runtime that is faulty counts as
+ * installed, so that the trial says what is wrong with it. */
+static bool find_browser(const Supervisor *s, Stamps *programs) {
     const Runtime *runtime = policy_runtime_of(s->policy, BROWSER_ENTRY_POINT);
     autodone(grant) Grant grant = { 0 };
     autodone(layout) Layout layout = { 0 };
@@ -244,33 +251,44 @@ static bool browser_is_installed(const Supervisor *s) {
 
     if (runtime)
         grant_add(&grant, s->policy, runtime);
-    return layout_resolve(&grant, &s->settings, &layout, &ignored) < 0 ||
-           layout_has_entry_point(&layout, ENTRY_POINT_DIR "/" BROWSER_ENTRY_POINT);
+    if (layout_resolve(&grant, &s->settings, &layout, &ignored) < 0)
+        return true;
+    for (size_t i = 0; i < layout.mount_count; i++)
+        if (layout.mounts[i].executable)
+            stamps_add(programs, layout.mounts[i].path);
+    for (size_t i = 0; i < layout.program_count; i++)
+        if (!layout.programs[i].script && layout.programs[i].name[0] == '/')
+            stamps_add(programs, layout.programs[i].name);
+    return layout_has_entry_point(&layout, ENTRY_POINT_DIR "/" BROWSER_ENTRY_POINT);
 }
 
-static void check_browser(Survey *v) {
+/* Returns false if the browser is installed and is known not to work. */
+static bool check_browser(Survey *v) {
     autofree char *adapter = settings_program(&v->s->settings, path_basename(INSIDE_BROWSER_ADAPTER));
+    autodone(slow_check) SlowCheck check = { .name = "browser check" };
     Error err;
     int r = 0;
 
-    if (!browser_is_installed(v->s))
+    stamps_add(&check.programs, adapter);
+    if (!find_browser(v->s, &check.programs))
         r = refuse(&err, -EBUSY, "Chromium is not installed");
     else if (faccessat(AT_FDCWD, adapter, R_OK, AT_EACCESS) < 0)
         r = fail(&err, -errno, "read the program browser-action-adapter");
     else if (!v->can_launch)
         r = refuse(&err, -EBUSY, NOT_TRIED);
     else if (v->thorough)
-        r = remember(v, "browser check", rehearse(v, BROWSER_ENTRY_POINT, "--version", &err));
-    else if (!has_passed(v, "browser check")) /* Trying Chromium takes seconds, which is too long here. */
+        r = slow_check_remember(&check, v->s, rehearse(v, BROWSER_ENTRY_POINT, "--version", &err));
+    else if (!slow_check_has_passed(&check, v->s)) /* A trial takes seconds, which is too long here. */
         r = refuse(&err, -EBUSY, "Chromium is installed; `sandboxctl doctor` tries it");
 
-    if (r == -EBUSY)
-        add_check(v, "browser", "SKIPPED", err.message, NULL);
-    else
-        judge(v, "browser", r, "Chromium starts in a sandbox", &err,
-              "install Debian's chromium again, or mend runtimes/chromium.json");
+    if (r != -EBUSY)
+        return judge(v, "browser", r, "Chromium starts in a sandbox", &err,
+                     "install Debian's chromium again, or mend runtimes/chromium.json");
+    add_check(v, "browser", "SKIPPED", err.message, NULL);
+    return true;
 }
 
+/* Returns whether the host can run every kind of operation that it offers. */
 static bool check_all(Survey *v) {
     Supervisor *s = v->s;
     Error err;
@@ -286,12 +304,18 @@ static bool check_all(Survey *v) {
         return false;
     check_programs(v);
     check_cgroups(v);
-    check_proxy(v);
-    bool operable = check_sandbox(v);
+    bool operable = check_proxy(v);
+    check_registry(v);
+    check_disk(v);
+    check_sandbox(v);
     /* If the policy changed meanwhile, the trial sandbox has dropped the whole one, so it is loaded again. */
     if (supervisor_need_policy(s, NULL, &(Verdict){ 0 }) >= 0)
-        check_browser(v);
-    return operable;
+        operable &= check_browser(v);
+
+    /* Only in production must every check pass: the development backend has no cgroups and quotas. */
+    if (streq(backend_name, PRODUCTION_BACKEND))
+        operable &= streq(json_string(json_get(v->primitives, "status")), "GO");
+    return operable && v->can_launch;
 }
 
 /* If the settings could not be read, there is no place to look for an attestation. */
