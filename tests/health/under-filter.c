@@ -1,4 +1,4 @@
-/* under-filter HOST PROGRAM [ARGUMENT...]: runs a program under a seccomp filter that imitates a kind of host.
+/* under-filter HOST PROGRAM [ARGUMENT...]: runs a program under a seccomp filter that imitates a host.
  *
  *   landlock-absent     The kernel was built without Landlock.
  *   landlock-disabled   The kernel has Landlock, but was booted without it.
