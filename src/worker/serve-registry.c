@@ -132,6 +132,11 @@ static void on_counters(Asking *a, const Json *counters) {
         { "subnetsLeased", "subnet_leases", "Subnets leased for proxy-only sandboxes." },
         { "operationsInFlight", "host_operations_in_flight", "Operations on the host, from any client." },
         { "supervisorsLost", "supervisors_lost_total", "Supervisors that ended without a result." },
+        { "backlogRecords", "backlog_records", "Records on the registry's disk that wait for the journal." },
+        { "backlogBytes", "backlog_bytes", "The size of those records." },
+        { "backlogLimitBytes", "backlog_limit_bytes", "The size at which operations are refused." },
+        { "backlogAgeSec", "backlog_age_seconds", "How long the oldest of those records has waited." },
+        { "backlogFull", "backlog_full", "1 while operations are refused because no record could be kept." },
     };
     Buf out = { 0 };
 

@@ -1,9 +1,11 @@
 #include "supervisor/health/readiness.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "shared/cutover/gate.h"
 #include "shared/egress-rules/wire.h"
 #include "shared/link/wire.h"
@@ -23,6 +25,8 @@
 #define NOT_TRIED "not tried, since a check above failed"
 #define CURE_SETUP "run `sandboxctl setup` as root"
 #define CURE_REINSTALL "install the package again, or mend the file that is named"
+/* A record usually waits for about a second, so one that is this old shows a fault. */
+#define BACKLOG_OLD_SEC 60
 
 typedef struct Survey {
     Supervisor *s;
@@ -184,6 +188,34 @@ static int rehearse(Survey *v, const char *program, const char *argument, Error 
     return 0;
 }
 
+/* The backlog is the records that the registry holds on disk until the journal has them. */
+static void check_backlog(Survey *v, const Json *counters) {
+    static const char cure[] =
+        "see `systemctl status systemd-journald`, and the free space of /var/log/journal and /var/lib";
+    uint64_t records = json_u64_or(json_get(counters, "backlogRecords"), 0),
+             bytes = json_u64_or(json_get(counters, "backlogBytes"), 0),
+             limit_bytes = json_u64_or(json_get(counters, "backlogLimitBytes"), 0),
+             age_sec = json_u64_or(json_get(counters, "backlogAgeSec"), 0);
+    bool is_full = json_u64_or(json_get(counters, "backlogFull"), 0) > 0;
+
+    if (limit_bytes == 0) {
+        add_check(v, "backlog", "SKIPPED", counters ? "this registry keeps none" : NOT_TRIED, NULL);
+        return;
+    }
+    autofree char *detail = xasprintf(
+        "%s%" PRIu64 " records wait for the journal (%s of %s), the oldest for %" PRIu64 " s",
+        is_full ? "full: " : "", records, format_bytes(bytes).text, format_bytes(limit_bytes).text, age_sec);
+    add_check(v, "backlog", is_full ? "NO_GO" : "GO", detail,
+              is_full || age_sec >= BACKLOG_OLD_SEC ? cure : NULL);
+    v->can_launch &= !is_full;
+
+    Json *backlog = json_set_object(v->primitives, "backlog");
+    json_set_u64(backlog, "records", records);
+    json_set_u64(backlog, "bytes", bytes);
+    json_set_u64(backlog, "limitBytes", limit_bytes);
+    json_set_u64(backlog, "ageSec", age_sec);
+}
+
 static void check_registry(Survey *v) {
     autoptr(json) Json *counters = NULL;
     Error err;
@@ -191,6 +223,7 @@ static void check_registry(Survey *v) {
     int r = registry_ask(&v->s->settings, QUESTION_COUNTERS, NULL, &counters, &err);
     v->can_launch &= judge(v, "registry", r, "it answers", &err,
                            "run `systemctl start humanwork-sandbox-registry.socket`");
+    check_backlog(v, counters);
 }
 
 static void check_disk(Survey *v) {
