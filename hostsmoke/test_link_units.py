@@ -121,8 +121,8 @@ def test_an_operation_gets_its_link_although_the_service_dies_while_making_it(sa
     assert_nothing_left(sandbox)
 
 
-def test_setup_turns_it_off_and_on_and_doctor_sees_it_missing(sandbox):
-    sandbox.undo.callback(sandbox.ctl, "setup", "--proxy-only", check=True)
+def test_without_it_links_keep_their_rules_and_doctor_says_why_no_more_are_made(sandbox):
+    sandbox.undo.callback(systemctl, "start", SOCKET)
     assert "ok    proxy" in sandbox.ctl("doctor").stdout  # What passes now must not be remembered.
     held = Held(sandbox).running()
 
@@ -136,9 +136,3 @@ def test_setup_turns_it_off_and_on_and_doctor_sees_it_missing(sandbox):
     assert sandbox.run(["true"])["status"] == "ok"
     doctor = sandbox.ctl("doctor")
     assert doctor.returncode == 1 and "FAIL  proxy" in doctor.stdout and "link service cannot be reached" in doctor.stdout
-    sandbox.ctl("setup", check=True)
-    assert attempt(sandbox) == ("ok", None)
-
-    sandbox.ctl("setup", "--no-proxy-only", check=True)
-    assert systemctl("show", "-P", "UnitFileState", SOCKET) == "disabled"
-    assert systemctl("show", "-P", "ActiveState", SERVICE) == "inactive" and not Path(ADDRESS).exists()

@@ -50,6 +50,8 @@ def share(tmp_path_factory, release_deb, deb, later_version):
     folder = tmp_path_factory.mktemp("share")
     shutil.copy(release_deb, folder / "release.deb")
     shutil.copy(deb, folder / "current.deb")
+    with later_version(folder / "later.deb"):
+        pass
     with later_version(folder / "clashing.deb") as tree:
         (tree / "usr/bin/jq").touch()  # dpkg refuses to overwrite a file of another package.
     with later_version(folder / "new-key.deb") as tree:
@@ -84,6 +86,15 @@ class Host:
         assert done.stdout, done.stderr
         return json.loads(done.stdout)
 
+    def set_up_the_release(self):
+        self.sh(f"""
+            dpkg --install /share/release.deb
+            dpkg-deb --extract /share/release.deb {RELEASE}
+            install -D -m 644 -t /etc/humanwork/sandbox /share/operation-manifest.json
+            (umask 077 && echo SANDBOX_WORKER_TOKEN={TOKEN} > /etc/humanwork/sandbox-worker.env)
+            sandboxctl setup --proxy-only""")
+        self.stored_by_release, self.as_set_up = self.store_run(RUN), self.fingerprint()
+
     def store_run(self, run):
         """Stores the same tree that the fixtures hold. Returns the last result."""
         for id in ("op_write", "op_exec"):
@@ -116,15 +127,31 @@ class Host:
     def assert_undisturbed(self, results, builds):
         assert failures(results) == []
         assert len({result["supervisorBuildId"] for result in results}) == builds
+        proxied = [result for result in results if result["proxy"]]
+        assert len({result["supervisorBuildId"] for result in proxied}) == builds
         sleepers = [result["id"] for result in results if result["stdout"] == "slept"]
         assert len(sleepers) == 2
         self.sh("; ".join(f"sandboxctl get --run=slept {id}" for id in sleepers))
 
         assert self.sh("systemctl list-units --no-legend --all humanwork-sandbox-upgrade.service") == ""
         assert self.sh("systemctl list-units --no-legend --failed; find /run/systemd/system -name upgrade.conf") == ""
-        for program in ("worker", "registry"):  # Neither is left running from a file that was replaced.
-            pid = self.sh(f"systemctl show -P MainPID humanwork-sandbox-{program}.service").strip()
-            assert self.sh(f"readlink /proc/{pid}/exe") == f"/{PRIVATE}/bin/humanwork-sandbox-{program}\n"
+        for program in ("worker", "registry"):
+            self.assert_runs_the_installed_file(program)
+
+    def assert_runs_the_installed_file(self, program):
+        """The daemon is not left running from a file that was replaced."""
+        pid = self.sh(f"systemctl show -P MainPID humanwork-sandbox-{program}.service").strip()
+        assert self.sh(f"readlink /proc/{pid}/exe") == f"/{PRIVATE}/bin/humanwork-sandbox-{program}\n"
+
+    def assert_links_are_made_by(self, who):
+        """Proxy-only works, and only the link service or only the supervisors may have the capability for it."""
+        result = json.loads(self.run("sandboxctl", "run", "--json", "--network=proxy-only", "--", "true").stdout)
+        assert (result["status"], result["proxy"]["linkRemoved"]) == ("ok", True)
+        granted = self.sh("systemctl show -P CapabilityBoundingSet humanwork-sandbox-supervisor@any.service").strip()
+        running = self.sh("systemctl list-units --no-legend --all 'humanwork-sandbox-links.*'").splitlines()
+        enabled = self.sh("find /etc/systemd/system -name 'humanwork-sandbox-links.*'").splitlines()
+        expected = {"service": ("", 2, 1), "supervisors": ("cap_net_admin", 0, 0)}
+        assert (granted, len(running), len(enabled)) == expected[who], running
 
     def version(self):
         return self.sh("dpkg-query --show --showformat='${db:Status-Status} ${Version}' humanwork-sandbox")
@@ -146,23 +173,19 @@ class TestFromTheRelease:
     def host(self, share):
         with exclusive(), Machine(Flavour(clean=True), share).session() as machine:
             host = Host(machine)
-            host.sh(f"""
-                dpkg --install /share/release.deb
-                dpkg-deb --extract /share/release.deb {RELEASE}
-                install -D -m 644 -t /etc/humanwork/sandbox /share/operation-manifest.json
-                (umask 077 && echo SANDBOX_WORKER_TOKEN={TOKEN} > /etc/humanwork/sandbox-worker.env)
-                sandboxctl setup --proxy-only""")
-            host.stored_by_release, host.as_set_up = host.store_run(RUN), host.fingerprint()
+            host.set_up_the_release()
             yield host
             print(host.run("journalctl", "--priority=warning", "--lines=40").stdout)
 
     def test_an_upgrade_that_fails_leaves_the_release_serving(self, host):
         host.assert_undisturbed(host.install_under_load("clashing.deb", status=1), builds=1)
         assert host.version() == "installed 0.1.0"
+        host.assert_links_are_made_by("supervisors")
 
     def test_an_upgrade_under_load_fails_no_operation(self, host, deb):
         host.assert_undisturbed(host.install_under_load("current.deb"), builds=2)
         assert host.version() == f"installed {version_of(deb)}"
+        host.assert_links_are_made_by("service")
 
     def test_what_the_release_stored_is_whole(self, host):
         host.assert_whole(host.stored_by_release)
@@ -219,10 +242,24 @@ class TestFromTheRelease:
             assert (result["status"], result["reason"], result["supervisorVersion"]) == expected, result["message"]
             host.run(OLD_CTL, "verify", "--any-policy", f"--dispatch=/tmp/{id}.json", host.put(f"{id}.result", json.dumps(result)))
 
+    def test_setup_turns_the_link_service_off_and_on(self, host):
+        host.run("sandboxctl", "setup", "--no-proxy-only")
+        assert host.sh("find /etc/systemd/system /run/humanwork-sandbox -name '*links.sock*'") == ""
+        assert host.sh("systemctl show -P ActiveState humanwork-sandbox-links.service") == "inactive\n"
+        host.run("sandboxctl", "setup", "--proxy-only")
+        host.assert_links_are_made_by("service")
+        assert "ok    proxy" in host.run("sandboxctl", "doctor").stdout
+
+    def test_a_later_upgrade_under_load_replaces_the_link_service(self, host):
+        host.assert_undisturbed(host.install_under_load("later.deb"), builds=2)
+        host.assert_links_are_made_by("service")
+        host.assert_runs_the_installed_file("links")
+
     def test_after_a_rollback_under_load_the_release_takes_over(self, host):
         stored = host.store_run("run_current")
         host.assert_undisturbed(host.install_under_load("release.deb"), builds=2)
         assert host.version() == "installed 0.1.0"
+        host.assert_links_are_made_by("supervisors")
         for result in (stored, host.stored_by_release):
             host.assert_whole(result)
             host.assert_recorded(result)
