@@ -12,15 +12,16 @@ import pytest
 from battery.catalog import LAYERS, PROBES, PROXY_ONLY_PROBES
 from battery.runner import Battery, prepared
 from harness import helper
-from harness.installed import InstalledSandbox
+from harness.installed import InstalledSandbox, systemctl
 
 MARKS = {"held": ".", "open": "OPEN", "other": "other", "unrun": "-"}
 # Against the other layers, a few stand for all of seccomp's probes, which would take an operation more each time.
 ALWAYS = [p for p in PROBES if not p.runs_alone and (p.layer != "seccomp" or p.denial in ("mount", "socket", "ioctl"))]
 # A process with every capability can look into one that is not dumpable.
 RESTS_ON = {"descriptors-pid1": "user", "memory-pid1": "user"}
-# The layers of proxy-only, each with the program that its control takes the place of.
-LINKED_LAYERS = {"firewall": "supervisor", "proxy": "egress"}
+# The layers of proxy-only, each with the programs that its controls take the place of.
+LINKED_LAYERS = {"firewall": ["supervisor", "links"], "proxy": ["egress"]}
+LINK_SERVICE = "humanwork-sandbox-links.service"
 
 
 def test_the_whole_battery_holds(sandbox, tmp_path):
@@ -89,10 +90,15 @@ def controls(shared_sandbox):
         found["all"] += linked.findings(without_sandbox(linked), PROXY_ONLY_PROBES)
 
         sandbox.stop_worker()
-        for layer, name in LINKED_LAYERS.items():
+        for layer, names in LINKED_LAYERS.items():
             host = InstalledSandbox()
             with host.undo:
-                host.override_file(host.programs / f"humanwork-sandbox-{name}", helper(f"control-{layer}").read_bytes(), 0o755)
+                for name in names:
+                    control = helper(f"control-{layer}-{name}").read_bytes()
+                    host.override_file(host.programs / f"humanwork-sandbox-{name}", control, 0o755)
+                if "links" in names:
+                    systemctl("restart", LINK_SERVICE)
+                    host.undo.callback(systemctl, "stop", "--quiet", LINK_SERVICE)
                 found[layer] = linked.findings(dispatch, ALWAYS + PROXY_ONLY_PROBES)
 
         sandbox.override_file(sandbox.programs / "control-init", helper("control-init").read_bytes(), 0o755)

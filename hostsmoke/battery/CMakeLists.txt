@@ -10,10 +10,15 @@ add_executable(control-init control/init.c ${init_sources})
 target_link_options(control-init PRIVATE -static -s LINKER:--wrap=prctl,--wrap=fork,--wrap=getpid,--wrap=kill)
 set_target_properties(control-init PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 
-add_executable(control-proxy control/proxy.c ${PROJECT_SOURCE_DIR}/src/egress/main.c)
-target_link_libraries(control-proxy PRIVATE egress)
-target_link_options(control-proxy PRIVATE LINKER:--wrap=egress_allows,--wrap=address_classify,--wrap=route_find)
+add_executable(control-proxy-egress control/proxy.c ${PROJECT_SOURCE_DIR}/src/egress/main.c)
+target_link_libraries(control-proxy-egress PRIVATE egress)
+target_link_options(control-proxy-egress PRIVATE LINKER:--wrap=egress_allows,--wrap=address_classify,--wrap=route_find)
 
-add_executable(control-firewall control/firewall.c)
-target_link_libraries(control-firewall PRIVATE backend-production)
-target_link_options(control-firewall PRIVATE LINKER:--wrap=firewall_load_sandbox,--wrap=firewall_load_host)
+# The supervisor loads the rules at one end of a link, and the link service those at the other.
+add_executable(control-firewall-supervisor control/firewall.c)
+target_link_libraries(control-firewall-supervisor PRIVATE backend-production)
+target_link_options(control-firewall-supervisor PRIVATE LINKER:--wrap=firewall_load_sandbox)
+
+add_executable(control-firewall-links control/firewall.c ${PROJECT_SOURCE_DIR}/src/links/main.c)
+target_link_libraries(control-firewall-links PRIVATE links)
+target_link_options(control-firewall-links PRIVATE LINKER:--wrap=firewall_load_host)

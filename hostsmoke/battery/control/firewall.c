@@ -1,6 +1,6 @@
 /* For the deny battery's control: links get no firewall rules, at either end. Never installed; run it only in
  * a disposable machine. */
-#include "supervisor/network/firewall.h"
+#include "shared/link/firewall.h"
 #include "wrap.h"
 
 WRAP(firewall_load_sandbox);
@@ -10,7 +10,7 @@ int wrap_firewall_load_sandbox(UNUSED int fd, UNUSED const Endpoints *ends, UNUS
     return 0;
 }
 
-int wrap_firewall_load_host(UNUSED int fd, UNUSED const Link *link, UNUSED const Endpoints *ends,
+int wrap_firewall_load_host(UNUSED int fd, UNUSED int link_index, UNUSED const Endpoints *ends,
                             UNUSED Error *err) {
     return 0;
 }
