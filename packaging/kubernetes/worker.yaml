@@ -1,10 +1,10 @@
-# A worker on each dedicated node. docs/fleet.md has what a node needs first.
+# A worker on each dedicated node, in the staging stage. docs/fleet.md has what a node needs first.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: humanwork-sandbox
   labels:
-    # The lower levels forbid every hostPath. But for that mount, the pod meets "restricted".
+    # The lower levels forbid every hostPath. But for those mounts, the pod meets "restricted".
     pod-security.kubernetes.io/enforce: privileged
 ---
 apiVersion: apps/v1

@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from harness import CHECKOUT, wait_until
+from harness.pods import FOLDER, pod_in, production_pod, staging_pod
 
-MANIFESTS = list(yaml.safe_load_all((CHECKOUT / "packaging/kubernetes/worker.yaml").read_text()))
 COLLECTIONS = {
     "Namespace": "/api/v1/namespaces",
     "DaemonSet": "/apis/apps/v1/namespaces/humanwork-sandbox/daemonsets",
@@ -60,18 +60,37 @@ def api(sandbox, tmp_path):
     return call
 
 
-def test_a_real_api_server_accepts_the_manifests(api):
-    for manifest in MANIFESTS:
+def rendered(variant):
+    if variant == "staging":
+        return (FOLDER / "worker.yaml").read_text()
+    return subprocess.check_output([program("kubectl"), "kustomize", FOLDER], text=True)
+
+
+@pytest.mark.parametrize("variant", ["staging", "production"])
+def test_a_real_api_server_accepts_the_manifests(api, variant):
+    manifests = list(yaml.safe_load_all(rendered(variant)))
+    assert sorted(manifest["kind"] for manifest in manifests) == sorted(COLLECTIONS)
+    for manifest in manifests:
         status, warning, body = api("POST", COLLECTIONS[manifest["kind"]], manifest)
         assert (status, warning) == (201, None), body
 
-    status, _, body = api("POST", COLLECTIONS["Namespace"], {**MANIFESTS[0], "misspelt": True})
+    status, _, body = api("POST", COLLECTIONS["Namespace"], {**manifests[0], "misspelt": True})
     assert status == 400 and b"misspelt" in body
 
 
-def test_the_pod_mounts_the_socket_directory_alone():
-    (pod,) = (manifest["spec"]["template"]["spec"] for manifest in MANIFESTS if manifest["kind"] == "DaemonSet")
-    assert [volume["hostPath"]["path"] for volume in pod["volumes"]] == ["/run/humanwork-sandbox"]
+def test_kustomize_makes_the_pod_that_test_cutover_runs():
+    assert pod_in(rendered("production")) == production_pod()
+
+
+@pytest.mark.parametrize(
+    ("pod", "policy"),
+    [(staging_pod(), []), (production_pod(), ["/opt/humanwork/sandbox-supervisor/policy", "/etc/humanwork/sandbox"])],
+    ids=["staging", "production"],
+)
+def test_a_pod_mounts_the_sockets_and_its_policy_alone_and_cannot_write_there(pod, policy):
+    paths = [*policy, "/run/humanwork-sandbox"]
+    assert [volume["hostPath"] for volume in pod["volumes"]] == [{"path": path, "type": "Directory"} for path in paths]
+    assert [mount["readOnly"] for mount in pod["containers"][0]["volumeMounts"]] == [True] * len(paths)
     assert not {"hostPID", "hostIPC", "hostNetwork"} & set(pod)
 
 
