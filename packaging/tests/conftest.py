@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import subprocess
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from harness import CHECKOUT
 
 pytest_plugins = ["harness.plugin"]
+collect_ignore = ["in_guest"]  # A test of this folder runs those in a guest.
 
 
 @pytest.fixture(scope="session")
@@ -34,11 +36,12 @@ def later_version(tmp_path_factory, deb):
 
 @pytest.fixture(scope="session")
 def bare_debian(tmp_path_factory):
-    """A tar file of a minimal Debian, from this host's own mirrors."""
-    path = tmp_path_factory.mktemp("base") / "debian.tar"
-    targets = ["--format", "deb $(REPO_URI) $(RELEASE) main", "Origin: Debian", "Identifier: Packages", "Component: main"]
-    sources = subprocess.check_output(["apt-get", "indextargets", *targets], text=True)
-    options = subprocess.check_output(["apt-config", "dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date"], text=True)
-    command = ["mmdebstrap", "--quiet", "--variant=apt", "--include=mount,sudo", f"--aptopt={options}#", "bookworm", path, "-"]
-    subprocess.run(command, input=sources, text=True, check=True)
-    return path
+    """Gives a tar file of a minimal Debian with that codename, from this host's own mirrors."""
+
+    @functools.cache
+    def make(codename):
+        path = tmp_path_factory.mktemp("base") / "debian.tar"
+        subprocess.run([CHECKOUT / "hostsmoke/guest/bootstrap", codename, path], check=True)
+        return path
+
+    return make

@@ -8,23 +8,14 @@ import pytest
 
 from harness import CHECKOUT
 
-# The kernel gives no user namespace to a process in a chroot, so this makes the folder a true root.
-ENTER = """
-mount --bind "$0" "$0" && cd "$0" && mount -t proc proc proc && mount --rbind /dev dev && mount --rbind -o ro /sys sys
-pivot_root . mnt && umount --lazy /mnt && exec env -i PATH=/usr/sbin:/usr/bin "$@"
-"""
 
-
-@pytest.mark.parametrize("user", ["root", "someone"])
-def test_quickstart_and_an_install_from_a_clone(bare_debian, tmp_path, user):
+@pytest.mark.parametrize("codename, user", [("bookworm", "root"), ("bookworm", "someone"), ("trixie", "someone")])
+def test_quickstart_and_an_install_from_a_clone(bare_debian, tmp_path, codename, user):
     def inside(script, user=user):
-        namespaces = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
-        command = [*namespaces, "sh", "-ec", ENTER, tmp_path, "runuser", "--login", user, "--command", script]
+        command = [CHECKOUT / "hostsmoke/guest/enter", tmp_path, "runuser", "--login", user, "--command", script]
         return subprocess.check_output(command, text=True)
 
-    subprocess.run(["tar", "-C", tmp_path, "-xf", bare_debian], check=True)
-    for name in ("/etc/resolv.conf", "/etc/hosts"):
-        shutil.copy(name, tmp_path / "etc")
+    subprocess.run(["tar", "-C", tmp_path, "-xf", bare_debian(codename)], check=True)
     subprocess.run(["git", "clone", "--quiet", f"file://{CHECKOUT}", tmp_path / "srv/checkout"], check=True)
     (tmp_path / "etc/sudoers.d/someone").write_text("someone ALL=(ALL) NOPASSWD: ALL\n")
     inside(f"useradd --create-home someone && chown -R {user} /srv/checkout", "root")

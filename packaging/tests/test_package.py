@@ -38,7 +38,7 @@ def image(tmp_path_factory, deb, bare_debian, share):
         return subprocess.check_output(command, text=True).strip()
 
     base = buildah("from", "scratch")
-    buildah("add", base, bare_debian, "/")
+    buildah("add", base, bare_debian("bookworm"), "/")
     buildah("commit", "--quiet", base, "localhost/base")
     recipe = ["--build-arg=BASE=localhost/base", f"--file={CHECKOUT}/packaging/Dockerfile"]
     buildah("build", "--isolation=chroot", "--pull-never", *recipe, "--tag=localhost/worker", deb.parent)
