@@ -1,5 +1,6 @@
-/* Only --url needs libcurl, so it is loaded on first use. It brings some thirty other libraries with it, and
- * linking it would make `sandboxctl run -- true` take nearly half as long again (docs/performance.md). */
+/* Only --url and `attest` need libcurl, so it is loaded on first use. It brings some thirty other libraries
+ * with it, and linking it would make `sandboxctl run -- true` take nearly half as long again
+ * (docs/performance.md). */
 #pragma once
 
 #include <curl/curl.h>

@@ -27,7 +27,7 @@ add_module(verify IN verify
     check-form.c check-limits.c check-receipt.c checks.c findings.c verify.c
     USES evidence policy)
 add_module(verify-development IN verify verify-development.c USES verify)
-add_module(cutover IN cutover attestation.c gate.c statement.c USES evidence host)
+add_subdirectory(cutover)
 
 add_module(registry-client IN registry-client client.c connect.c query.c USES host protocol PkgConfig::systemd)
 add_module(journal IN journal journal.c USES protocol PkgConfig::systemd)

@@ -118,7 +118,7 @@ def test_an_operators_copies_of_every_policy_file_work_over_the_shipped_ones(san
     assert "python3" in released and loaded >= released
 
 
-def test_an_attestation_is_believed_and_binds_its_own_build(host):
+def test_an_attestation_is_believed_but_covers_too_little(host):
     statement = json.loads((host.config_dir / "cutover-attestation.json").read_text())["statement"]
     checks = host.control({"control": "health"})["checks"]
     assert (checks["adrCosign"]["status"], checks["adrCosign"]["approvals"]) == ("GO", statement["approvals"])
@@ -126,7 +126,11 @@ def test_an_attestation_is_believed_and_binds_its_own_build(host):
     gate = checks["productionCutoverGate"]
     assert (gate["expiresAt"], gate["smokeHash"]) == (statement["expiresAt"], statement["smoke"]["hash"])
     by_date_or_host = {"attestation_expired", "attestation_not_yet_valid", "backend_not_for_production", "host_primitives_not_ready"}
-    assert set(gate["reasons"]) - by_date_or_host == {"attestation_for_another_build"}
+    assert set(gate["reasons"]) - by_date_or_host == {"attestation_covers_too_little", "cutover_rules_incomplete", "launchers_allowed"}
+
+    del host.env["HUMANWORK_SANDBOX_POLICY_DIR"]  # After an upgrade, the policy is this build's.
+    cutover = host.run(["true"])["cutover"]
+    assert cutover["status"] == "NO_GO" and "attestation_covers_too_little" in cutover["reasons"]
 
 
 def test_the_registry_takes_over_the_saved_state(host):

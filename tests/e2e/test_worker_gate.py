@@ -13,7 +13,6 @@ from harness import wait_until
 from harness.attesting import Signer
 from harness.schema import SCHEMA
 from harness.standin import StandIn
-from smoke.artifact import seal
 
 CUTOVER = {"control": "cutover"}
 
@@ -24,10 +23,9 @@ def stand_in(sandbox):
 
 
 def attest(sandbox, folder):
-    result = sandbox.run(["true"])
-    host = {key: result[key] for key in ("supervisorBuildId", "operationManifestHash")}
-    host["sandboxBackend"] = "linux-bwrap-supervisor"
-    signer = Signer(sandbox, folder, seal({"smokeVersion": 1, "status": "GO", "host": host, "checks": [{"status": "GO"}]}))
+    signer = Signer(sandbox, folder)
+    signer.prepare_host()
+    signer.make_up_smoke()
     signer.install(sandbox, signer.attest())
 
 

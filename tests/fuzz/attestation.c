@@ -1,10 +1,11 @@
 /* Attestations, key files, and the papers that `sandboxctl attest` reads. */
-/* Links: cutover */
+/* Links: attestation */
 
 #include <assert.h>
 
 #include "fuzz.h"
 #include "shared/cutover/statement.h"
+#include "shared/evidence/canonical.h"
 
 /* The day after the seeds were issued. */
 #define NOW_SEC UINT64_C(1893542400)
@@ -12,14 +13,27 @@
 static CutoverRules rules;
 static SigningKey key;
 static Keyring trusted;
-static Hash subject;
-static const Circumstances circumstances = { &rules, &trusted, &subject, &subject, NOW_SEC };
+static Hash hash;
+static Circumstances circumstances = { &rules, &trusted, { hash.text, "abc", hash.text }, NOW_SEC };
+
+static const Json *parse(const char *text) {
+    Json *json = NULL;
+    if (json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, &json, NULL) < 0)
+        abort();
+    return json;
+}
 
 int LLVMFuzzerInitialize(UNUSED int *argc, UNUSED char ***argv) {
     if (cutover_rules_load(SOURCE_DIR "/policy", &rules, NULL) < 0 || signing_key_generate(&key, NULL) < 0)
         abort();
     keyring_add(&trusted, &key.public);
-    subject = hash_bytes("", 0);
+    hash = rules.hash = hash_bytes("", 0);
+    rules.approvers = parse("[\"test-architecture\",\"test-operations\",\"test-security\"]");
+    rules.github = (GithubRules){ "https://github.invalid", "test/test", "tests.yml" };
+
+    Json *programs = json_new_object();
+    json_set(programs, "bwrap", json_new_hash(&hash));
+    circumstances.subject.programs = programs;
     return 0;
 }
 
@@ -33,7 +47,9 @@ static void judge_signed(const Json *statement) {
 
     if (objections->count > 0)
         return;
-    assert(streq(json_string(json_get(believed, "supervisorBuildId")), subject.text));
+    assert(streq(json_string(json_get(believed, "supervisorBuildId")), hash.text));
+    assert(json_equal(json_get(believed, "programs"), circumstances.subject.programs));
+    assert(streq(json_string(json_find(believed, "ci.source")), CI_SOURCE_API));
     assert(streq(json_string(json_find(believed, "smoke.status")), "GO"));
     assert(json_get(believed, "approvals")->count >= rules.roles->count);
     assert(strcmp(json_string(json_get(believed, "expiresAt")), format_utc(NOW_SEC).text) > 0);
@@ -55,7 +71,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         judge_signed(json_get(document, "statement"));
 
     autoptr(json) Json *statement = statement_new(&rules, NOW_SEC, 1);
-    (void) statement_add_smoke(statement, document, NULL);
-    (void) statement_add_github_run(statement, document, NULL);
+    (void) statement_add_ci_file(statement, &rules, document, NULL);
+    (void) statement_add_ci_run(statement, &rules, document, json_get(document, "jobs"), NULL);
+
+    /* A smoke is given its hash here, to reach the checks behind it. */
+    if (!json_is(document, JSON_OBJECT))
+        return 0;
+    autoptr(json) Json *smoke = json_copy_normalized(document);
+    json_free(json_take(smoke, "hash"));
+    Hash seal = json_hash(smoke);
+    json_set(smoke, "hash", json_new_hash(&seal));
+    (void) statement_add_smoke(statement, smoke, &(Keyring){ 0 }, NULL);
+    assert(statement_add_smoke(statement, smoke, &trusted, NULL) < 0);
     return 0;
 }

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from harness.attesting import Signer
+from harness.attesting import made_up_approvals
 from harness.internet import Handler, Internet, make_internet
 from harness.sandbox import Argument, Sandbox
 from harness.schema import Json
@@ -69,9 +69,22 @@ def configure(internet: Internet) -> None:
     result = sandbox.run(["true"], id="op_before_attestation")
     host = {key: result[key] for key in ("sandboxBackend", "supervisorBuildId", "operationManifestHash")}
     with tempfile.TemporaryDirectory() as folder:
-        smoke = seal({"smokeVersion": 1, "status": "GO", "host": host, "checks": [{"status": "GO"}]})
-        signer = Signer(sandbox, Path(folder), smoke)
-        signer.install(sandbox, signer.attest())
+        attest(sandbox, Path(folder), seal({"smokeVersion": 1, "status": "GO", "host": host, "checks": [{"status": "GO"}]}))
+
+
+def attest(sandbox: Sandbox, folder: Path, smoke: Json) -> None:
+    """Signs in the release's way, which takes the CI verdict from a file."""
+    jobs = [{"name": "tests", "conclusion": "success"}]
+    ci = {"url": "https://ci.invalid/runs/1", "headSha": "0" * 40, "conclusion": "success", "jobs": jobs}
+    options = []
+    for name, paper in {"smoke": smoke, "ci": ci, "approvals": made_up_approvals()}.items():
+        (folder / name).write_text(json.dumps(paper))
+        options += [f"--{name}", str(folder / name)]
+
+    key = folder / "key"
+    subprocess.run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", key], check=True)
+    sandbox.override_file("cutover-keys.pem", subprocess.check_output(["openssl", "pkey", "-in", key, "-pubout"]))
+    sandbox.override_file("cutover-attestation.json", sandbox.ctl("attest", "--key", key, *options, check=True).stdout)
 
 
 def exchange(sandbox: Sandbox, dispatch: Json) -> Json:

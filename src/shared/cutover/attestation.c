@@ -1,16 +1,13 @@
 #include "shared/cutover/attestation.h"
 
-#include <time.h>
-
 #include "base/alloc.h"
-#include "base/fs.h"
-#include "shared/cutover/gate.h"
 #include "shared/protocol/names.h"
 
-/* The signer's clock may be this far ahead of the host's. */
-#define CLOCK_SKEW_SEC 300
-#define APPROVALS_MAX 32
-#define UTC_FORMAT "%Y-%m-%dT%H:%M:%SZ"
+/* The version is part of what is signed, so that a statement cannot be passed off as one of another. */
+static const char *const purposes[ATTESTATION_VERSION + 1] = {
+    [1] = "humanwork-sandbox cutover attestation v1",
+    [2] = "humanwork-sandbox cutover attestation v2",
+};
 
 typedef struct Approval {
     const char *role, *approver, *reference;
@@ -19,14 +16,18 @@ typedef struct Approval {
 typedef struct Statement {
     const char *decision;
     uint64_t issued_sec, expires_sec;
-    const char *build_id, *manifest_hash;
-    const Json *approvals;
+    const char *build_id, *commit, *manifest_hash, *rules_hash;
+    const Json *programs, *approvals;
     struct CiVerdict {
         const char *provider, *run, *commit, *conclusion;
         const Json *checks;
+        const char *source;
+        GithubRules github;
+        uint64_t attempt;
     } ci;
     struct SmokeVerdict {
-        const char *hash, *status;
+        const char *hash, *status, *receipt_key_id;
+        uint64_t started_sec;
     } smoke;
 } Statement;
 
@@ -36,44 +37,18 @@ typedef struct Envelope {
     const Json *statement;
 } Envelope;
 
-TimeText format_utc(uint64_t seconds) {
-    TimeText out = { "" };
-    time_t when = (time_t) seconds;
-    struct tm parts;
-
-    if (!gmtime_r(&when, &parts) || strftime(out.text, sizeof out.text, UTC_FORMAT, &parts) == 0)
-        out.text[0] = '\0';
-    return out;
-}
-
-static int field_utc(const Json *value, UNUSED const Field *field, void *target, Error *err) {
-    const char *text = json_string(value);
-    struct tm parts = { 0 };
-    time_t seconds = text && strptime(text, UTC_FORMAT, &parts) ? timegm(&parts) : -1;
-
-    /* Formatting the time again and comparing refuses the 30th of February, and any text after the time. */
-    if (seconds < 0 || !streq(format_utc((uint64_t) seconds).text, text) || strlen(text) != value->length)
-        return json_refuse(value, err, "must be a time such as 2030-01-31T12:00:00Z");
-    *(uint64_t *) target = (uint64_t) seconds;
-    return 0;
-}
-
 static int field_hash(const Json *value, const Field *field, void *target, Error *err) {
     if (!json_string(value) || !hash_is_valid(value->text))
         return json_refuse(value, err, "must be sha256: and 64 lowercase hex digits");
     return field_string(value, field, target, err);
 }
 
-static const Field rules_fields[] = {
-    { "version", field_u64, offsetof(CutoverRules, version), FIELD_REQUIRED, 1, 1 },
-    { "comment", field_comment },
-    { "decision", field_id, offsetof(CutoverRules, decision), FIELD_REQUIRED },
-    { "roles", field_strings, offsetof(CutoverRules, roles), FIELD_REQUIRED, 1, APPROVALS_MAX },
-    { "ciProvider", field_id, offsetof(CutoverRules, ci_provider), FIELD_REQUIRED },
-    { "ciChecks", field_strings, offsetof(CutoverRules, ci_checks), FIELD_REQUIRED, 1 },
-    { "maxValidityDays", field_u64, offsetof(CutoverRules, max_validity_days), FIELD_REQUIRED, 1, 3660 },
-    { 0 },
-};
+static int field_programs(const Json *value, const Field *field, void *target, Error *err) {
+    int r = field_object(value, field, target, err);
+    for (size_t i = 0; r >= 0 && i < value->count; i++)
+        r = field_hash(value->items[i], field, &(const char *){ NULL }, err);
+    return r;
+}
 
 static const Field approval_fields[] = {
     { "role", field_id, offsetof(Approval, role), FIELD_REQUIRED },
@@ -89,18 +64,28 @@ static int field_approvals(const Json *value, const Field *field, void *target, 
     return r;
 }
 
+/* In the next three tables, the optional rows are those that version 2 added. A statement that lacks one is
+ * well formed, but it fails the check that needs the field. */
+
 static const Field ci_fields[] = {
     { "provider", field_id, offsetof(struct CiVerdict, provider), FIELD_REQUIRED },
     { "run", field_string, offsetof(struct CiVerdict, run), FIELD_REQUIRED, 1, 1024 },
     { "commit", field_id, offsetof(struct CiVerdict, commit), FIELD_REQUIRED },
     { "conclusion", field_id, offsetof(struct CiVerdict, conclusion), FIELD_REQUIRED },
     { "checks", field_object, offsetof(struct CiVerdict, checks), FIELD_REQUIRED },
+    { "source", field_id, offsetof(struct CiVerdict, source) },
+    { "apiUrl", field_string, offsetof(struct CiVerdict, github.api_url) },
+    { "repository", field_string, offsetof(struct CiVerdict, github.repository) },
+    { "workflow", field_string, offsetof(struct CiVerdict, github.workflow) },
+    { "attempt", field_u64, offsetof(struct CiVerdict, attempt) },
     { 0 },
 };
 
 static const Field smoke_fields[] = {
     { "hash", field_hash, offsetof(struct SmokeVerdict, hash), FIELD_REQUIRED },
     { "status", field_id, offsetof(struct SmokeVerdict, status), FIELD_REQUIRED },
+    { "startedAt", field_utc, offsetof(struct SmokeVerdict, started_sec) },
+    { "receiptKeyId", field_hash, offsetof(struct SmokeVerdict, receipt_key_id) },
     { 0 },
 };
 
@@ -113,41 +98,19 @@ static const Field statement_fields[] = {
     { "approvals", field_approvals, offsetof(Statement, approvals), FIELD_REQUIRED, 0, APPROVALS_MAX },
     { "ci", field_struct, offsetof(Statement, ci), FIELD_REQUIRED, .detail = ci_fields },
     { "smoke", field_struct, offsetof(Statement, smoke), FIELD_REQUIRED, .detail = smoke_fields },
+    { "commit", field_id, offsetof(Statement, commit) },
+    { "programs", field_programs, offsetof(Statement, programs) },
+    { "cutoverRulesHash", field_hash, offsetof(Statement, rules_hash) },
     { 0 },
 };
 
 static const Field envelope_fields[] = {
-    { "attestationVersion", field_u64, offsetof(Envelope, version), FIELD_REQUIRED, ATTESTATION_VERSION,
-      ATTESTATION_VERSION },
+    { "attestationVersion", field_u64, offsetof(Envelope, version), FIELD_REQUIRED, 1, ATTESTATION_VERSION },
     { "keyId", field_hash, offsetof(Envelope, key_id) },
     { "signature", field_string, offsetof(Envelope, signature) },
     { "statement", field_object, offsetof(Envelope, statement), FIELD_REQUIRED },
     { 0 },
 };
-
-int cutover_rules_load(const char *policy_dir, CutoverRules *ret, Error *err) {
-    autofree char *path = xasprintf("%s/%s", policy_dir, CUTOVER_RULES_FILE);
-    autodone(buf) Buf text = { .limit = ATTESTATION_MAX_BYTES };
-    autoptr(json) Json *document = NULL;
-    CutoverRules rules = { 0 };
-
-    int r = file_read_at(AT_FDCWD, path, &text);
-    if (r < 0)
-        return fail(err, r, "read policy/%s", CUTOVER_RULES_FILE);
-    r = json_parse(buf_string(&text), text.length, JSON_LIMITS_DEFAULT, &document, err);
-    if (r >= 0)
-        r = json_read_fields(document, rules_fields, &rules, err);
-    if (r < 0)
-        return fail_within(err, r, "policy/%s", CUTOVER_RULES_FILE);
-
-    rules.document = move_ptr(&document);
-    *ret = rules;
-    return 0;
-}
-
-void cutover_rules_done(CutoverRules *rules) {
-    json_free(move_ptr(&rules->document));
-}
 
 void objection_add(Json *objections, const char *reason, const char *format, ...) {
     va_list args;
@@ -161,7 +124,7 @@ void objection_add(Json *objections, const char *reason, const char *format, ...
 }
 
 Json *attestation_sign(const SigningKey *key, const Json *statement) {
-    return signed_envelope_new(key, ATTESTATION_PURPOSE, "attestationVersion", ATTESTATION_VERSION,
+    return signed_envelope_new(key, purposes[ATTESTATION_VERSION], "attestationVersion", ATTESTATION_VERSION,
                                "statement", statement);
 }
 
@@ -173,7 +136,7 @@ static bool judge_signature(const Envelope *envelope, const Keyring *trusted, Js
     else if (!key)
         objection_add(objections, "attestation_key_untrusted", "The attestation's key, %s, is not in %s.",
                       envelope->key_id, TRUSTED_KEYS_FILE);
-    else if (!signature_holds(key, ATTESTATION_PURPOSE, envelope->statement, envelope->signature))
+    else if (!signature_holds(key, purposes[envelope->version], envelope->statement, envelope->signature))
         objection_add(objections, "attestation_altered", "The attestation was changed after it was signed.");
     else
         return true;
@@ -193,26 +156,24 @@ static void judge_period(const Statement *s, const Circumstances *c, Json *objec
                       (uintmax_t) c->rules->max_validity_days);
 }
 
-static const char *approver_for(const Json *approvals, const char *role) {
+/* Finds the first approval that has this value under this key, and returns its approver. */
+static const char *approver_with(const Json *approvals, const char *key, const char *value) {
     JSON_FOREACH (approval, approvals)
-        if (streq(json_string(json_get(approval, "role")), role))
+        if (streq(json_string(json_get(approval, key)), value))
             return json_string(json_get(approval, "approver"));
     return NULL;
 }
 
-static void judge_approvals(const Statement *s, const CutoverRules *rules, Json *objections) {
-    if (!streq(s->decision, rules->decision))
-        objection_add(objections, REASON_COSIGN_PENDING, "The approvals are for %s, not %s.", s->decision,
-                      rules->decision);
-
+static void judge_roles(const Statement *s, const CutoverRules *rules, Json *objections) {
     for (size_t i = 0; i < rules->roles->count; i++) {
-        const char *role = rules->roles->items[i]->text, *approver = approver_for(s->approvals, role);
+        const char *role = rules->roles->items[i]->text;
+        const char *approver = approver_with(s->approvals, "role", role);
         if (!approver)
             objection_add(objections, REASON_COSIGN_PENDING, "The approval of the role %s is missing.", role);
 
         for (size_t j = 0; approver && j < i; j++) {
             const char *other_role = rules->roles->items[j]->text;
-            const char *other = approver_for(s->approvals, other_role);
+            const char *other = approver_with(s->approvals, "role", other_role);
             if (other && strcasecmp(approver, other) == 0)
                 objection_add(objections, REASON_COSIGN_PENDING,
                               "The roles %s and %s have the same approver.", other_role, role);
@@ -220,27 +181,109 @@ static void judge_approvals(const Statement *s, const CutoverRules *rules, Json 
     }
 }
 
-static void judge_proofs(const Statement *s, const CutoverRules *rules, Json *objections) {
+static void judge_approvals(const Statement *s, const CutoverRules *rules, Json *objections) {
+    if (!streq(s->decision, rules->decision))
+        objection_add(objections, REASON_COSIGN_PENDING, "The approvals are for %s, not %s.", s->decision,
+                      rules->decision);
+    judge_roles(s, rules, objections);
+
+    JSON_FOREACH (name, rules->approvers)
+        if (!approver_with(s->approvals, "approver", name->text))
+            objection_add(objections, REASON_COSIGN_PENDING, "The approval of %s is missing.", name->text);
+    JSON_FOREACH (approval, s->approvals) {
+        const char *name = json_string(json_get(approval, "approver"));
+        if (rules->approvers && !json_has_string(rules->approvers, name))
+            objection_add(objections, REASON_COSIGN_PENDING, "%s is not an approver that the policy names.",
+                          name);
+    }
+}
+
+static const char *or_none(const char *text) {
+    return text ? text : "(none)";
+}
+
+static void judge_programs(const Json *attested, const Json *found, Json *objections) {
+    static const char reason[] = "attestation_for_another_build";
+
+    JSON_FOREACH (program, attested) {
+        const Json *hash = json_get(found, program->key);
+        if (!streq(json_string(hash), program->text))
+            objection_add(objections, reason, "The program %s %s.", program->key,
+                          json_string(hash) ? "is not the attested one" : "is missing or cannot be read");
+    }
+    JSON_FOREACH (program, found)
+        if (!json_get(attested, program->key))
+            objection_add(objections, reason, "The program %s is not in the attestation.", program->key);
+}
+
+static void judge_subject(const Statement *s, const Circumstances *c, Json *objections) {
+    if (!streq(s->build_id, c->subject.build_id))
+        objection_add(objections, "attestation_for_another_build", "The attestation is for the build %s.",
+                      s->build_id);
+    if (!streq(s->commit, c->subject.commit))
+        objection_add(objections, "attestation_for_another_build", "The attestation is for the commit %s.",
+                      s->commit);
+    judge_programs(s->programs, c->subject.programs, objections);
+
+    if (!streq(s->manifest_hash, c->subject.manifest_hash))
+        objection_add(objections, "attestation_for_another_policy", "The attestation is for the policy %s.",
+                      s->manifest_hash);
+    if (!streq(s->rules_hash, c->rules->hash.text))
+        objection_add(objections, "attestation_for_another_policy",
+                      "The attestation is for a policy/" CUTOVER_RULES_FILE " with the hash %s.",
+                      s->rules_hash);
+}
+
+static void judge_ci(const Statement *s, const CutoverRules *rules, Json *objections) {
+    const GithubRules *asked = &s->ci.github, *wanted = &rules->github;
+
     if (!streq(s->ci.provider, rules->ci_provider))
         objection_add(objections, "ci_not_green", "The CI verdict is from %s, not %s.", s->ci.provider,
                       rules->ci_provider);
     if (!streq(s->ci.conclusion, "success"))
         objection_add(objections, "ci_not_green", "The CI run ended as %s.", s->ci.conclusion);
-    JSON_FOREACH (check, rules->ci_checks)
-        if (!streq(json_string(json_get(s->ci.checks, check->text)), "success"))
-            objection_add(objections, "ci_not_green", "The CI job %s did not succeed.", check->text);
+    JSON_FOREACH (check, rules->ci_checks) {
+        const char *conclusion = json_string(json_get(s->ci.checks, check->text));
+        if (!streq(conclusion, "success"))
+            objection_add(objections, "ci_not_green", "The CI job %s did not succeed: %s.", check->text,
+                          conclusion ? conclusion : "it has no conclusion in the run");
+    }
+    if (!streq(s->ci.commit, s->commit))
+        objection_add(objections, "ci_for_another_commit", "CI tested the commit %s, but the build is of %s.",
+                      s->ci.commit, s->commit);
 
-    if (!streq(s->smoke.status, "GO"))
-        objection_add(objections, "host_smoke_not_go", "The host smoke said %s.", s->smoke.status);
+    if (!streq(s->ci.source, CI_SOURCE_API))
+        objection_add(objections, REASON_CI_NOT_VERIFIED,
+                      "The CI verdict came from a file, not from GitHub.");
+    else if (!streq(asked->api_url, wanted->api_url) || !streq(asked->repository, wanted->repository) ||
+             !streq(asked->workflow, wanted->workflow))
+        objection_add(objections, REASON_CI_NOT_VERIFIED,
+                      "The CI verdict is for %s of %s at %s, which is not what the policy names.",
+                      or_none(asked->workflow), or_none(asked->repository), or_none(asked->api_url));
 }
 
-static void judge_subject(const Statement *s, const Circumstances *c, Json *objections) {
-    if (!streq(s->build_id, c->build_id->text))
-        objection_add(objections, "attestation_for_another_build", "The attestation is for the build %s.",
-                      s->build_id);
-    if (!streq(s->manifest_hash, c->manifest_hash->text))
-        objection_add(objections, "attestation_for_another_policy", "The attestation is for the policy %s.",
-                      s->manifest_hash);
+static void judge_smoke(const Statement *s, const CutoverRules *rules, Json *objections) {
+    if (!streq(s->smoke.status, "GO"))
+        objection_add(objections, "host_smoke_not_go", "The host smoke said %s.", s->smoke.status);
+    if (!s->smoke.receipt_key_id)
+        objection_add(objections, REASON_SMOKE_NOT_VERIFIED,
+                      "The smoke's receipts were not checked against its host's key.");
+
+    if (s->smoke.started_sec + rules->max_smoke_age_days * SECONDS_PER_DAY < s->issued_sec ||
+        s->smoke.started_sec > s->issued_sec + CLOCK_SKEW_SEC)
+        objection_add(objections, "host_smoke_not_recent",
+                      "The smoke began at %s, which is not within the %ju days before the signing.",
+                      format_utc(s->smoke.started_sec).text, (uintmax_t) rules->max_smoke_age_days);
+}
+
+/* No statement makes up for these. */
+static void judge_policy(const Circumstances *c, Json *objections) {
+    if (!c->rules->approvers || !c->rules->github.api_url)
+        objection_add(objections, REASON_RULES_INCOMPLETE,
+                      "policy/" CUTOVER_RULES_FILE " needs the fields \"approvers\" and \"github\".");
+    if (c->subject.launchers)
+        objection_add(objections, REASON_LAUNCHERS_ALLOWED,
+                      "The manifest allows launchers such as env; give it \"launchers\": false.");
 }
 
 static Json *object_to_form(Json *objections, const Error *err) {
@@ -264,7 +307,15 @@ Json *attestation_judge(const char *data, size_t length, const Circumstances *ci
 
     judge_approvals(&statement, circumstances->rules, objections);
     judge_period(&statement, circumstances, objections);
-    judge_subject(&statement, circumstances, objections);
-    judge_proofs(&statement, circumstances->rules, objections);
+    if (envelope.version < ATTESTATION_VERSION || !statement.commit || !statement.programs ||
+        !statement.rules_hash)
+        objection_add(objections, "attestation_covers_too_little",
+                      "The attestation does not bind every program and the commit; make a new one.");
+    else {
+        judge_subject(&statement, circumstances, objections);
+        judge_ci(&statement, circumstances->rules, objections);
+        judge_smoke(&statement, circumstances->rules, objections);
+    }
+    judge_policy(circumstances, objections);
     return json_take(document, "statement");
 }

@@ -4,11 +4,14 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "shared/cutover/attestation.h"
+#include "shared/cutover/commit.h"
+#include "shared/cutover/programs.h"
 #include "shared/protocol/result.h"
 
-/* Returns the statement, if one that a trusted key signed is installed. */
-static Json *judge_installed(const Settings *settings, const Hash *build_id, const Hash *manifest_hash,
-                             Json *objections) {
+/* Returns the statement, if one that a trusted key signed is installed. programs is NULL unless the caller
+ * has already hashed them. */
+static Json *judge_installed(GateHost host, const Json *programs, Json *objections) {
+    const Settings *settings = host.settings;
     autofree char *path = xasprintf("%s/%s", settings->config_dir, ATTESTATION_FILE);
     autodone(buf) Buf text = { .limit = ATTESTATION_MAX_BYTES };
 
@@ -35,15 +38,21 @@ static Json *judge_installed(const Settings *settings, const Hash *build_id, con
         return NULL;
     }
 
-    Circumstances circumstances = { &rules, &trusted, build_id, manifest_hash,
-                                    clock_usec(CLOCK_REALTIME) / USEC_PER_SEC };
+    autoptr(json) Json *hashed = programs ? NULL : programs_hash(settings, host.cache_fd);
+    Subject subject = {
+        .build_id = host.build_id->text,
+        .commit = source_commit,
+        .manifest_hash = host.policy ? host.policy->hash.text : NULL,
+        .programs = programs ? programs : hashed,
+        .launchers = host.policy && host.policy->manifest.launchers,
+    };
+    Circumstances circumstances = { &rules, &trusted, subject, clock_usec(CLOCK_REALTIME) / USEC_PER_SEC };
     return attestation_judge(buf_string(&text), text.length, &circumstances, objections);
 }
 
 /* Without a statement that a trusted key has signed, the approvals count as pending. */
-static Json *judge(const Settings *settings, const Hash *build_id, const Hash *manifest_hash,
-                   Json *objections) {
-    Json *statement = judge_installed(settings, build_id, manifest_hash, objections);
+static Json *judge(GateHost host, const Json *programs, Json *objections) {
+    Json *statement = host.settings->config_dir ? judge_installed(host, programs, objections) : NULL;
     if (!statement)
         objection_add(objections, REASON_COSIGN_PENDING,
                       "No signed attestation records the approvals; see `sandboxctl attest --help`.");
@@ -65,10 +74,10 @@ static Json *state_from(const Json *objections) {
     return state;
 }
 
-Json *cutover_state(const Settings *settings, const Hash *build_id, const Hash *manifest_hash) {
+Json *cutover_state(GateHost host) {
     autoptr(json) Json *objections = json_new_array();
 
-    json_free(judge(settings, build_id, manifest_hash, objections));
+    json_free(judge(host, NULL, objections));
     return state_from(objections);
 }
 
@@ -91,11 +100,25 @@ static void object_to_host(const Json *host, Json *objections) {
                       PRODUCTION_BACKEND);
 }
 
-Json *cutover_health(const Settings *settings, const Hash *build_id, const Hash *manifest_hash,
-                     Json *host_primitives) {
-    Json *objections = json_new_array();
-    autoptr(json) Json *statement = judge(settings, build_id, manifest_hash, objections);
+/* The smoke copies these from health, and `sandboxctl attest` from the smoke. */
+static void describe_subject(GateHost host, Json *primitives) {
+    autodone(cutover_rules) CutoverRules rules = { 0 };
 
+    json_set_string(primitives, "commit", source_commit);
+    if (!host.settings->config_dir)
+        return;
+    (void) cutover_rules_load(host.settings->policy_dir, &rules, NULL);
+    json_set(primitives, "programs", programs_hash(host.settings, host.cache_fd));
+    json_set(primitives, "cutoverRulesHash", json_new_hash(&rules.hash));
+    if (host.policy)
+        json_set_bool(primitives, "launchers", host.policy->manifest.launchers);
+}
+
+Json *cutover_health(GateHost host, Json *host_primitives) {
+    Json *objections = json_new_array();
+
+    describe_subject(host, host_primitives);
+    autoptr(json) Json *statement = judge(host, json_get(host_primitives, "programs"), objections);
     object_to_host(host_primitives, objections);
     bool go = objections->count == 0;
     Json *gate = state_from(objections);

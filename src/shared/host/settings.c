@@ -39,15 +39,15 @@ int settings_load(Settings *ret, Error *err) {
     char self[4096] = "";
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return fail(err, -errno, "find the running program");
-    autofree char *bin = path_dirname(self);
 
+    s.running_dir = path_dirname(self);
     s.root = path_setting("HUMANWORK_SANDBOX_ROOT", "/var/lib/humanwork-sandbox", "");
     s.runtime_dir = path_setting("HUMANWORK_SANDBOX_RUNTIME_DIR", "/run/humanwork-sandbox", "");
     s.supervisor_socket =
         path_setting("HUMANWORK_SANDBOX_SUPERVISOR_SOCK", s.runtime_dir, "/supervisor.sock");
     s.registry_socket = path_setting("HUMANWORK_SANDBOX_REGISTRY_SOCK", s.runtime_dir, "/registry.sock");
     s.config_dir = path_setting("HUMANWORK_SANDBOX_CONFIG_DIR", DEFAULT_CONFIG_DIR, "");
-    s.executable_dir = path_setting("HUMANWORK_SANDBOX_EXECUTABLE_DIR", bin, "");
+    s.executable_dir = path_setting("HUMANWORK_SANDBOX_EXECUTABLE_DIR", s.running_dir, "");
     s.policy_dir = path_setting("HUMANWORK_SANDBOX_POLICY_DIR", s.executable_dir, "/../policy");
     s.bwrap = path_setting("HUMANWORK_SANDBOX_BWRAP", "/usr/bin/bwrap", "");
     *ret = s;
@@ -60,6 +60,7 @@ void settings_done(Settings *s) {
     free(s->supervisor_socket);
     free(s->registry_socket);
     free(s->config_dir);
+    free(s->running_dir);
     free(s->executable_dir);
     free(s->policy_dir);
     free(s->bwrap);

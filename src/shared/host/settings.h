@@ -21,7 +21,8 @@ typedef struct Settings {
     char *supervisor_socket; /* _SUPERVISOR_SOCK */
     char *registry_socket;   /* _REGISTRY_SOCK */
     char *config_dir;        /* _CONFIG_DIR: the operator's files */
-    char *executable_dir;    /* _EXECUTABLE_DIR: by default where the running program is */
+    char *running_dir;       /* where the running program is; no variable changes this */
+    char *executable_dir;    /* _EXECUTABLE_DIR: by default the same */
     char *policy_dir;        /* _POLICY_DIR: the shipped policy, by default beside the executables */
     char *bwrap;             /* _BWRAP */
     uint64_t slots;          /* _SLOTS: how many operations run at once */

@@ -351,12 +351,6 @@ static bool check_all(Survey *v) {
     return operable && v->can_launch;
 }
 
-/* If the settings could not be read, there is no place to look for an attestation. */
-static const Settings *settings_for_gate(const Supervisor *s) {
-    static const Settings nowhere = { .config_dir = "/dev/null", .policy_dir = "/dev/null" };
-    return s->settings.root ? &s->settings : &nowhere;
-}
-
 static void add_capacity(const Supervisor *s, Json *answer) {
     if (!s->policy)
         return;
@@ -375,8 +369,7 @@ Json *readiness_health(Supervisor *s, bool thorough) {
     json_set_bool(v.primitives, "operable", check_all(&v));
     json_set(v.primitives, "checks", v.checks);
 
-    Json *health =
-        cutover_health(settings_for_gate(s), &s->build_id, supervisor_policy_hash(s), v.primitives);
+    Json *health = cutover_health(report_gate_host(s), v.primitives);
     add_capacity(s, health);
     return health;
 }
@@ -385,7 +378,7 @@ Json *readiness_cutover(Supervisor *s) {
     Json *answer = json_new_object();
 
     (void) supervisor_need_policy(s, NULL, &(Verdict){ 0 });
-    json_set(answer, "cutover", cutover_state(settings_for_gate(s), &s->build_id, supervisor_policy_hash(s)));
+    json_set(answer, "cutover", cutover_state(report_gate_host(s)));
     add_capacity(s, answer);
     return answer;
 }

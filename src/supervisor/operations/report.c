@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "shared/cutover/gate.h"
 #include "supervisor/instance/identity.h"
 #include "supervisor/operations/work.h"
 
@@ -14,6 +13,10 @@ void report_supervisor(const Supervisor *s, Result *result) {
     result->supervisor_version = PROJECT_VERSION;
     result->supervisor_build_id = hash_text(&s->build_id);
     result->policy_hash = hash_text(supervisor_policy_hash(s));
+}
+
+GateHost report_gate_host(const Supervisor *s) {
+    return (GateHost){ &s->settings, s->cache_fd, &s->build_id, s->policy };
 }
 
 void report_blueprint(const Supervisor *s, const Blueprint *blueprint, const char *bwrap_version,
@@ -118,7 +121,7 @@ static void report_artifacts(const Operation *op, Keep *keep, Result *result) {
 }
 
 static GateState gate_of(const Supervisor *s, Keep *keep) {
-    const Json *state = keep_json(keep, cutover_state(&s->settings, &s->build_id, supervisor_policy_hash(s)));
+    const Json *state = keep_json(keep, cutover_state(report_gate_host(s)));
     return (GateState){ true, json_string(json_get(state, "status")), json_get(state, "reasons") };
 }
 
