@@ -18,15 +18,21 @@ CUTOVER = {"control": "cutover"}
 
 
 @pytest.fixture
-def stand_in(sandbox):
+def signer(sandbox, tmp_path):
+    signer = Signer(sandbox, tmp_path)
+    signer.prepare_host()
+    return signer
+
+
+@pytest.fixture
+def stand_in(sandbox, signer):
+    """The signer comes first, because the real supervisors keep the environment that they are started with."""
     return StandIn(sandbox)
 
 
-def attest(sandbox, folder):
-    signer = Signer(sandbox, folder)
-    signer.prepare_host()
+def attest(signer):
     signer.make_up_smoke()
-    signer.install(sandbox, signer.attest())
+    signer.install(signer.sandbox, signer.attest())
 
 
 def as_a_production_host(peer):
@@ -62,21 +68,21 @@ def test_the_answer_fits_the_schema(sandbox):
     jsonschema.Draft202012Validator(schema).validate(sandbox.control(CUTOVER))
 
 
-def test_the_control_is_answered_though_the_policy_is_broken(sandbox, tmp_path):
+def test_the_control_is_answered_though_the_policy_is_broken(sandbox, signer):
     """A refusal would be journalled at every poll."""
-    attest(sandbox, tmp_path)
+    attest(signer)
     assert sandbox.control(CUTOVER)["cutover"]["status"] == "GO"
     with sandbox.manifest() as manifest:
         manifest["limits"] = "none"
     assert sandbox.control(CUTOVER) == {"cutover": {"status": "NO_GO", "reasons": ["attestation_for_another_policy"]}}
 
 
-def test_the_host_is_checked_only_to_open_the_gate(sandbox, stand_in, tmp_path):
+def test_the_host_is_checked_only_to_open_the_gate(sandbox, stand_in, signer):
     stand_in.on_control = as_a_production_host
     worker = stand_in.worker(stage="production")
     assert await_controls(stand_in, 2) == ["health", "cutover"]
 
-    attest(sandbox, tmp_path)
+    attest(signer)
     worker.await_metric("cutover_go", 1)
     await_controls(stand_in, len(stand_in.controls) + 1)
     assert worker.metric("cutover_go") == 1
@@ -87,8 +93,8 @@ def test_the_host_is_checked_only_to_open_the_gate(sandbox, stand_in, tmp_path):
     assert stand_in.controls.count("health") == 2
 
 
-def test_an_attestation_alone_does_not_open_the_gate(sandbox, stand_in, tmp_path):
-    attest(sandbox, tmp_path)
+def test_an_attestation_alone_does_not_open_the_gate(sandbox, stand_in, signer):
+    attest(signer)
     worker = stand_in.worker(stage="production")
     assert await_controls(stand_in, 3) == ["health", "cutover", "health"]
     assert worker.metric("cutover_go") == 0
