@@ -106,6 +106,17 @@ def latency(stack: Stack, samples: int, figures: Json) -> None:
         row["overBwrap"] = round(row["p50Ms"] / figures["latency"]["bwrap"]["p50Ms"], 2)
 
 
+def standby(stack: Stack, samples: int, figures: Json) -> None:
+    """The first row of latency without the peers, for comparing two builds."""
+    stack.operate(request("true"))
+    seconds = sample(lambda: warm(stack), samples)
+    figures["standby"] = {
+        "p50Ms": percentile(seconds, 0.5),
+        "p99Ms": percentile(seconds, 0.99),
+        "hostCpuMs": host_cpu_ms(lambda: stack.operate(request("true")), samples // 2 + 1),
+    }
+
+
 def _step_times(stack: Stack, prepared: bool) -> dict[str, float]:
     dispatch, ended_us, times = request("true"), 0, {}
     time.sleep(QUIET_S)
@@ -215,11 +226,11 @@ def pandas(stack: Stack, samples: int, figures: Json) -> None:
             outside = peers.time_command([*limited, "/usr/bin/python3", *job[1:]], env)
             stack.reconnect()
             rounds.append((outside, stack.operate(request(*job)), cold(stack, argv=job)))
-    unsandboxed, standby, unprepared = zip(*rounds[1:])
+    unsandboxed, prepared, unprepared = zip(*rounds[1:])
     figures["pandasMs"] = {
         "unsandboxed": percentile(unsandboxed, 0.5),
-        "sandboxed": percentile(standby, 0.5),
-        "ratio": round(statistics.median(map(operator.truediv, standby, unsandboxed)), 3),
+        "sandboxed": percentile(prepared, 0.5),
+        "ratio": round(statistics.median(map(operator.truediv, prepared, unsandboxed)), 3),
         "coldRatio": round(statistics.median(map(operator.truediv, unprepared, unsandboxed)), 3),
     }
 
@@ -243,6 +254,7 @@ def memory(stack: Stack, samples: int, figures: Json) -> None:
 
 ALL: dict[str, Callable[[Stack, int, Json], None]] = {
     "latency": latency,
+    "standby": standby,
     "steps": steps,
     "memory": memory,
     "proxy": proxy,

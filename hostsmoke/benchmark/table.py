@@ -6,6 +6,7 @@ from benchmark.cases import COLD, STANDBY
 from benchmark.stack import Json
 
 TITLES = {"vm": "Production units in the VM, on the instruction clock", "native": "Development backend, natively"}
+STANDBY_COLUMNS = {"p50Ms": "p50", "p99Ms": "p99", "hostCpuMs": "host CPU"}
 
 
 def _latency(figures: Json) -> Iterator[str]:
@@ -30,6 +31,8 @@ def _ratios(ours: Json, theirs: Json) -> str:
 def _lines(figures: Json) -> Iterator[str]:
     if "latency" in figures:
         yield from _latency(figures)
+    if row := figures.get("standby"):
+        yield "with a standby: " + ", ".join(f"{title} {row[column]} ms" for column, title in STANDBY_COLUMNS.items())
     for name, steps in figures.get("stepsMs", {}).items():
         yield f"steps, {name}: " + ", ".join(f"{step} {ms}" for step, ms in steps.items())
     for name, times in figures.get("proxyOnlyMs", {}).items():
@@ -54,6 +57,9 @@ def _lines(figures: Json) -> Iterator[str]:
         yield from (f"  {line}" for line in _lines(other))
         if "latency" in other:
             yield f"  this build over {name}: {_ratios(figures['latency'], other['latency'])}"
+        if row := other.get("standby"):
+            ratios = (f"{title} {figures['standby'][column] / row[column]:.3f} x" for column, title in STANDBY_COLUMNS.items())
+            yield f"  this build's standby over that of {name}: {', '.join(ratios)}"
 
 
 def render(figures: Json) -> str:

@@ -1,6 +1,7 @@
 #include "base/log.h"
 
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -25,8 +26,9 @@ void log_line(int priority, const char *format, ...) {
     va_end(args);
 
     autofree char *line = text_printable(raw, 2 * KIB);
-    if (stderr_is_journal())
-        fprintf(stderr, "<%d>%s\n", priority, line);
-    else
+    if (stderr_is_journal()) {
+        autofree char *text = xasprintf("<%d>%s\n", priority, line);
+        (void) send(STDERR_FILENO, text, strlen(text), MSG_DONTWAIT | MSG_NOSIGNAL);
+    } else
         fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
 }

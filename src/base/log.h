@@ -1,6 +1,6 @@
 /* Logs one line to standard error, with a priority prefix if standard error is the journal. Control
  * characters are escaped. The journal must hold no text that a caller chose, so services log ids and reasons,
- * never a result's message. */
+ * never a result's message. Logging never waits: a line that journald has no room for is dropped. */
 #pragma once
 
 #include <syslog.h>

@@ -4,13 +4,13 @@
  *   registry.sock    sd-bus without a broker, for supervisors, the worker, the reclaim unit and sandboxctl.
  *                    A supervisor's disconnect is how the registry learns of its death.
  *   the system bus   the public interface, for busctl
- *   the journal      one record for each operation
+ *   the journal      one record for each operation, which waits in the spool until it has arrived
  *   reclaim.fifo     wakes the reclaim unit
  *
  * Every change is saved before it is answered, so the process may be killed at any time.
  *
  * With --standalone it serves the development backend: it runs as the caller with a key of the caller's own,
- * leaves out the system bus and the reclaim unit, and exits with its last client. */
+ * leaves out the system bus, the spool and the reclaim unit, and exits with its last client. */
 #include <signal.h>
 #include <stdio.h>
 #include <systemd/sd-daemon.h>

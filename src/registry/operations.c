@@ -8,14 +8,13 @@
 #include "registry/peers.h"
 #include "registry/system-bus.h"
 #include "shared/evidence/record.h"
-#include "shared/journal/journal.h"
 #include "shared/protocol/result.h"
 
 static bool cancel_is_fresh(const RecentEntry *cancel) {
     return cancel && clock_usec(CLOCK_REALTIME) < cancel->realtime_usec + CANCEL_MEMORY_USEC;
 }
 
-int operation_register(Dossier *dossier, const Identity *identity) {
+int operation_register(Dossier *dossier, const Identity *identity, Error *err) {
     Server *server = dossier->server;
     DossierState state = dossier->saved;
 
@@ -27,6 +26,9 @@ int operation_register(Dossier *dossier, const Identity *identity) {
         return -EEXIST;
     if (cancel_is_fresh(recent_find(&server->cancels, identity->id)))
         return -ECANCELED;
+    int r = server_check_room(server, err);
+    if (r < 0)
+        return r;
 
     state.phase = PHASE_RUNNING;
     state.started_realtime_usec = clock_usec(CLOCK_REALTIME);
@@ -36,7 +38,7 @@ int operation_register(Dossier *dossier, const Identity *identity) {
     CELL_SET_TEXT(state.correlation_id, identity->correlation_id);
     CELL_SET_TEXT(state.op, identity->op);
     CELL_SET_TEXT(state.network, identity->network);
-    int r = dossier_save(dossier, &state);
+    r = dossier_save(dossier, &state);
     if (r < 0)
         return r;
 
@@ -82,6 +84,28 @@ static const char *findable_id(const Dossier *dossier, const char *id, const cha
     return dossier_in_flight(dossier->server, id) ? NULL : id;
 }
 
+static JournalEntry entry_of(const Dossier *dossier, const Json *record, const Json *receipt) {
+    return (JournalEntry){ dossier->saved.token, clock_usec(CLOCK_REALTIME), record, receipt };
+}
+
+/* The caller saves the dossier afterwards. If we are killed between the two, the entry is posted again under
+ * the same record id. In the other order it would be lost. */
+static int post(const Dossier *dossier, const JournalEntry *entry) {
+    Server *server = dossier->server;
+    Status status = result_status(entry->record);
+    bool is_refusal = !dossier_is_in_flight(dossier) && status != STATUS_OK && status != STATUS_COUNT;
+
+    /* A full spool refuses every request, so it would have no bound if it kept the records of that. */
+    if (!server->courier || (is_refusal && server_check_room(server, NULL) < 0)) {
+        journal_offer(entry);
+        return 0;
+    }
+    int r = courier_post(server->courier, entry);
+    if (r < 0)
+        log_error("cannot put a record in the spool: %s", strerror(-r));
+    return r;
+}
+
 static void publish(const Dossier *dossier, const Json *record, const Json *receipt) {
     Server *server = dossier->server;
     const char *id = json_string(json_get(record, "id")), *reason = json_string(json_get(record, "reason"));
@@ -100,10 +124,6 @@ static void publish(const Dossier *dossier, const Json *record, const Json *rece
     if (dossier_is_in_flight(dossier))
         system_bus_signal(server, "OperationFinished", dossier->saved.id,
                           status == STATUS_COUNT ? "" : status_name(status), reason ? reason : "", NULL);
-
-    /* This comes last, just before the caller saves the dossier. If we are killed between the two, the entry
-     * is written again under the same record id. In the other order it would be lost. */
-    record_to_journal(dossier->saved.token, record, receipt);
 }
 
 int operation_finish(Dossier *dossier, const Json *record, bool clean, Json **ret_receipt) {
@@ -114,8 +134,13 @@ int operation_finish(Dossier *dossier, const Json *record, bool clean, Json **re
      * signature. */
     state.signature_hash = json_hash(json_get(receipt, "signature"));
     if (state.phase != PHASE_FINISHED) {
-        if (!take_unsigned_note(dossier))
+        if (!take_unsigned_note(dossier)) {
+            JournalEntry entry = entry_of(dossier, record, receipt);
+            int r = post(dossier, &entry);
+            if (r < 0)
+                return r;
             publish(dossier, record, receipt);
+        }
         state.phase = PHASE_FINISHED;
         int r = leases_release(dossier, state, clean);
         if (r < 0)
@@ -140,6 +165,9 @@ void operation_abandon(Dossier *dossier) {
     if (!take_unsigned_note(dossier) && dossier_is_in_flight(dossier)) {
         autoptr(json) Json *record = record_of_loss(dossier);
         autoptr(json) Json *receipt = signer_sign(server->signer, record);
+        JournalEntry entry = entry_of(dossier, record, receipt);
+        if (post(dossier, &entry) < 0)
+            journal_offer(&entry);
         server_count(server, &server->totals.supervisors_lost);
         publish(dossier, record, receipt);
     }

@@ -7,12 +7,14 @@
 
 #define CANCEL_MEMORY_USEC (600 * USEC_PER_SEC)
 
-/* Returns -EEXIST if the id is in flight, and -ECANCELED if it was cancelled before it could start. Any other
- * error, here and below, means that the state could not be saved. */
-int operation_register(Dossier *dossier, const Identity *identity);
+/* Returns -EEXIST if the id is in flight, and -ECANCELED if it was cancelled before it could start. Returns
+ * -ENOBUFS if the spool is full, and only then sets err. Any other error, here and below, means that the
+ * state could not be saved. */
+int operation_register(Dossier *dossier, const Identity *identity, Error *err);
 /* Returns -ECANCELED if a cancel was accepted. Otherwise no later cancel will be. */
 int operation_settle(Dossier *dossier);
-/* Signs and journals the record. Returns -EALREADY if the dossier has ended with another record. */
+/* Signs the record, and gives no receipt unless the record is on its way to the journal. Returns -EALREADY if
+ * the dossier has ended with another record. */
 int operation_finish(Dossier *dossier, const Json *record, bool clean, Json **ret_receipt);
 
 /* Is called when the supervisor has gone. It records an operation that was in flight as lost, and removes the

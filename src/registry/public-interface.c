@@ -116,6 +116,10 @@ static bool holds_subnet(const Dossier *dossier) {
     return dossier_holds(dossier, LEASE_SUBNET);
 }
 
+static Backlog backlog_of(const Server *server) {
+    return server->courier ? spool_backlog(courier_spool(server->courier)) : (Backlog){ 0 };
+}
+
 #define DEFINE_GAUGE(name, value)                                                              \
     static int name(UNUSED sd_bus *bus, UNUSED const char *path, UNUSED const char *interface, \
                     UNUSED const char *property, sd_bus_message *reply, void *userdata,        \
@@ -130,6 +134,11 @@ DEFINE_GAUGE(get_subnets, count_dossiers(server, holds_subnet))
 DEFINE_GAUGE(get_slots_total, server->settings->slots)
 DEFINE_GAUGE(get_slots_free, count_slots(server, slot_is_free))
 DEFINE_GAUGE(get_slots_reclaiming, count_slots(server, slot_is_orphaned))
+DEFINE_GAUGE(get_backlog_records, backlog_of(server).records)
+DEFINE_GAUGE(get_backlog_bytes, backlog_of(server).bytes)
+DEFINE_GAUGE(get_backlog_limit, backlog_of(server).limit_bytes)
+DEFINE_GAUGE(get_backlog_age, backlog_of(server).age_sec)
+DEFINE_GAUGE(get_backlog_full, (uint64_t) (server_check_room(server, NULL) < 0))
 
 #define GAUGE(name, getter) SD_BUS_PROPERTY(name, "t", getter, 0, 0)
 #define TOTAL(name, member) SD_BUS_PROPERTY(name, "t", NULL, offsetof(Server, totals.member), 0)
@@ -156,6 +165,11 @@ static const sd_bus_vtable vtable[] = {
     GAUGE("SlotsFree", get_slots_free),
     GAUGE("SlotsReclaiming", get_slots_reclaiming),
     GAUGE("SubnetsLeased", get_subnets),
+    GAUGE("BacklogRecords", get_backlog_records),
+    GAUGE("BacklogBytes", get_backlog_bytes),
+    GAUGE("BacklogLimitBytes", get_backlog_limit),
+    GAUGE("BacklogAgeSec", get_backlog_age),
+    GAUGE("BacklogFull", get_backlog_full),
     TOTAL("OperationsStarted", started),
     TOTAL("OperationsOk", ok),
     TOTAL("OperationsDenied", denied),

@@ -78,6 +78,8 @@ int server_new(const Settings *settings, bool standalone, sd_event *event, Serve
     r = open_directories(server, err);
     if (r >= 0)
         r = load_key(server, err);
+    if (r >= 0 && !standalone)
+        r = courier_start(settings, &server->courier, err);
     if (r >= 0)
         r = load_past(server, err);
     if (r >= 0)
@@ -93,6 +95,7 @@ int server_new(const Settings *settings, bool standalone, sd_event *event, Serve
 
 void server_free(Server *server) {
     peers_done(server);
+    courier_stop(server->courier);
     dossiers_done(server);
     sd_bus_close_unref(server->system_bus);
     sd_event_source_disable_unref(server->system_bus_timer);
@@ -105,6 +108,10 @@ void server_free(Server *server) {
     close_fd(&server->state_fd);
     close_fd(&server->runtime_fd);
     free(server);
+}
+
+int server_check_room(const Server *server, Error *err) {
+    return server->courier ? spool_check_room(courier_spool(server->courier), err) : 0;
 }
 
 void server_count(Server *server, uint64_t *total) {

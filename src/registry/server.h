@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "registry/courier.h"
 #include "registry/history.h"
 #include "registry/signing/signer.h"
 #include "shared/host/pool.h"
@@ -46,6 +47,7 @@ typedef struct Server {
     int runtime_fd, state_fd;
     sd_id128_t boot_id;
     Signer *signer;
+    Courier *courier; /* NULL if standalone */
 
     Cells dossier_file;
     bool dossier_cell_used[DOSSIERS_MAX];
@@ -78,6 +80,8 @@ int server_new(const Settings *settings, bool standalone, sd_event *event, Serve
 void server_free(Server *server);
 DEFINE_AUTOPTR(Server, server, server_free)
 
+/* Returns -ENOBUFS, and says why, while operations are refused because their records might not be kept. */
+int server_check_room(const Server *server, Error *err);
 /* Adds one to a member of server->totals, and saves the totals. */
 void server_count(Server *server, uint64_t *total);
 /* Makes the timer expire once, after the delay. Any time that was set earlier is replaced. */

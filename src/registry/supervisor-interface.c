@@ -77,6 +77,7 @@ static bool identity_is_valid(const Identity *identity) {
 static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *error) {
     Peer *peer = userdata;
     Identity identity;
+    Error err;
 
     int r = enter(call, peer, START_DOSSIER, error);
     if (r >= 0)
@@ -87,7 +88,9 @@ static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *e
     if (!identity_is_valid(&identity))
         return invalid(error, "the operation's identity is malformed");
 
-    r = operation_register(peer->dossier, &identity);
+    r = operation_register(peer->dossier, &identity, &err);
+    if (r == -ENOBUFS)
+        return sd_bus_error_set(error, REGISTRY_ERROR_SPOOL_FULL, err.message);
     if (r == -EEXIST)
         return sd_bus_error_setf(error, REGISTRY_ERROR_DUPLICATE, "an operation with the id %s is in flight",
                                  identity.id);

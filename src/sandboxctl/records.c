@@ -1,54 +1,73 @@
 #include "sandboxctl/records.h"
 
-#include <pwd.h>
+#include <search.h>
 #include <sys/inotify.h>
-#include <systemd/sd-journal.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fs.h"
-#include "shared/journal/journal.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "shared/journal/search.h"
+#include "shared/journal/spool-file.h"
 #include "shared/registry-client/names.h"
 
-/* A registry that is killed just as it writes a record writes that record again after its restart. We
- * remember this many record ids, so as to show each record once. */
-#define REPEAT_WINDOW 256
+/* A record can be in both the spool and the journal, and in the journal twice. To show it once, we remember
+ * at least this many record ids, which is more than the largest spool holds. */
+#define REPEAT_WINDOW (1U << 19)
 
 typedef struct RecordsReader {
     const RecordsQuery *query;
-    char *recent_ids[REPEAT_WINDOW];
-    size_t seen;
+    void *ids, *older_ids; /* trees for tsearch() */
+    size_t id_count;
     uint64_t skip; /* how many matching records are still to be skipped */
     bool counting; /* print nothing, and count the matching records in skip */
 } RecordsReader;
 
 static void reader_done(RecordsReader *reader) {
-    for (size_t i = 0; i < REPEAT_WINDOW; i++)
-        free(move_ptr(&reader->recent_ids[i]));
+    tdestroy(reader->ids, free);
+    tdestroy(reader->older_ids, free);
 }
 
-static bool is_repeat(RecordsReader *reader, const char *record_id) {
-    for (size_t i = 0; i < REPEAT_WINDOW; i++)
-        if (streq(reader->recent_ids[i], record_id))
-            return true;
+static int compare_ids(const void *a, const void *b) {
+    return strcmp(a, b);
+}
 
-    char **oldest = &reader->recent_ids[reader->seen++ % REPEAT_WINDOW];
-    free(*oldest);
-    *oldest = record_id ? xstrdup(record_id) : NULL;
-    return false;
+static bool has_seen(const RecordsReader *reader, const char *record_id) {
+    return tfind(record_id, &reader->ids, compare_ids) || tfind(record_id, &reader->older_ids, compare_ids);
+}
+
+/* Returns whether the id is new. A record without one is always new. */
+static bool remember(RecordsReader *reader, const char *record_id) {
+    if (!record_id)
+        return true;
+    if (has_seen(reader, record_id))
+        return false;
+
+    if (++reader->id_count % REPEAT_WINDOW == 0) {
+        tdestroy(reader->older_ids, free);
+        reader->older_ids = move_ptr(&reader->ids);
+    }
+    if (!tsearch(xstrdup(record_id), &reader->ids, compare_ids))
+        abort();
+    return true;
 }
 
 static bool has_value(const Json *record, const char *key, const char *wanted) {
     return !wanted || streq(json_string(json_get(record, key)), wanted);
 }
 
+static bool is_wanted(const RecordsQuery *query, const Json *record) {
+    return json_is(record, JSON_OBJECT) && has_value(record, "id", query->id) &&
+           has_value(record, "orgId", query->org_id) && has_value(record, "runId", query->run_id) &&
+           has_value(record, "status", query->status);
+}
+
 static void offer(RecordsReader *reader, const char *record_id, uint64_t time_ms, const Json *record,
                   const Json *receipt) {
     const RecordsQuery *query = reader->query;
 
-    if (!json_is(record, JSON_OBJECT) || !has_value(record, "id", query->id) ||
-        !has_value(record, "orgId", query->org_id) || !has_value(record, "runId", query->run_id) ||
-        !has_value(record, "status", query->status) || is_repeat(reader, record_id))
+    if (!is_wanted(query, record) || !remember(reader, record_id))
         return;
     if (reader->counting || reader->skip > 0) {
         reader->skip = reader->counting ? reader->skip + 1 : reader->skip - 1;
@@ -87,75 +106,139 @@ static void offer_journal_entry(RecordsReader *reader, sd_journal *journal) {
     autofree char *record_id = journal_text(journal, "SANDBOX_RECORD_ID");
     autoptr(json) Json *record = journal_json(journal, "SANDBOX_EVIDENCE");
     autoptr(json) Json *receipt = journal_json(journal, "SANDBOX_RECEIPT");
+    autofree char *made_usec = journal_text(journal, "SANDBOX_RECORD_USEC");
     uint64_t usec = 0;
 
     if (json_is(receipt, JSON_OBJECT))
         json_set(receipt, "record", json_copy(record));
-    (void) sd_journal_get_realtime_usec(journal, &usec);
+    if (!made_usec || parse_u64(made_usec, &usec) < 0)
+        (void) sd_journal_get_realtime_usec(journal, &usec);
     offer(reader, record_id, usec / USEC_PER_MSEC, record, receipt);
 }
 
-/* Any process can log with our message id, so also match on _UID, which journald sets and a sender cannot
- * forge. */
-static int journal_select(sd_journal *journal, const RecordsQuery *query, Error *err) {
-    static const char *const writers[] = { REGISTRY_USER, SERVICE_USER };
+static int open_matching(const RecordsQuery *query, sd_journal **ret, Error *err) {
     const char *const filters[][2] = {
-        { "SANDBOX_OP_ID", query->id },      { "SANDBOX_ORG_ID", query->org_id },
-        { "SANDBOX_RUN_ID", query->run_id }, { "SANDBOX_STATUS", query->status },
-        { "MESSAGE_ID", RECORD_MESSAGE_ID },
+        { "SANDBOX_OP_ID", query->id },
+        { "SANDBOX_ORG_ID", query->org_id },
+        { "SANDBOX_RUN_ID", query->run_id },
+        { "SANDBOX_STATUS", query->status },
     };
+    autoptr(journal) sd_journal *journal = NULL;
     autodone(strv) Strv matches = { 0 };
 
-    for (size_t i = 0; i < ELEMENTS(writers); i++) {
-        const struct passwd *user = getpwnam(writers[i]);
-        if (!user)
-            return refuse(err, -ESRCH, "the sandbox is not installed here (there is no user %s); try --dev",
-                          writers[i]);
-        strv_addf(&matches, "_UID=%u", user->pw_uid);
-    }
     for (size_t i = 0; i < ELEMENTS(filters); i++)
         if (filters[i][1])
             strv_addf(&matches, "%s=%s", filters[i][0], filters[i][1]);
-
-    /* sd-journal silently skips the files that we may not open, which would look like an empty log. */
-    if (sd_journal_next(journal) <= 0)
-        return refuse(err, -EACCES,
-                      "cannot read the system journal: be root, or in the group systemd-journal");
-
-    STRV_FOREACH (match, &matches) {
-        int r = sd_journal_add_match(journal, match, 0);
-        if (r < 0)
-            return fail(err, r, "search the journal");
-    }
-    return 0;
-}
-
-static int read_journal(RecordsReader *reader, Error *err) {
-    __attribute__((cleanup(sd_journal_closep))) sd_journal *journal = NULL;
-    const RecordsQuery *query = reader->query;
-
-    int r = sd_journal_open(&journal, SD_JOURNAL_LOCAL_ONLY | SD_JOURNAL_SYSTEM);
-    /* Getting the descriptor starts the watch on the journal, so that no record written from now on is
-     * missed. */
-    if (r >= 0 && query->follow)
-        r = sd_journal_get_fd(journal);
-    if (r < 0)
-        return fail(err, r, "open the journal");
-    r = journal_select(journal, query, err);
+    int r = journal_own_matches(&matches, err);
+    if (r >= 0)
+        r = journal_open(0, &journal, err);
     if (r < 0)
         return r;
 
-    r = sd_journal_seek_tail(journal);
+    /* Getting the descriptor starts the watch on the journal, so that no record written from now on is
+     * missed. */
+    r = query->follow ? sd_journal_get_fd(journal) : 0;
     if (r >= 0)
-        r = sd_journal_previous_skip(journal, min_u64(query->last, INT32_MAX));
-    if (r == 0)
-        r = sd_journal_seek_head(journal);
+        r = journal_select(journal, &matches);
+    if (r < 0)
+        return fail(err, r, "search the journal");
+    *ret = move_ptr(&journal);
+    return 0;
+}
 
-    for (; r >= 0; r = sd_journal_next(journal)) {
-        if (r > 0)
-            offer_journal_entry(reader, journal);
-        else if (!query->follow || (r = sd_journal_wait(journal, UINT64_MAX)) < 0)
-            break;
+/* Records that were in the spool, newest first. */
+typedef struct SpoolCopy {
+    SpoolFile *files;
+    size_t count;
+} SpoolCopy;
+
+static void spool_copy_done(SpoolCopy *copy) {
+    for (size_t i = 0; i < copy->count; i++)
+        spool_file_done(&copy->files[i]);
+    free(copy->files);
+}
+
+/* Copies the latest limit records that are wanted and new. The others are never looked at again. A file that
+ * cannot be read is passed over, since it is most likely one whose record has just reached the journal. */
+static int copy_spool(RecordsReader *reader, uint64_t limit, SpoolCopy *copy) {
+    autodone(strv) Strv names = { 0 };
+    autoclose int dir_fd = dir_open_at(AT_FDCWD, SPOOL_DIR);
+    int r = dir_fd < 0 ? dir_fd : dir_list(dir_fd, &names);
+
+    for (size_t i = names.count; i-- > 0;) {
+        const char *record_id = spool_file_parse_name(names.items[i], NULL);
+        SpoolFile file = { 0 };
+
+        if (!record_id || has_seen(reader, record_id))
+            continue;
+        if (copy->count < limit && spool_file_read(dir_fd, names.items[i], &file) < 0)
+            continue;
+        if (is_wanted(reader->query, file.entry.record))
+            *ARRAY_PUSH(copy->files, copy->count) = file;
+        else {
+            spool_file_done(&file);
+            remember(reader, record_id);
+        }
+    }
+    return r == -ENOENT ? 0 : r;
+}
+
+static void offer_spool(RecordsReader *reader, const SpoolCopy *copy) {
+    for (size_t i = copy->count; i-- > 0;) {
+        const JournalEntry *entry = &copy->files[i].entry;
+        offer(reader, entry->record_id, entry->realtime_usec / USEC_PER_MSEC, entry->record, entry->receipt);
+    }
+}
+
+/* Steps back from the journal's end until the entries from there on, and the spool's, are as many records as
+ * were asked for. The next entry is then the first of them. */
+static int seek_latest(const RecordsReader *reader, sd_journal *journal, const SpoolCopy *waiting) {
+    autodone(reader) RecordsReader counted = { 0 };
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < waiting->count; i++)
+        count += remember(&counted, waiting->files[i].entry.record_id);
+
+    int r = sd_journal_seek_tail(journal);
+    while (r >= 0 && (r = sd_journal_previous(journal)) > 0 && count < reader->query->last) {
+        autofree char *record_id = journal_text(journal, "SANDBOX_RECORD_ID");
+        count += remember(&counted, record_id);
+    }
+    return r == 0 ? sd_journal_seek_head(journal) : r;
+}
+
+static int offer_journal(RecordsReader *reader, sd_journal *journal) {
+    int r;
+    while ((r = sd_journal_next(journal)) > 0)
+        offer_journal_entry(reader, journal);
+    return r;
+}
+
+/* The spool is copied first, so that a record which moves to the journal meanwhile is not missed. */
+static int read_host(RecordsReader *reader, Error *err) {
+    autoptr(journal) sd_journal *journal = NULL;
+    autodone(spool_copy) SpoolCopy waiting = { 0 };
+
+    int spool_error = copy_spool(reader, reader->query->last, &waiting);
+    int r = open_matching(reader->query, &journal, err);
+    if (r < 0) {
+        offer_spool(reader, &waiting);
+        return r;
+    }
+    if (spool_error < 0)
+        log_warning("records that have not reached the journal are left out: open " SPOOL_DIR ": %s",
+                    strerror(-spool_error));
+
+    r = seek_latest(reader, journal, &waiting);
+    if (r >= 0)
+        r = offer_journal(reader, journal);
+    offer_spool(reader, &waiting);
+
+    while (r >= 0 && reader->query->follow && (r = sd_journal_wait(journal, USEC_PER_SEC)) >= 0) {
+        autodone(spool_copy) SpoolCopy added = { 0 };
+        (void) copy_spool(reader, UINT64_MAX, &added);
+        r = offer_journal(reader, journal);
+        offer_spool(reader, &added);
     }
     return r < 0 ? fail(err, r, "read the journal") : 0;
 }
@@ -234,5 +317,5 @@ static int read_files(RecordsReader *reader, const Settings *settings, Error *er
 
 int records_read(const Invocation *inv, const RecordsQuery *query, Error *err) {
     autodone(reader) RecordsReader reader = { .query = query };
-    return inv->dev ? read_files(&reader, &inv->settings, err) : read_journal(&reader, err);
+    return inv->dev ? read_files(&reader, &inv->settings, err) : read_host(&reader, err);
 }

@@ -1,5 +1,5 @@
-/* Reads the records of finished operations from the journal, or with --dev from the standalone registry's own
- * file. */
+/* Reads the records of finished operations from the journal and the spool, or with --dev from the standalone
+ * registry's own file. */
 #pragma once
 
 #include "sandboxctl/command.h"

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "shared/evidence/record.h"
-#include "shared/journal/journal.h"
+#include "shared/journal/unsigned.h"
 #include "shared/plan/launchers.h"
 #include "shared/plan/layout.h"
 #include "shared/policy/runtime.h"
@@ -96,7 +96,7 @@ static int delete_run(Supervisor *s, int store_fd, const Control *c, Json *answe
     autoptr(json) Json *record = record_of_deletion(c->org_id, c->run_id, deleted);
     autoptr(json) Json *receipt = supervisor_record(s, record, true);
     if (!receipt)
-        record_to_journal_unsigned(record);
+        record_leave_unsigned(s->settings.runtime_dir, record);
     json_set_bool(answer, "deleted", deleted);
     return 0;
 }

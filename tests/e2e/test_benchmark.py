@@ -24,8 +24,10 @@ def test_it_reports_each_case_as_json_and_draws_each_row(tmp_path):
 
 def test_it_measures_another_build_in_the_same_run():
     other = str(CHECKOUT / "build")
-    command = [CHECKOUT / "hostsmoke/bench", "--only=native", "--samples=5", "--case=latency", "--case=mixed", f"--against={other}"]
+    cases = [f"--case={name}" for name in ("latency", "standby", "mixed")]
+    command = [CHECKOUT / "hostsmoke/bench", "--only=native", "--samples=5", *cases, f"--against={other}"]
     own, _, theirs = subprocess.check_output(command, text=True).partition(f"  {other}:\n")
 
     assert "a write, an exec and a read" in own and "a write, an exec and a read" in theirs
     assert f"this build over {other}: with a standby" in theirs
+    assert f"this build's standby over that of {other}: p50" in theirs

@@ -1,11 +1,10 @@
 #include "shared/journal/journal.h"
 
-#define SD_JOURNAL_SUPPRESS_LOCATION
-#include <systemd/sd-journal.h>
+#include <inttypes.h>
+#include <syslog.h>
 
 #include "base/alloc.h"
-#include "base/log.h"
-#include "shared/protocol/names.h"
+#include "shared/journal/socket.h"
 
 /* These journal fields each repeat one of the record's, so that journalctl can match on it. */
 static const struct {
@@ -52,30 +51,34 @@ static void add_receipt(Strv *fields, const Json *receipt) {
     add_json(fields, "SANDBOX_RECEIPT", rest);
 }
 
-void record_to_journal(const char *record_id, const Json *record, const Json *receipt) {
-    autodone(strv) Strv fields = { 0 };
+static void add_entry(Strv *fields, const JournalEntry *entry) {
+    const Json *record = entry->record, *receipt = entry->receipt;
 
-    strv_add_all(&fields, "MESSAGE_ID=" RECORD_MESSAGE_ID, "SYSLOG_IDENTIFIER=humanwork-sandbox");
-    add_message(&fields, record);
-    strv_addf(&fields, "SANDBOX_RECORD_ID=%s", record_id);
+    strv_add_all(fields, "MESSAGE_ID=" RECORD_MESSAGE_ID, "SYSLOG_IDENTIFIER=humanwork-sandbox");
+    add_message(fields, record);
+    strv_addf(fields, "SANDBOX_RECORD_ID=%s", entry->record_id);
     for (size_t i = 0; i < ELEMENTS(indexed); i++)
         if (text_of(record, indexed[i].key, NULL))
-            strv_addf(&fields, "%s=%s", indexed[i].field, text_of(record, indexed[i].key, NULL));
-    add_json(&fields, "SANDBOX_EVIDENCE", receipt ? json_get(receipt, "record") : record);
+            strv_addf(fields, "%s=%s", indexed[i].field, text_of(record, indexed[i].key, NULL));
+    add_json(fields, "SANDBOX_EVIDENCE", receipt ? json_get(receipt, "record") : record);
     if (receipt)
-        add_receipt(&fields, receipt);
-
-    autofree struct iovec *iov = xcalloc(fields.count, sizeof *iov);
-    for (size_t i = 0; i < fields.count; i++)
-        iov[i] = (struct iovec){ fields.items[i], strlen(fields.items[i]) };
-
-    int r = sd_journal_sendv(iov, (int) fields.count);
-    if (r < 0)
-        log_error("the journal refused the record of %s: %s", text_of(record, "id", "a request"),
-                  strerror(-r));
+        add_receipt(fields, receipt);
 }
 
-void record_to_journal_unsigned(const Json *record) {
-    autofree char *record_id = id_generate("unsigned_");
-    record_to_journal(record_id, record, NULL);
+void journal_offer(const JournalEntry *entry) {
+    autodone(strv) Strv fields = { 0 };
+    autoclose int fd = journald_connect(JOURNALD_SOCKET);
+    if (fd < 0)
+        return;
+
+    add_entry(&fields, entry);
+    (void) journald_send(fd, &fields, 0);
+}
+
+int journal_replay(int fd, const JournalEntry *entry, uint64_t deadline_usec) {
+    autodone(strv) Strv fields = { 0 };
+
+    add_entry(&fields, entry);
+    strv_addf(&fields, "SANDBOX_RECORD_USEC=%" PRIu64, entry->realtime_usec);
+    return journald_send(fd, &fields, deadline_usec);
 }

@@ -29,6 +29,7 @@ static const struct {
     { "/var/lib/cloud", "holds credentials" },
     { "/var/lib/humanwork-sandbox", "holds other runs" },
     { "/var/lib/humanwork-sandbox-registry", "holds credentials" },
+    { "/var/lib/humanwork-sandbox-spool", "holds the records of other runs" },
     { "/etc/humanwork", "holds credentials" },
     { "/etc/credstore", "holds credentials" },
     { "/etc/credstore.encrypted", "holds credentials" },

@@ -152,6 +152,8 @@ static int call_failed(const sd_bus_error *error, int code, Error *err) {
         return refuse(err, -ECANCELED, "%s", error->message);
     if (sd_bus_error_has_name(error, REGISTRY_ERROR_BUSY))
         return refuse(err, -EBUSY, "%s", error->message);
+    if (sd_bus_error_has_name(error, REGISTRY_ERROR_SPOOL_FULL))
+        return refuse(err, -ENOBUFS, "%s", error->message);
     return refuse(err, -ENOTCONN, "call the registry: %s", error->message ? error->message : strerror(-code));
 }
 

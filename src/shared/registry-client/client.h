@@ -28,8 +28,8 @@ int registry_open(const Settings *settings, sd_event *event, RegistryHandlers ha
 void registry_free(Registry *r);
 DEFINE_AUTOPTR(Registry, registry, registry_free)
 
-/* Returns -EEXIST if the id is in flight, and -ECANCELED if it was cancelled before it came. From here on,
- * our leases cannot be revoked. */
+/* Returns -EEXIST if the id is in flight, -ECANCELED if it was cancelled before it came, and -ENOBUFS if the
+ * registry has no room for its record. From here on, our leases cannot be revoked. */
 int registry_register(Registry *r, const Identity *identity, Error *err);
 
 /* Each returns -EBUSY if none is free. After registering, each may first wait for a standby to give way, or
@@ -44,5 +44,5 @@ int registry_settle(Registry *r, Error *err);
 
 /* Gives back the leases, and has the record journalled and signed. A supervisor calls it once, whether or not
  * it has registered. The receipt is verbatim JSON, to be passed on. If this fails, the caller must write the
- * record with record_to_journal_unsigned(), and the registry will write none. */
+ * record with record_leave_unsigned(), and the registry will write none. */
 int registry_finish(Registry *r, const Json *record, bool clean, Json **ret_receipt, Error *err);

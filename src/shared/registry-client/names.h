@@ -12,6 +12,7 @@
 #define REGISTRY_ERROR_DUPLICATE REGISTRY_BUS_NAME ".Error.DuplicateOperation"
 #define REGISTRY_ERROR_CANCELLED REGISTRY_BUS_NAME ".Error.Cancelled"
 #define REGISTRY_ERROR_BUSY REGISTRY_BUS_NAME ".Error.Busy"
+#define REGISTRY_ERROR_SPOOL_FULL REGISTRY_BUS_NAME ".Error.SpoolFull"
 #define REGISTRY_ERROR_FORGOTTEN REGISTRY_BUS_NAME ".Error.Forgotten"
 
 /* The signature of an item of ListOperations and of ListLeases. */

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "shared/evidence/record.h"
-#include "shared/journal/journal.h"
+#include "shared/journal/unsigned.h"
 #include "supervisor/operations/admission.h"
 #include "supervisor/operations/overruns.h"
 #include "supervisor/operations/report.h"
@@ -55,7 +55,7 @@ static int enter_registry(Operation *op) {
                       "an operation with this id is in flight; give each its own");
     if (r == -ECANCELED)
         return reject(v, REASON_CANCELLED_BEFORE_START, "this id was cancelled before its dispatch came");
-    return verdict_blame(v, REASON_REGISTRY_UNAVAILABLE, r);
+    return verdict_blame(v, r == -ENOBUFS ? REASON_HOST_NOT_READY : REASON_REGISTRY_UNAVAILABLE, r);
 }
 
 /* Composes the job and sends go. Whatever could refuse the dispatch has been checked by then, except the size
@@ -170,7 +170,7 @@ static Json *record(Operation *op) {
                    "the operation ran and its outputs were saved, but the registry did not sign it");
     Json *unsigned_result = report_result(op);
     autoptr(json) Json *unsigned_entry = record_from_result(unsigned_result);
-    record_to_journal_unsigned(unsigned_entry);
+    record_leave_unsigned(op->s->settings.runtime_dir, unsigned_entry);
     return unsigned_result;
 }
 

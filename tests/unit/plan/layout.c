@@ -52,6 +52,7 @@ static const char *const sealed[] = {
     "/var/lib/cloud",
     "/var/lib/humanwork-sandbox",
     "/var/lib/humanwork-sandbox-registry",
+    "/var/lib/humanwork-sandbox-spool",
     "/etc/humanwork",
     "/etc/credstore",
     "/etc/credstore.encrypted",
