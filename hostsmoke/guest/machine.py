@@ -13,7 +13,7 @@ from pathlib import Path
 
 from guest import image, qemu
 from guest.channel import Channel, Command, GuestError
-from guest.image import CACHE, CHECKOUT
+from guest.image import CACHE, CHECKOUT, SYSTEMS
 from guest.qemu import EXCHANGE, STATE
 
 BUILD = CHECKOUT / "build"
@@ -35,6 +35,7 @@ _ENVIRONMENT = {
 class Flavour:
     icount: bool = False
     clean: bool = False
+    system: str = "host"  # The build is for the host's system, so a guest of any other must be clean.
 
 
 @contextlib.contextmanager
@@ -81,12 +82,10 @@ class Machine:
 
     def __init__(self, flavour: Flavour, share: Path | None = None) -> None:
         self._flavour = flavour
+        self._system = SYSTEMS[flavour.system]
         self._share = share
         self._keep = _KEEP.exists() and not flavour.clean
         self._channel: Channel | None = None
-
-    def image(self) -> Path:
-        return image.ensure()
 
     def up(self) -> None:
         _KEEP.touch()
@@ -137,7 +136,7 @@ class Machine:
         self.run("systemctl", "is-system-running", "--wait", check=False)
 
     def _resume_or_boot(self) -> None:
-        root = self.image()
+        root = image.ensure(self._system)
         wanted = f"{self._flavour} {root.name}"
         if self._keep and qemu.pid() and _FLAVOUR.exists() and _FLAVOUR.read_text() == wanted:
             qemu.monitor("cont")
@@ -145,6 +144,7 @@ class Machine:
                 return self._connect(60)
         self._disconnect()
         self._discard()
+        image.drop_outdated(self._system)
         for folder in (EXCHANGE, STATE / "share", STATE / "empty"):
             folder.mkdir(parents=True)
         qemu.create_disks(root)
@@ -153,7 +153,7 @@ class Machine:
 
     def _launch(self) -> None:
         share = self._share.resolve() if self._share and not self._keep else STATE / "share"
-        qemu.launch(image.location(), self._flavour.icount, share)
+        qemu.launch(image.location(self._system), self._system.machine, self._flavour.icount, share)
         try:
             self._connect(600)
         except (GuestError, OSError) as error:

@@ -26,7 +26,9 @@ def create_disks(image: Path) -> None:
         subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", *source, STATE / f"{name}.qcow2"], check=True)
 
 
-def _processor(icount: bool) -> list[str]:
+def _processor(machine: str, icount: bool) -> list[str]:
+    if machine == "aarch64":  # A newer processor would sign its pointers, which is slow to emulate.
+        return ["-machine", "virt", "-accel", "tcg,thread=multi", "-cpu", "neoverse-n1", "-smp", "2"]
     if icount:
         return ["-accel", "tcg", "-icount", "shift=0,sleep=on", "-cpu", "max", "-smp", "1"]
     if os.access("/dev/kvm", os.W_OK) and re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()):
@@ -39,13 +41,15 @@ def _quoted(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
-def launch(image: Path, icount: bool, share: Path) -> None:
+def launch(image: Path, machine: str, icount: bool, share: Path) -> None:
     state = _quoted(STATE)
-    argv = ["qemu-system-x86_64", *_processor(icount), "-m", "3G", "-nodefaults", "-nic", "none", "-no-reboot"]
+    console = "ttyAMA0" if machine == "aarch64" else "ttyS0"
+    argv = [f"qemu-system-{machine}", *_processor(machine, icount)]
+    argv += ["-m", "3G", "-nodefaults", "-nic", "none", "-no-reboot"]
     argv += ["-display", "none", "-serial", f"file:{CONSOLE}", "-daemonize", "-pidfile", str(STATE / "pid")]
     argv += ["-qmp", f"unix:{state}/monitor.sock,server=on,wait=off"]
     argv += ["-kernel", str(image / "vmlinuz"), "-initrd", str(image / "initrd.img")]
-    argv += ["-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"]
+    argv += ["-append", f"root=/dev/vda rw console={console} quiet panic=-1 mitigations=off cryptomgr.notests"]
     argv += ["-chardev", f"socket,id=agent,path={_quoted(AGENT_SOCKET)},server=on,wait=off"]
     argv += ["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent,name=agent"]
     argv += ["-device", "virtio-rng-pci"]
