@@ -133,7 +133,7 @@ def test_a_faulty_attestation_does_not_open_the_gate(sandbox, worker, signer, at
     statement, pending = attestation["statement"], "adr_cosign_pending"
     cases = [
         (attestation | {"signature": None}, "attestation_unsigned", pending),
-        (signer.sign(attestation, issuedAt="2001-01-01T00:00:00Z", expiresAt="2001-01-02T00:00:00Z"), "attestation_expired"),
+        (signer.sign(attestation, expiresAt="2001-01-02T00:00:00Z"), "attestation_expired"),
         (attestation | {"statement": statement | {"decision": "ADR-023"}}, "attestation_altered", pending),
         (attestation | {"keyId": OTHER_HASH}, "attestation_key_untrusted", pending),
         (signer.sign(attestation, approvals=statement["approvals"][1:]), pending),

@@ -65,11 +65,16 @@ def hung() -> Iterator[None]:
 @contextlib.contextmanager
 def killed() -> Iterator[None]:
     """It takes every entry that is sent during the block, and then dies with its socket, having read none."""
+    # An ordinary stop sends SIGCONT too, after which it reads them all.
+    drop_in = Path(f"/run/systemd/system/{JOURNALD}.d/kill.conf")
+    drop_in.parent.mkdir(exist_ok=True)
+    drop_in.write_text("[Service]\nKillSignal=SIGKILL\n")
+    systemctl("daemon-reload")
     try:
-        with paused() as pid:
+        with paused():
             yield
-            systemctl("stop", "--quiet", "--no-block", *SOCKETS, JOURNALD)
-            os.kill(pid, signal.SIGKILL)
-        systemctl("stop", "--quiet", *SOCKETS, JOURNALD)
+            systemctl("stop", "--quiet", *SOCKETS, JOURNALD)
     finally:
+        drop_in.unlink()
+        systemctl("daemon-reload")
         _start()
