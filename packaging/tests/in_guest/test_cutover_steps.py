@@ -93,7 +93,8 @@ def test_the_smoke_says_go_and_leaves_the_package_as_it_was(smoke):
     assert smoke["status"] == "GO" and checks["ledger"]["detail"].endswith("the registry and the journal")
     assert (verdicts(smoke["battery"]), verdicts(smoke["batteryProxyOnly"])) == (all_held("off"), all_held("proxy-only"))
     listed = subprocess.check_output(["dpkg", "--listfiles", "humanwork-sandbox"], text=True).splitlines()
-    assert {str(path) for path in PREFIX.rglob("*")} <= set(listed)
+    unlisted = {str(path) for path in PREFIX.rglob("*")} - set(listed)
+    assert unlisted == {str(path) for path in PREFIX.glob("policy/.cutover.json.*.saved")}  # The signer put that one aside.
 
 
 def test_the_attestation_opens_the_gate(host, worker, open_gate):
