@@ -61,9 +61,7 @@ def test_any_one_field_removed_or_altered_is_refused_by_name(shared_sandbox, goo
     changes = [(place, remove) for place in chosen for remove in (True, False)]
     lines = [json.dumps(result), *(json.dumps(tampered(result, *change)) for change in changes)]
     policy = shared_sandbox.programs.parent / "policy"
-    verdicts, errors = use_library(
-        shared_sandbox, "verify", json.dumps(request), policy, shared_sandbox.config_dir, lines=lines
-    )
+    verdicts, errors = use_library(shared_sandbox, "verify", json.dumps(request), policy, shared_sandbox.config_dir, lines=lines)
 
     assert not errors and verdicts[0]["succeeded"] and verdicts[0]["record"] == result["receipt"]["record"]
     assert len(changes) > 200

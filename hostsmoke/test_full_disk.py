@@ -37,7 +37,9 @@ class TestOnEachFilesystem:
     def test_operations_are_refused_until_there_is_room(self, sandbox):
         request = sandbox.exec_request(["true"])
         standby = sandbox.connect()
-        standby.send({"control": "prepare", "acknowledge": True, **{key: request[key] for key in ("op", "network", "allowedExecutables")}})
+        standby.send(
+            {"control": "prepare", "acknowledge": True, **{key: request[key] for key in ("op", "network", "allowedExecutables")}}
+        )
         assert standby.receive()["ready"]
         running, op_id = start_sleeper(sandbox)
 

@@ -8,7 +8,6 @@ import pytest
 from harness import wait_until
 from harness.held import Held
 from harness.installed import systemctl
-from harness.internet import internet  # noqa: F401
 from harness.links import NET_ADMIN, capabilities
 
 DROP_IN = "/etc/systemd/system/humanwork-sandbox-supervisor@.service.d/proxy-only.conf"

@@ -14,7 +14,9 @@ PARTS = ("bin", "policy")
 
 def _build_commit(revision: str) -> Path:
     """A commit never changes, so its build is kept."""
-    commit = subprocess.check_output(["git", "-C", CHECKOUT, "rev-parse", "--verify", f"{revision}^{{commit}}"], text=True).strip()
+    commit = subprocess.check_output(
+        ["git", "-C", CHECKOUT, "rev-parse", "--verify", f"{revision}^{{commit}}"], text=True
+    ).strip()
     source = CHECKOUT / "build/commits" / commit
     if not source.exists():
         partial = source.with_suffix(".partial")

@@ -77,7 +77,9 @@ def _floor(folder: Path) -> Iterator[Trial]:
     """Our shape and nothing else: an instance for each connection, a child cgroup, and bare bwrap."""
     program = shutil.copy(CHECKOUT / "build/tests/bench-floor", folder)
     units = {
-        Path("/run/systemd/system/bench-floor.socket"): f"[Socket]\nListenStream={folder}/floor.sock\nAccept=yes\nTriggerLimitIntervalSec=0\n",
+        Path(
+            "/run/systemd/system/bench-floor.socket"
+        ): f"[Socket]\nListenStream={folder}/floor.sock\nAccept=yes\nTriggerLimitIntervalSec=0\n",
         Path("/run/systemd/system/bench-floor@.service"): (
             "[Unit]\nDefaultDependencies=no\n[Service]\nUser=humanwork-sandbox\nSlice=humanwork-sandbox.slice\n"
             "Delegate=pids memory cpu io\nLogLevelMax=notice\nStandardInput=socket\n"
@@ -110,13 +112,17 @@ def _floor(folder: Path) -> Iterator[Trial]:
 def available(stack: Stack) -> Iterator[tuple[dict[str, Trial], list[str]]]:
     """The peers that can run here, and the names of those that are not installed."""
     with contextlib.ExitStack() as undo:
-        folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="bench-", dir="/var/lib" if stack.is_production else None)))
+        folder = Path(
+            undo.enter_context(tempfile.TemporaryDirectory(prefix="bench-", dir="/var/lib" if stack.is_production else None))
+        )
         folder.chmod(0o755)
         (folder / "rootfs").mkdir()
         shutil.copy(stack.programs / "true", folder / "rootfs")
 
         commands = _commands(folder, stack.is_production)
-        trials: dict[str, Trial] = {name: functools.partial(time_command, argv) for name, argv in commands.items() if shutil.which(argv[0])}
+        trials: dict[str, Trial] = {
+            name: functools.partial(time_command, argv) for name, argv in commands.items() if shutil.which(argv[0])
+        }
         if stack.is_production and (CHECKOUT / "build/tests/bench-floor").exists():
             trials["floor"] = undo.enter_context(_floor(folder))
         yield trials, [name for name in commands if name not in trials]

@@ -156,7 +156,9 @@ class Stack:
 
     def worker_pid(self) -> int:
         if self.is_production:
-            return int(subprocess.check_output(["systemctl", "show", "--value", "-p", "MainPID", "humanwork-sandbox-worker.service"]))
+            return int(
+                subprocess.check_output(["systemctl", "show", "--value", "-p", "MainPID", "humanwork-sandbox-worker.service"])
+            )
         children = Path(f"/proc/{self.server_pid}/task/{self.server_pid}/children").read_text().split()
         return next(int(pid) for pid in children if b"sandbox-worker" in _command_line(pid))
 

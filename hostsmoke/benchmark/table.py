@@ -46,7 +46,8 @@ def _lines(figures: Json) -> Iterator[str]:
     for name, ms in figures.get("cancelMs", {}).items():
         yield f"cancel to result, {name}: {ms} ms"
     if job := figures.get("pandasMs"):
-        yield f"pandas job: {job['sandboxed']} ms against {job['unsandboxed']} ms unsandboxed, {job['ratio']} x; cold {job['coldRatio']} x"
+        times = f"{job['sandboxed']} ms against {job['unsandboxed']} ms unsandboxed"
+        yield f"pandas job: {times}, {job['ratio']} x; cold {job['coldRatio']} x"
     if "standbyPssMiB" in figures:
         yield f"an idle standby, all its processes: {figures['standbyPssMiB']} MiB PSS"
         yield f"the worker, at rest after large requests: {figures['workerAfterLargeRequestsMiB']} MiB"

@@ -36,8 +36,14 @@ class Command:
         pipe = subprocess.PIPE
         # env reports a command that is missing as a shell would.
         self.process = subprocess.Popen(
-            ["env", "--", *frame["argv"]], cwd="/checkout", env=frame["env"], start_new_session=True,
-            stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0,
+            ["env", "--", *frame["argv"]],
+            cwd="/checkout",
+            env=frame["env"],
+            start_new_session=True,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            bufsize=0,
         )
         exited = os.pidfd_open(self.process.pid)
         threading.Thread(target=self.feed, args=[self.process.stdin], daemon=True).start()

@@ -105,7 +105,9 @@ class TestDebian13:
         assert battery(host, network)[1] == []
 
     def test_without_our_setting_systemd_stops_accepting(self, host):
-        connect = "import socket\nfor _ in range(160): socket.socket(socket.AF_UNIX).connect('/run/humanwork-sandbox/supervisor.sock')"
+        connect = (
+            "import socket\nfor _ in range(160): socket.socket(socket.AF_UNIX).connect('/run/humanwork-sandbox/supervisor.sock')"
+        )
         with poll_limit_by_the_hour(host, "--expression=/^PollLimitBurst=/d"):
             before = socket_counter(host, "NAccepted")
             host.run("python3", "-c", connect)

@@ -87,12 +87,14 @@ class Host:
         return json.loads(done.stdout)
 
     def set_up_the_release(self):
-        self.sh(f"""
+        self.sh(
+            f"""
             dpkg --install /share/release.deb
             dpkg-deb --extract /share/release.deb {RELEASE}
             install -D -m 644 -t /etc/humanwork/sandbox /share/operation-manifest.json
             (umask 077 && echo SANDBOX_WORKER_TOKEN={TOKEN} > /etc/humanwork/sandbox-worker.env)
-            sandboxctl setup --proxy-only""")
+            sandboxctl setup --proxy-only"""
+        )
         self.stored_by_release, self.as_set_up = self.store_run(RUN), self.fingerprint()
 
     def store_run(self, run):
@@ -216,15 +218,19 @@ class TestFromTheRelease:
         for path, place in ((folder, RELEASE), ("", "/lib/")):
             with_library = ["env", f"LD_LIBRARY_PATH={path}"]
             assert f"libhumanwork-sandbox.so.1 => {place}" in host.run(*with_library, "ldd", "/tmp/example").stdout
-            assert host.run(*with_library, "/tmp/example", EXCHANGES["op_read"].dispatch).stdout == "sandbox_capability.succeeded\n"
+            assert (
+                host.run(*with_library, "/tmp/example", EXCHANGES["op_read"].dispatch).stdout == "sandbox_capability.succeeded\n"
+            )
 
     @pytest.fixture
     def pod(self, host):
         """The release's worker as it runs in a pod: with the sockets, and with no policy beside it."""
-        host.sh(f"""
+        host.sh(
+            f"""
             install -D {RELEASE}/{PRIVATE}/bin/humanwork-sandbox-worker /srv/pod/bin/worker
             systemd-run --unit=pod --uid=humanwork-sandbox --service-type=notify --setenv=SANDBOX_WORKER_TOKEN={TOKEN} \\
-                /srv/pod/bin/worker --listen 127.0.0.1:8081""")
+                /srv/pod/bin/worker --listen 127.0.0.1:8081"""
+        )
         yield POD_URL
         host.run("systemctl", "stop", "pod.service")
 
@@ -240,7 +246,9 @@ class TestFromTheRelease:
             result = host.dispatch(OLD_CTL, dispatch, *([] if id == "op_invalid" else [pod]))
             expected = (exchange.result["status"], exchange.result["reason"], version_of(deb))
             assert (result["status"], result["reason"], result["supervisorVersion"]) == expected, result["message"]
-            host.run(OLD_CTL, "verify", "--any-policy", f"--dispatch=/tmp/{id}.json", host.put(f"{id}.result", json.dumps(result)))
+            host.run(
+                OLD_CTL, "verify", "--any-policy", f"--dispatch=/tmp/{id}.json", host.put(f"{id}.result", json.dumps(result))
+            )
 
     def test_setup_turns_the_link_service_off_and_on(self, host):
         host.run("sandboxctl", "setup", "--no-proxy-only")
@@ -269,7 +277,9 @@ class TestFromTheRelease:
 
     def test_a_policy_with_a_new_key_arrives_and_leaves_under_load(self, host):
         host.assert_undisturbed(host.install_under_load("new-key.deb"), builds=2)
-        refusal = host.run("env", f"HUMANWORK_SANDBOX_POLICY_DIR=/{PRIVATE}/policy", OLD_CTL, "runtimes", "check", "true", check=False)
+        refusal = host.run(
+            "env", f"HUMANWORK_SANDBOX_POLICY_DIR=/{PRIVATE}/policy", OLD_CTL, "runtimes", "check", "true", check=False
+        )
         assert refusal.returncode != 0 and "hints: unknown field" in refusal.stderr
         host.assert_undisturbed(host.install_under_load("release.deb"), builds=2)
 

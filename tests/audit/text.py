@@ -27,7 +27,10 @@ LINKS_UNIT, STORAGE_UNIT = "units/humanwork-sandbox-links.service", "units/human
 
 IS = r"""["']?[ \t]*[=:][ \t]*["']?"""
 # What makes a program the one that a unit, an image, a pod or a person starts.
-STARTS = r"""(?:^Exec\w+=[-+!@:]*|^(?:ENTRYPOINT|CMD)\s+|\b(?:command|args):\s*(?:-\s+)?|^(?:\$ |sudo |exec ))[\["']*(?:[\w./${}-]*/)?"""
+STARTS = (
+    r"(?:^Exec\w+=[-+!@:]*|^(?:ENTRYPOINT|CMD)\s+|\b(?:command|args):\s*(?:-\s+)?|^(?:\$ |sudo |exec ))"
+    r"""[\["']*(?:[\w./${}-]*/)?"""
+)
 BROAD = r"""(?:/(?:etc|run|var/run|var|home(?:/[\w.-]+)?|root|sys|proc|dev|usr/bin)?/?|~/?|\$\{?HOME\}?/?)(?=["'\s:,]|$)"""
 SPAWN = r"\b(?:v?fork|clone3?|exec[lv]p?e?|execveat|fexecve|posix_spawnp?)\s*\("
 

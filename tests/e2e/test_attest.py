@@ -52,7 +52,12 @@ def test_it_binds_the_papers_and_signs_as_openssl_does(signer, smoke, host):
     for field in ("commit", "programs", "supervisorBuildId", "operationManifestHash", "cutoverRulesHash"):
         assert statement[field] == host[field]
     receipt_key = smoke["receipts"][0]["keyId"]
-    assert statement["smoke"] == {"hash": smoke["hash"], "status": "GO", "startedAt": smoke["startedAt"], "receiptKeyId": receipt_key}
+    assert statement["smoke"] == {
+        "hash": smoke["hash"],
+        "status": "GO",
+        "startedAt": smoke["startedAt"],
+        "receiptKeyId": receipt_key,
+    }
     assert (attestation["attestationVersion"], statement["approvals"]) == (2, signer.approvals)
     assert signer.sign(attestation) == attestation
 
@@ -82,7 +87,9 @@ def test_a_smoke_must_name_every_program(signer, smoke, host):
     assert "could not read its program bwrap" in refusal(signer, smoke, host=unread)
 
 
-@pytest.mark.parametrize("key, network, layers", [("battery", "off", LAYERS), ("batteryProxyOnly", "proxy-only", LAYERS + PROXY_LAYERS)])
+@pytest.mark.parametrize(
+    "key, network, layers", [("battery", "off", LAYERS), ("batteryProxyOnly", "proxy-only", LAYERS + PROXY_LAYERS)]
+)
 def test_a_smoke_needs_the_whole_battery(signer, smoke, key, network, layers):
     def with_report(**changes):
         return refusal(signer, smoke, **{key: smoke[key] | changes})
@@ -94,7 +101,9 @@ def test_a_smoke_needs_the_whole_battery(signer, smoke, key, network, layers):
     assert "not every probe" in with_report(holds=False)
     assert "not every probe" in with_report(probes=[*probes, {"layer": "seccomp", "verdict": "skipped"}])
     for layer in layers:
-        assert f"({network}) has no probe of the layer {layer}\n" in with_report(probes=[p for p in probes if p["layer"] != layer])
+        assert f"({network}) has no probe of the layer {layer}\n" in with_report(
+            probes=[p for p in probes if p["layer"] != layer]
+        )
 
 
 def test_a_kernel_may_lack_landlock(signer, smoke):
@@ -175,7 +184,8 @@ def test_a_mistake_in_the_options_is_named_before_github_is_asked(signer, old, n
 
 def use_ci_file(signer, host, **changes):
     """The options are those of version 0.1.0."""
-    signer.command = "sandboxctl attest --key attestation.key --smoke smoke.json --ci ci.json --approvals approvals.json > cutover-attestation.json"
+    options = "--key attestation.key --smoke smoke.json --ci ci.json --approvals approvals.json"
+    signer.command = f"sandboxctl attest {options} > cutover-attestation.json"
     signer.put("ci", CI_FILE | {"headSha": host["commit"]} | changes)
     signer.github.requests.clear()
 
@@ -185,7 +195,10 @@ def test_a_verdict_from_a_file_is_signed_but_opens_no_gate(signer, host):
     done = signer.attempt()
     assert (done.returncode, signer.github.requests) == (0, []) and "will not open the gate" in done.stderr
     signer.install(signer.sandbox, json.loads(done.stdout))
-    assert signer.sandbox.run(["true"])["cutover"] == {"status": "NO_GO", "reasons": ["ci_not_verified", "host_smoke_not_verified"]}
+    assert signer.sandbox.run(["true"])["cutover"] == {
+        "status": "NO_GO",
+        "reasons": ["ci_not_verified", "host_smoke_not_verified"],
+    }
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,9 @@ def test_a_green_run_of_another_commit_is_refused(signer, github, host):
     assert f"CI tested the commit {OTHER_COMMIT}, but the build is of {host['commit']}" in signer.refusal()
 
 
-@pytest.mark.parametrize("conclusions", [["skipped"], ["neutral"], [None], [], ["success", "failure"], ["failure", "success"]], ids=str)
+@pytest.mark.parametrize(
+    "conclusions", [["skipped"], ["neutral"], [None], [], ["success", "failure"], ["failure", "success"]], ids=str
+)
 def test_a_green_run_does_not_excuse_a_required_job(signer, github, conclusions):
     github.jobs.clear()
     for conclusion in conclusions:
@@ -170,7 +172,9 @@ def test_it_says_when_a_long_rate_limit_ends(signer, github, status):
 
 def test_a_rate_limit_that_names_no_time_gets_a_minute(signer, github, sandbox):
     github.exceed_secondary_limit(403, None)
-    attest = sandbox.popen(["sh", "-c", f"exec {signer.command}"], signer.env, cwd=signer.folder, stderr=subprocess.PIPE, text=True)
+    attest = sandbox.popen(
+        ["sh", "-c", f"exec {signer.command}"], signer.env, cwd=signer.folder, stderr=subprocess.PIPE, text=True
+    )
     assert "waiting 60 s" in attest.stderr.readline()
 
 

@@ -14,17 +14,7 @@ import pytest
 
 from harness import wait_until
 from harness.held import Held, read_all, read_head
-from harness.internet import (  # noqa: F401
-    HOST,
-    HOST_V6,
-    LINK_LOCAL,
-    NAME_SERVER,
-    ORIGIN,
-    ORIGIN_V6,
-    PRIVATE,
-    Handler,
-    internet,
-)
+from harness.internet import HOST, HOST_V6, LINK_LOCAL, NAME_SERVER, ORIGIN, ORIGIN_V6, PRIVATE, Handler
 
 ESTABLISHED = "200 Connection established"
 

@@ -151,7 +151,11 @@ java -XX:+PrintFlagsFinal --version 2>&1 | awk '/ (ActiveProcessorCount|MaxHeapS
 def test_every_library_that_the_hosts_loader_knows_in_the_usual_places_can_be_read(sandbox):
     listed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
     usual = re.compile(r"/usr/(local/)?lib/(\w+-linux-gnu/.*|llvm-\d+/lib/)?lib[^/]*")
-    paths = [path for path in re.findall(r"=> (/lib/(?:\w+-linux-gnu/)?lib[^/\n]+)\n", listed) if usual.fullmatch(os.path.realpath(path))]
+    paths = [
+        path
+        for path in re.findall(r"=> (/lib/(?:\w+-linux-gnu/)?lib[^/\n]+)\n", listed)
+        if usual.fullmatch(os.path.realpath(path))
+    ]
     code = "import os, sys; print([path for path in sys.stdin.read().split() if not os.path.exists(path)])"
     assert paths and output(sandbox.python(code, stdin=" ".join(paths))) == "[]\n"
 

@@ -52,7 +52,10 @@ def test_a_change_to_any_one_program_shuts_the_gate(sandbox, tmp_path):
 
 def test_health_names_the_program_that_was_put_in_anothers_place(attested, tmp_path):
     attested.env["SANDBOX_INIT_BIN"] = shutil.copy(attested.programs / "sandbox-init", str(tmp_path))
-    objection = {"reason": "attestation_for_another_build", "detail": "The program in-use/sandbox-init is not in the attestation."}
+    objection = {
+        "reason": "attestation_for_another_build",
+        "detail": "The program in-use/sandbox-init is not in the attestation.",
+    }
     assert objection in checks(attested)["productionCutoverGate"]["objections"]
 
 

@@ -22,7 +22,9 @@ def test_each_command_prints_what_the_page_shows(sandbox, tmp_path, page):
     assert commands
     for command, shown in commands:
         env = {"PATH": f"{sandbox.programs}:/usr/bin"}
-        shell = sandbox.popen(["sh", "-c", command], env, cwd=tmp_path, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        shell = sandbox.popen(
+            ["sh", "-c", command], env, cwd=tmp_path, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
         printed = shell.communicate()[0]
         assert re.fullmatch(re.escape(shown).replace(re.escape("..."), ".*"), printed), f"{command}\n{printed}"
 
@@ -34,7 +36,9 @@ def test_the_hashes_can_be_checked_by_hand(sandbox):
     request = sandbox.exec_request(["true"])
     result = sandbox.dispatch(request)
     plan = json.loads(sandbox.ctl("explain", "--json", "-", input=json.dumps(request)).stdout)["plan"]
-    sums = subprocess.check_output("sha256sum operation-manifest.json runtimes/*.json seccomp/*.json", shell=True, cwd=CHECKOUT / "policy", env={})
+    sums = subprocess.check_output(
+        "sha256sum operation-manifest.json runtimes/*.json seccomp/*.json", shell=True, cwd=CHECKOUT / "policy", env={}
+    )
 
     assert result["operationManifestHash"] == sha256(sums)
     assert result["sandboxProfileHash"] == sha256(json.dumps(plan, sort_keys=True, separators=(",", ":")).encode())
@@ -49,4 +53,6 @@ def test_every_link_between_pages_leads_somewhere():
             assert linked.exists(), f"{page.name}: {target}"
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
-                assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], f"{page.name}: {anchor}"
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+                ], f"{page.name}: {anchor}"

@@ -12,7 +12,7 @@ import pytest
 
 from harness import PATIENCE_S, wait_until
 from harness.held import Held
-from harness.internet import HOST, NAME_SERVER, ORIGIN, PROXY_PORT, internet  # noqa: F401
+from harness.internet import HOST, NAME_SERVER, ORIGIN, PROXY_PORT
 from harness.leases import held_leases
 from harness.links import NET_ADMIN, capabilities, delete_table, rules_socket_of, tables
 

@@ -125,8 +125,17 @@ def test_an_attestation_is_believed_but_covers_too_little(host):
 
     gate = checks["productionCutoverGate"]
     assert (gate["expiresAt"], gate["smokeHash"]) == (statement["expiresAt"], statement["smoke"]["hash"])
-    by_date_or_host = {"attestation_expired", "attestation_not_yet_valid", "backend_not_for_production", "host_primitives_not_ready"}
-    assert set(gate["reasons"]) - by_date_or_host == {"attestation_covers_too_little", "cutover_rules_incomplete", "launchers_allowed"}
+    by_date_or_host = {
+        "attestation_expired",
+        "attestation_not_yet_valid",
+        "backend_not_for_production",
+        "host_primitives_not_ready",
+    }
+    assert set(gate["reasons"]) - by_date_or_host == {
+        "attestation_covers_too_little",
+        "cutover_rules_incomplete",
+        "launchers_allowed",
+    }
 
     del host.env["HUMANWORK_SANDBOX_POLICY_DIR"]  # After an upgrade, the policy is this build's.
     cutover = host.run(["true"])["cutover"]
@@ -161,7 +170,9 @@ def test_the_log_shows_every_record(sandbox):
         return [(entry["recordId"], entry["receipt"]) for entry in map(json.loads, lines)]
 
     def written(entry):
-        return entry["SANDBOX_RECORD_ID"], json.loads(entry["SANDBOX_RECEIPT"]) | {"record": json.loads(entry["SANDBOX_EVIDENCE"])}
+        return entry["SANDBOX_RECORD_ID"], json.loads(entry["SANDBOX_RECEIPT"]) | {
+            "record": json.loads(entry["SANDBOX_EVIDENCE"])
+        }
 
     wait_until(lambda: len(shown()) >= len(JOURNAL), "the records")
     assert shown() == [written(entry) for entry in JOURNAL]

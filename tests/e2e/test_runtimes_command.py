@@ -139,7 +139,7 @@ def test_add_a_script_of_a_virtual_environment(sandbox, place):
 
 
 def test_add_brings_the_folders_of_an_installed_tree(sandbox, place):
-    write_program(place / "libexec/greet", "#!/bin/sh\ncat \"${0%/*}/../share/greeting\"")
+    write_program(place / "libexec/greet", '#!/bin/sh\ncat "${0%/*}/../share/greeting"')
     write_program(place / "share/greeting", "hello")
     write_program(place / "private/key", "")
     program = write_program(place / "bin/app", '#!/bin/sh\n"${0%/*}/../libexec/greet"; ls "${0%/*}/.."')

@@ -12,7 +12,12 @@ import pytest
     [
         ([], "raise SystemExit(7)", 7, ""),
         ([], "import os; os.abort()", 134, "SIGABRT"),
-        ([], "import os, signal as s; s.signal(s.SIGXFSZ, s.SIG_DFL); open('/tmp/a', 'w').truncate(2 << 30)", 153, "workspace.maxBytes"),
+        (
+            [],
+            "import os, signal as s; s.signal(s.SIGXFSZ, s.SIG_DFL); open('/tmp/a', 'w').truncate(2 << 30)",
+            153,
+            "workspace.maxBytes",
+        ),
         (["--timeout", "300"], "while True: pass", 124, "timeoutMs"),
         (["--stdio-max", "10"], "while True: print()", 125, "stdioMaxBytes"),
         (["--allow", "sh"], "", 126, "never an entry point"),

@@ -83,7 +83,8 @@ def test_beyond_the_results_list_only_outputs_are_fetched(sandbox, tmp_path):
     ctl = Ctl(sandbox, None)
     for name in ("older", "changed", "tree/kept"):
         sandbox.put(name, "old")
-    code = "import os\nfor i in range(1001): os.symlink('x', f'l{i}')\nfor name in ('changed', 'new'): print(1, file=open(name, 'w'))"
+    code = "import os\nfor i in range(1001): os.symlink('x', f'l{i}')\n"
+    code += "for name in ('changed', 'new'): print(1, file=open(name, 'w'))"
     done = ctl("run", "--checkout", "tree/", "--output-dir", tmp_path, "--", "python3", "-c", code, check=True)
     assert {path.name for path in tmp_path.rglob("*")} == {"changed", "new", "tree", "kept"}
     assert "nor were 997 more" in done.stderr

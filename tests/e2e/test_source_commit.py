@@ -28,7 +28,13 @@ def commit(tmp_path):
 
 @pytest.mark.parametrize(
     "edit, suffix",
-    [("true", ""), ("touch notes.txt", ""), ("echo > src/a.c", "-dirty"), ("touch src/new.c", "-dirty"), ("git rm -q src/a.c", "-dirty")],
+    [
+        ("true", ""),
+        ("touch notes.txt", ""),
+        ("echo > src/a.c", "-dirty"),
+        ("touch src/new.c", "-dirty"),
+        ("git rm -q src/a.c", "-dirty"),
+    ],
 )
 def test_a_checkout_is_its_commit_until_a_source_differs(tmp_path, commit, edit, suffix):
     assert shell(tmp_path, f"{edit}; packaging/source-commit") == commit + suffix

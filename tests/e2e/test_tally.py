@@ -124,13 +124,22 @@ def test_the_run_fails_each_stage_that_did_not_do_its_work(checkout, name, scrip
 
 def test_lint_hands_every_source_to_its_checkers(tmp_path):
     """It says nothing when it passes, and passes over a C file that the build's list of commands does not name."""
-    for tool in ("clang-format", "clang-tidy", "shellcheck"):
+    for tool in ("clang-format", "clang-tidy", "shfmt", "shellcheck"):
         write_script(tmp_path / tool, f'printf "%s\\n" "$@" >> {tmp_path}/{tool}.files')
-    (tmp_path / "mypy.py").write_text(f"import sys\nopen('{tmp_path}/mypy.files', 'w').write('\\n'.join(sys.argv))")
+    for tool in ("black", "flake8", "mypy"):
+        (tmp_path / f"{tool}.py").write_text(f"import sys\nopen('{tmp_path}/{tool}.files', 'w').write('\\n'.join(sys.argv))")
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(tmp_path), "HUMANWORK_TEST_BUILD": str(BUILD)}
     assert run(CHECKOUT / "tests/lint", env=os.environ | env)[0] == 0
 
-    expected = {"clang-format": "src/**/*.[ch]", "clang-tidy": "src/**/*.c", "shellcheck": "tests/**/run", "mypy": "tests/harness/*.py"}
+    expected = {
+        "clang-format": "src/**/*.[ch]",
+        "clang-tidy": "src/**/*.c",
+        "shfmt": "tests/**/run",
+        "shellcheck": "tests/**/run",
+        "black": "tests/**/*.py",
+        "flake8": "tests/**/*.py",
+        "mypy": "tests/harness/*.py",
+    }
     for tool, pattern in expected.items():
         files = {str(path.relative_to(CHECKOUT)) for path in CHECKOUT.glob(pattern)}
         assert files and files - set((tmp_path / f"{tool}.files").read_text().splitlines()) == set(), tool

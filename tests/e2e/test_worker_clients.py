@@ -32,7 +32,9 @@ def worker(shared_sandbox):
 
 
 def shell(sandbox, script, env={}, **options):
-    process = sandbox.popen(["bash", "-euc", script], {"no_proxy": "127.0.0.1", **env}, stdout=subprocess.PIPE, text=True, **options)
+    process = sandbox.popen(
+        ["bash", "-euc", script], {"no_proxy": "127.0.0.1", **env}, stdout=subprocess.PIPE, text=True, **options
+    )
     output = process.communicate(timeout=PATIENCE_S)[0]
     assert process.returncode == 0
     return output
@@ -233,5 +235,7 @@ def test_libcurl_is_not_loaded_without_url(sandbox):
 def test_a_libcurl_that_cannot_be_loaded_is_named(sandbox, tmp_path):
     worker = serve(sandbox)
     (tmp_path / "libcurl.so.4").write_text("This is no library.")
-    process = sandbox.spawn(*remote(worker, "get", "file", "-"), env=worker.env | {"LD_LIBRARY_PATH": str(tmp_path)}, stderr=subprocess.PIPE)
+    process = sandbox.spawn(
+        *remote(worker, "get", "file", "-"), env=worker.env | {"LD_LIBRARY_PATH": str(tmp_path)}, stderr=subprocess.PIPE
+    )
     assert "install the library libcurl.so.4" in process.communicate(timeout=PATIENCE_S)[1] and process.returncode != 0

@@ -29,7 +29,11 @@ def drive(worker, operations, seed):
                 write = sandbox.request("artifact_write", {"path": str(index), "content": "x" * 999}, orgId=org)
                 call = random.Random(seed + number).choice(
                     [("POST", OPS, request)] * 5
-                    + [("POST", OPS, request, {"Accept": "application/x-ndjson"}), ("POST", OPS, write), ("PUT", path, b"y" * 999)]
+                    + [
+                        ("POST", OPS, request, {"Accept": "application/x-ndjson"}),
+                        ("POST", OPS, write),
+                        ("PUT", path, b"y" * 999),
+                    ]
                 )
                 while (answer := receive(worker.send(*call, connection=connection))).status == 429:
                     counts[answer.outcome] += 1

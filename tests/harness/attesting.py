@@ -102,7 +102,9 @@ class Signer:
 
     def make_up_smoke(self, host: Json | None = None, started_at: str | None = None) -> Json:
         """Takes the artifact that this host would give if it were eligible, with receipts by a key that is made here."""
-        host = (host or self.sandbox.control({"control": "health"})["checks"]["hostPrimitives"]) | {"sandboxBackend": PRODUCTION_BACKEND}
+        host = (host or self.sandbox.control({"control": "health"})["checks"]["hostPrimitives"]) | {
+            "sandboxBackend": PRODUCTION_BACKEND
+        }
         started_at = started_at or utc_now()
         build = {name: host[name] for name in ("sandboxBackend", "supervisorBuildId", "operationManifestHash")}
 
@@ -156,7 +158,10 @@ class Signer:
         """Changes the statement and signs it with OpenSSL, which has none of the scruples of `attest`."""
         statement = attestation["statement"] | changes
         purpose = f"cutover attestation v{attestation['attestationVersion']}"
-        return attestation | {"statement": statement, "signature": _signature(self.folder / "attestation.key", purpose, statement)}
+        return attestation | {
+            "statement": statement,
+            "signature": _signature(self.folder / "attestation.key", purpose, statement),
+        }
 
     def install(self, sandbox: Sandbox, attestation: Json) -> None:
         """Until the test ends."""

@@ -145,7 +145,12 @@ class GitHub:
 
         # The links name the repository by its id, and leave out those that would lead nowhere.
         base = f"{self.url}/repositories/{REPOSITORY_ID}/actions/runs/{RUN_ID}/jobs"
-        targets = [("prev", page - 1, page > 1), ("next", page + 1, page < last), ("last", last, page < last), ("first", 1, page > 1)]
+        targets = [
+            ("prev", page - 1, page > 1),
+            ("next", page + 1, page < last),
+            ("last", last, page < last),
+            ("first", 1, page > 1),
+        ]
         links = [f'<{base}?{urlencode(query | {"page": number})}>; rel="{name}"' for name, number, given in targets if given]
         body = {"total_count": len(jobs), "jobs": jobs[(page - 1) * size : page * size]}
         return Answer(200, body, {"link": ", ".join(links)} if links else {})

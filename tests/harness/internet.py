@@ -27,7 +27,7 @@ import pytest
 from harness.development import DevelopmentSandbox
 from harness.installed import InstalledSandbox
 from harness.namespaces import Namespace
-from harness.plugin import INSTALLED
+from harness.paths import INSTALLED
 from harness.sandbox import Sandbox
 
 HOST, HOST_V6 = "192.0.2.1", "2001:db8::1"
@@ -209,10 +209,3 @@ def make_internet() -> Iterator[Internet]:
         pytest.skip("making network namespaces for proxy-only needs root")
     with contextlib.ExitStack() as undo:
         yield Internet(undo)
-
-
-@pytest.fixture
-def internet() -> Iterator[Internet]:
-    """Use its sandbox, which has proxy-only enabled, in place of the sandbox fixture."""
-    with make_internet() as made:
-        yield made

@@ -1,6 +1,5 @@
 """The fixtures, and which tests run where."""
 
-import os
 from collections.abc import Iterator
 
 import pytest
@@ -8,10 +7,9 @@ import pytest
 from guest.machine import Flavour, Machine, exclusive
 from harness.development import DevelopmentSandbox
 from harness.installed import InstalledSandbox
-from harness.paths import CHECKOUT
+from harness.internet import Internet, make_internet
+from harness.paths import CHECKOUT, INSTALLED
 from harness.sandbox import Sandbox
-
-INSTALLED = os.environ.get("HUMANWORK_TEST_BACKEND") == "installed"  # hostsmoke/vm sets it.
 
 
 def _backend() -> Iterator[Sandbox]:
@@ -29,6 +27,13 @@ def sandbox() -> Iterator[Sandbox]:
 def shared_sandbox() -> Iterator[Sandbox]:
     """One for a whole file, for its module-scoped fixtures."""
     yield from _backend()
+
+
+@pytest.fixture
+def internet() -> Iterator[Internet]:
+    """Use its sandbox, which has proxy-only enabled, in place of the sandbox fixture."""
+    with make_internet() as made:
+        yield made
 
 
 @pytest.fixture

@@ -184,9 +184,7 @@ def serve(sandbox: Sandbox, **settings: object) -> Worker:
     return Worker(sandbox, found[0], process)
 
 
-def activate(
-    sandbox: Sandbox, listener: socket.socket, program: str, env: Mapping[str, str] = {}, **settings: object
-) -> Worker:
+def activate(sandbox: Sandbox, listener: socket.socket, program: str, env: Mapping[str, str] = {}, **settings: object) -> Worker:
     """Starts a worker alone on a socket that the test holds, as systemd does."""
     script = 'LISTEN_PID=$$ LISTEN_FDS=1 exec env "$@" 3<&0 </dev/null'
     # LeakSanitizer needs a thread, which the production worker cannot start.

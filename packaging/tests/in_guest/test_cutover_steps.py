@@ -13,7 +13,7 @@ import pytest
 from battery.catalog import PROBES_BY_NETWORK
 from harness import wait_until
 from harness.attesting import Signer
-from harness.plugin import INSTALLED
+from harness.paths import INSTALLED
 from harness.pods import production_pod, runtime_config, staging_pod
 from harness.worker import TOKEN, Worker, serve
 
