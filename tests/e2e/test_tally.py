@@ -77,13 +77,14 @@ def checkout(tmp_path):
     for name in ("tests/run", "tests/harness/tally.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(CHECKOUT / name, tmp_path / name)
-    for name in ("bin/cmake", "bin/sudo", "packaging/install-packages", "tests/audit/run", "tests/lint"):
+    for name in ("bin/cmake", "bin/npm", "bin/sudo", "packaging/install-packages", "tests/audit/run", "tests/lint"):
         write_script(tmp_path / name, "")
     for build in ("build", "build-asan"):
         write_script(tmp_path / build / "tests/unit-one", f"echo '{suite(PASS)}' > \"${{1#--xml=}}\"")
     write_script(tmp_path / "tests/fuzz/run", "echo 'one: 20000 executions, 9 edges, no finding'")
     write_script(tmp_path / "hostsmoke/vm", f"[ $1 != run ] || echo '{suite(PASS)}' > \"$3/pytest.xml\"")
-    (tmp_path / "tests/e2e").mkdir()
+    for folder in ("tests/e2e", "tests/javascript"):
+        (tmp_path / folder).mkdir()
     (tmp_path / "tests/e2e/test_one.py").write_text("# pytest.mark.both" + "_backends")
     # Python looks for a module in the current folder first.
     (tmp_path / "pytest.py").write_text(
@@ -124,7 +125,7 @@ def test_the_run_fails_each_stage_that_did_not_do_its_work(checkout, name, scrip
 
 def test_lint_hands_every_source_to_its_checkers(tmp_path):
     """It says nothing when it passes, and passes over a C file that the build's list of commands does not name."""
-    for tool in ("clang-format", "clang-tidy", "shfmt", "shellcheck"):
+    for tool in ("clang-format", "clang-tidy", "shfmt", "shellcheck", "prettier", "eslint"):
         write_script(tmp_path / tool, f'printf "%s\\n" "$@" >> {tmp_path}/{tool}.files')
     for tool in ("black", "flake8", "mypy"):
         (tmp_path / f"{tool}.py").write_text(f"import sys\nopen('{tmp_path}/{tool}.files', 'w').write('\\n'.join(sys.argv))")
@@ -139,6 +140,8 @@ def test_lint_hands_every_source_to_its_checkers(tmp_path):
         "black": "tests/**/*.py",
         "flake8": "tests/**/*.py",
         "mypy": "tests/harness/*.py",
+        "prettier": "src/**/*.js",
+        "eslint": "src/**/*.js",
     }
     for tool, pattern in expected.items():
         files = {str(path.relative_to(CHECKOUT)) for path in CHECKOUT.glob(pattern)}

@@ -53,8 +53,7 @@ async function probe(task, { selector, text, state, append }) {
         if (/^(xpath=|\(*\/\/)/.test(selector)) return queryXpath(selector.replace(/^xpath=/, ""));
 
         const css = selector.replace(/^css=/, "");
-        if ((match = /^(.+):has-text\((["'])(.*)\2\)$/s.exec(css)))
-            return queryCss(match[1]).filter(hasText(match[3]));
+        if ((match = /^(.+):has-text\((["'])(.*)\2\)$/s.exec(css))) return queryCss(match[1]).filter(hasText(match[3]));
         return queryCss(css);
     }
 
@@ -89,7 +88,7 @@ async function probe(task, { selector, text, state, append }) {
 
     function elementAt({ x, y }) {
         let hit = document.elementFromPoint(x, y);
-        for (let inner; (inner = hit?.shadowRoot?.elementFromPoint(x, y)) && inner !== hit; ) hit = inner;
+        for (let inner; (inner = hit?.shadowRoot?.elementFromPoint(x, y)) && inner !== hit;) hit = inner;
         return hit;
     }
 
