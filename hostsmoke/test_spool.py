@@ -116,6 +116,22 @@ def test_a_record_stays_until_it_is_read_back_and_outlives_the_registry(sandbox:
     assert torn.name in subprocess.check_output(["journalctl", "--unit", SERVICE, "--grep=damaged"], text=True)
 
 
+def test_a_damaged_file_stays_until_the_report_of_its_loss_is_read_back(registry: Registry) -> None:
+    await_empty_spool(registry)
+    with journald.dropping():
+        finish(registry)
+        systemctl("stop", "--quiet", SERVICE)
+        (torn,) = SPOOL.iterdir()
+        torn.write_bytes(torn.read_bytes()[:500])
+        systemctl("start", SERVICE)
+        systemctl("restart", SERVICE)  # A registry passes over its spool before it stops.
+        assert torn.exists()
+
+    await_empty_spool(registry)
+    reports = subprocess.check_output(["journalctl", f"SANDBOX_LOST_RECORD_ID={torn.name.partition('-')[2]}"], text=True)
+    assert f"its file {torn.name} in the spool is damaged" in reports and not torn.exists()
+
+
 def test_log_shows_each_record_once_wherever_it_is(sandbox: Sandbox, registry: Registry) -> None:
     receipts = [finish(registry)]
     follower = sandbox.spawn("log", "--follow", "--json", "--lines=1", "--run=run_test")

@@ -17,6 +17,8 @@
 #define LIMIT_DEFAULT_BYTES (64 * MIB)
 #define LIMIT_MAX_BYTES GIB
 
+#define LOST_FIELD "SANDBOX_LOST_RECORD_ID"
+
 #define ROUND_PAUSE_SEC 1
 #define STOP_WAIT_SEC 2
 /* A round that has waited this long for journald goes on without it. */
@@ -67,36 +69,49 @@ PRINTF(3, 4) static void report(const Round *round, int priority, const char *fo
         log_line(priority, "%s", message);
 }
 
+/* The report of a loss takes the place of the record, so it too must be read back before the file goes. */
+static int report_loss(const Round *round, const Spooled *record) {
+    autodone(strv) Strv fields = { 0 };
+
+    strv_addf(&fields, "MESSAGE=a record is lost, because its file %s in the spool is damaged or gone",
+              record->name);
+    strv_addf(&fields, "PRIORITY=%d", LOG_ERR);
+    strv_addf(&fields, LOST_FIELD "=%s", record->record_id);
+    return journald_send(round->journald_fd, &fields, now_usec() + JOURNALD_WAIT_USEC);
+}
+
 static bool is_in_journal(const Round *round, const Spooled *record) {
     autodone(strv) Strv matches = { 0 };
 
-    strv_addf(&matches, "SANDBOX_RECORD_ID=%s", record->record_id);
-    strv_extend(&matches, (const char *const *) round->courier->own_matches.items);
+    if (record->lost) {
+        strv_addf(&matches, LOST_FIELD "=%s", record->record_id);
+        strv_addf(&matches, "_UID=%u", getuid());
+    } else {
+        strv_addf(&matches, "SANDBOX_RECORD_ID=%s", record->record_id);
+        strv_extend(&matches, (const char *const *) round->courier->own_matches.items);
+    }
     return journal_select(round->journal, &matches) >= 0 && sd_journal_next(round->journal) > 0;
 }
 
-/* Returns false if the record's file is of no use, so that the record can never be delivered. */
-static bool replay(Round *round, Spooled *record) {
+static void replay(Round *round, Spooled *record) {
     autodone(spool_file) SpoolFile file = { 0 };
 
     if (round->journald_fd < 0 || now_usec() < record->replay_due_usec)
-        return true;
-    int r = spool_read(round->courier->spool, record, &file);
-    if (r == -EBADMSG || r == -ENOENT) {
-        report(round, LOG_ERR, "a record is lost, because its file %s in the spool is damaged or gone",
-               record->name);
-        return false;
-    }
-
+        return;
     record->replay_pause_usec = min_u64(2 * record->replay_pause_usec + USEC_PER_SEC, REPLAY_PAUSE_MAX_USEC);
     record->replay_due_usec = now_usec() + record->replay_pause_usec;
-    if (r < 0)
+
+    int r = spool_read(round->courier->spool, record, &file);
+    record->lost = r == -EBADMSG || r == -ENOENT;
+    if (record->lost) {
+        if (report_loss(round, record) < 0)
+            close_fd(&round->journald_fd);
+    } else if (r < 0)
         report(round, LOG_ERR, "cannot read %s in the spool: %s", record->name, strerror(-r));
     else if (journal_replay(round->journald_fd, &file.entry, now_usec() + JOURNALD_WAIT_USEC) < 0)
         close_fd(&round->journald_fd);
     else
         round->replayed++;
-    return true;
 }
 
 /* Deals with the oldest count records. Returns how many of them are still in the spool. */
@@ -107,11 +122,13 @@ static uint64_t deliver(Round *round, uint64_t count) {
 
     for (Spooled *next; count > 0 && round->missed < MISSES_MAX; count--, record = next) {
         next = spool_next(spool, record);
-        if (is_in_journal(round, record) || !replay(round, record)) {
+        if (is_in_journal(round, record)) {
             spool_remove(spool, record);
             left--;
-        } else
+        } else {
+            replay(round, record);
             round->missed++;
+        }
     }
     return left;
 }

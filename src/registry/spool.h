@@ -24,6 +24,7 @@ typedef struct Spooled {
 
     /* These are the courier's. */
     uint64_t replay_due_usec, replay_pause_usec;
+    bool lost; /* Its file is damaged or gone. */
 } Spooled;
 
 typedef struct Backlog {

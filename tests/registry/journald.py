@@ -24,6 +24,11 @@ def _start() -> None:
     systemctl("start", JOURNALD)
 
 
+def _restart() -> None:
+    systemctl("reset-failed", JOURNALD)
+    systemctl("restart", JOURNALD)
+
+
 @contextlib.contextmanager
 def stopped() -> Iterator[None]:
     """The sockets stop too, since the first entry would start it again."""
@@ -78,3 +83,17 @@ def killed() -> Iterator[None]:
         drop_in.unlink()
         systemctl("daemon-reload")
         _start()
+
+
+@contextlib.contextmanager
+def dropping() -> Iterator[None]:
+    """It reads every entry, and stores none."""
+    drop_in = Path("/run/systemd/journald.conf.d/drop.conf")
+    drop_in.parent.mkdir(exist_ok=True)
+    drop_in.write_text("[Journal]\nMaxLevelStore=emerg\n")
+    try:
+        _restart()
+        yield
+    finally:
+        drop_in.unlink()
+        _restart()
