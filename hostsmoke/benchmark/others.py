@@ -10,6 +10,8 @@ from pathlib import Path
 from benchmark.stack import CHECKOUT, INSTALLED
 
 PARTS = ("bin", "policy")
+DAEMONS = ("humanwork-sandbox-registry.service", "humanwork-sandbox-worker.service")
+LINK_UNITS = ("humanwork-sandbox-links.socket", "humanwork-sandbox-links.service")
 
 
 def _build_commit(revision: str) -> Path:
@@ -41,8 +43,15 @@ def copy(build: Path, target: Path) -> None:
         shutil.copytree(build / part, target / part)
 
 
-def _restart_daemons() -> None:
-    subprocess.run(["systemctl", "restart", "humanwork-sandbox-registry.service", "humanwork-sandbox-worker.service"], check=True)
+def _systemctl(*arguments: str) -> str:
+    return subprocess.check_output(["systemctl", *arguments], text=True)
+
+
+def _require_quiet_units() -> None:
+    """A unit that fails and starts again takes the one CPU from the build that is being measured."""
+    restarts = _systemctl("show", "--value", "--property=NRestarts", "humanwork-sandbox-*.service").split()
+    if set(restarts) != {"0"}:
+        raise RuntimeError("a unit failed while the other build was installed, so that build's figures are void")
 
 
 @contextlib.contextmanager
@@ -50,13 +59,17 @@ def installed(build: Path) -> Iterator[None]:
     """In the guest, puts the build's programs and policy in the place of the installed ones. The units stay."""
     home = INSTALLED.parent
     fresh, aside = home.with_suffix(".other"), home.with_suffix(".own")
+    if not (build / "bin/humanwork-sandbox-links").exists():
+        _systemctl("stop", *LINK_UNITS)
     copy(build, fresh)
     home.rename(aside)
     fresh.rename(home)
     try:
-        _restart_daemons()
+        _systemctl("restart", *DAEMONS)
         yield
+        _require_quiet_units()
     finally:
         shutil.rmtree(home)
         aside.rename(home)
-        _restart_daemons()
+        _systemctl("restart", *DAEMONS)
+        _systemctl("start", *LINK_UNITS)
