@@ -124,7 +124,7 @@ def test_a_damaged_file_stays_until_the_report_of_its_loss_is_read_back(registry
         (torn,) = SPOOL.iterdir()
         torn.write_bytes(torn.read_bytes()[:500])
         systemctl("start", SERVICE)
-        systemctl("restart", SERVICE)  # A registry passes over its spool before it stops.
+        systemctl("restart", SERVICE)  # A registry tries to deliver its spool before it stops.
         assert torn.exists()
 
     await_empty_spool(registry)

@@ -19,14 +19,9 @@ def _pid() -> int:
     return pid
 
 
-def _start() -> None:
+def _start(verb: str = "start") -> None:
     systemctl("reset-failed", JOURNALD)  # Tests outrun the start limit.
-    systemctl("start", JOURNALD)
-
-
-def _restart() -> None:
-    systemctl("reset-failed", JOURNALD)
-    systemctl("restart", JOURNALD)
+    systemctl(verb, JOURNALD)
 
 
 @contextlib.contextmanager
@@ -92,8 +87,8 @@ def dropping() -> Iterator[None]:
     drop_in.parent.mkdir(exist_ok=True)
     drop_in.write_text("[Journal]\nMaxLevelStore=emerg\n")
     try:
-        _restart()
+        _start("restart")
         yield
     finally:
         drop_in.unlink()
-        _restart()
+        _start("restart")
