@@ -130,7 +130,7 @@ def test_lint_hands_every_source_to_its_checkers(tmp_path):
     for tool in ("black", "flake8", "mypy"):
         (tmp_path / f"{tool}.py").write_text(f"import sys\nopen('{tmp_path}/{tool}.files', 'w').write('\\n'.join(sys.argv))")
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(tmp_path), "HUMANWORK_TEST_BUILD": str(BUILD)}
-    assert run(CHECKOUT / "tests/lint", env=os.environ | env)[0] == 0
+    assert run(CHECKOUT / "tests/lint", env=os.environ | env | {"JS_TOOLS": str(tmp_path)})[0] == 0
 
     expected = {
         "clang-format": "src/**/*.[ch]",
