@@ -13,6 +13,7 @@ add_module(supervisor
     operations/report.c operations/saving.c operations/streams.c operations/watch.c operations/work.c
     operations/kinds/artifact_read.c operations/kinds/artifact_write.c
     operations/kinds/browser_action.c operations/kinds/exec_argv.c
+    operations/kinds/tree_read.c operations/kinds/tree_write.c
     health/probes.c health/readiness.c health/slow-check.c
     controls.c main.c
     USES capture supervisor-client plan store evidence cutover registry-client journal network)

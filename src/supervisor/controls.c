@@ -107,6 +107,9 @@ int control_answer(Supervisor *s, const Control *c, Json **ret, Verdict *verdict
         return 0;
     }
 
+    if (c->kind == CONTROL_DELETE_ARTIFACT)
+        return reject(verdict, REASON_INVALID_REQUEST, "this supervisor cannot delete an artifact yet");
+
     autoptr(json) Json *answer = json_new_object();
     int r = supervisor_need_policy(s, NULL, verdict);
     if (r < 0)

@@ -30,14 +30,14 @@ typedef struct QueryParameter {
 #define QUERY(...) { __VA_ARGS__, { 0 } }
 /* clang-format on */
 
-static const QueryParameter listing_query[] =
-    QUERY({ "prefix", QUERY_TEXT }, { "after", QUERY_TEXT }, { "limit", QUERY_NUMBER });
+static const QueryParameter listing_query[] = QUERY({ "prefix", QUERY_TEXT }, { "after", QUERY_TEXT },
+                                                    { "limit", QUERY_NUMBER }, { "details", QUERY_BOOL });
 static const QueryParameter download_query[] =
     QUERY({ "id", QUERY_TEXT }, { "correlationId", QUERY_TEXT }, { "timeoutMs", QUERY_NUMBER },
           { "offset", QUERY_NUMBER }, { "length", QUERY_NUMBER });
 static const QueryParameter upload_query[] =
     QUERY({ "id", QUERY_TEXT }, { "correlationId", QUERY_TEXT }, { "timeoutMs", QUERY_NUMBER },
-          { "executable", QUERY_BOOL });
+          { "executable", QUERY_BOOL }, { "mode", QUERY_TEXT }, { "modifiedMs", QUERY_NUMBER });
 
 typedef struct Route {
     const char *method;
@@ -58,7 +58,8 @@ static const Route routes[] = {
     { "GET", RUN_ROUTE "/artifacts/", serve_listing, 0, listing_query },
     { "GET", RUN_ROUTE "/artifacts/{path}", serve_download, 0, download_query },
     { "PUT", RUN_ROUTE "/artifacts/{path}", serve_upload, ROUTE_BODY, upload_query },
-    { "DELETE", RUN_ROUTE, serve_deletion },
+    { "DELETE", RUN_ROUTE "/artifacts/{path}", serve_artifact_deletion },
+    { "DELETE", RUN_ROUTE, serve_run_deletion },
     { "GET", "/health", serve_health, ROUTE_OPEN },
     { "GET", "/ready", serve_ready, ROUTE_OPEN },
     { "GET", "/metrics", serve_metrics },

@@ -28,7 +28,8 @@ void serve_download(const Routed *routed);
 /* serve-control.c */
 void serve_runtimes(const Routed *routed);
 void serve_listing(const Routed *routed);
-void serve_deletion(const Routed *routed);
+void serve_artifact_deletion(const Routed *routed);
+void serve_run_deletion(const Routed *routed);
 /* serve-registry.c */
 void serve_cancel(const Routed *routed);
 void serve_inspect(const Routed *routed);

@@ -1,4 +1,4 @@
-/* The routes that are one control each: runtimes, a run's listing, and its deletion. */
+/* The routes that are one control each: runtimes, a run's listing, and deleting an artifact or a run. */
 #include "base/alloc.h"
 #include "shared/protocol/control.h"
 #include "shared/protocol/result.h"
@@ -91,6 +91,10 @@ void serve_listing(const Routed *routed) {
     serve_control(routed, CONTROL_LIST_ARTIFACTS);
 }
 
-void serve_deletion(const Routed *routed) {
+void serve_artifact_deletion(const Routed *routed) {
+    serve_control(routed, CONTROL_DELETE_ARTIFACT);
+}
+
+void serve_run_deletion(const Routed *routed) {
     serve_control(routed, CONTROL_DELETE_RUN);
 }

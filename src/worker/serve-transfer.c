@@ -87,6 +87,8 @@ static void on_end(void *context) {
 }
 
 static void write_dispatch(const Routed *routed, OperationKind kind, Buf *out) {
+    static const char *const argument_names[] = { "path", "offset",     "length", "executable",
+                                                  "mode", "modifiedMs", NULL };
     autoptr(json) Json *dispatch = json_new_object();
     autofree char *id = id_generate("op_");
 
@@ -98,12 +100,9 @@ static void write_dispatch(const Routed *routed, OperationKind kind, Buf *out) {
     json_set_array(dispatch, "allowedExecutables");
 
     Json *args = json_set_object(dispatch, "args");
-    JSON_FOREACH (parameter, routed->parameters) {
-        const char *name = parameter->key;
-        bool is_argument = streq(name, "path") || streq(name, "offset") || streq(name, "length") ||
-                           streq(name, "executable");
-        json_set(is_argument ? args : dispatch, name, json_copy(parameter));
-    }
+    JSON_FOREACH (parameter, routed->parameters)
+        json_set(list_find(argument_names, parameter->key) ? args : dispatch, parameter->key,
+                 json_copy(parameter));
     json_format(dispatch, JSON_COMPACT, out);
 }
 

@@ -40,6 +40,9 @@ SAMPLES = [
     (dispatch("artifact_read", {"path": "a"}), (), "dispatch"),
     (dispatch("artifact_read", {"path": "a"}), ("args",), "artifactReadArgs"),
     (dispatch("artifact_write", {"path": "a", "content": "aGk="}), ("args",), "artifactWriteArgs"),
+    (dispatch("artifact_write", {"path": "a", "content": "", "mode": "644"}), ("args",), "artifactWriteArgs"),
+    (dispatch("tree_write", {"path": "a", "content": "aGk="}), ("args",), "treeWriteArgs"),
+    (dispatch("tree_read", {"path": "a"}), ("args",), "treeReadArgs"),
     (dispatch("exec_argv", {"argv": [TRUE]}, [TRUE]), ("args",), "execArgs"),
     (dispatch("exec_argv", {"argv": [TRUE], "stdin": ""}, [TRUE], "proxy-only"), ("args",), "execArgs"),
     (browse({"action": "text"}), ("args",), "browserArgs"),
@@ -61,6 +64,7 @@ SAMPLES = [
     control("runtimes"),
     control("listArtifacts", orgId="o", runId="r"),
     control("deleteRun", orgId="o", runId="r"),
+    control("deleteArtifact", orgId="o", runId="r", path="a"),
     control("prepare", op="exec_argv", allowedExecutables=[TRUE]),
     control("events"),
     control("content"),
@@ -70,13 +74,14 @@ each_sample = pytest.mark.parametrize("request_, place, name", SAMPLES, ids=[sam
 PATHS = ["a/b", "a/", "./a", ".", "..", "a/../b", "/a", "a//b", "a\n", "a\x85", ".sandbox/a", "./.sandbox", ".sandboxes"]
 VALUES = [REMOVED, None, True, -1, 0, 1, 1.5, 2.0, 1 << 63, "", "a", [], ["a"], [1], {}]
 MORE_VALUES = {
-    "path": PATHS,
+    "path": PATHS + ["./", "./.", "a/."],
     "inputs": [[path] for path in PATHS],
     "checkout": [[path] for path in PATHS],
     "id": ["a" * 128, "a" * 129, "-a", "a/b", "a\n", "a:b.c_d-e"],
     "allowedExecutables": [[TRUE, other] for other in ("true", "/bin/true", "/sandbox/bin/*", "/sandbox/bin/g++")],
     "argv": [[TRUE, ""], [TRUE, "a\0"], [TRUE, 1], [TRUE] * 4096, [TRUE] * 4097],
     "url": ["HTTP://a", "data:,", "file:///a", "about:config"],
+    "mode": ["644", "0600", "4755", "64", "00644", "648", "644\n", "644\0", "+644", 644],
     "stdinBase64": ["aGk="],
 }
 # What JSON Schema cannot say, and its descriptions do.

@@ -21,7 +21,8 @@ static const char *const output_cap_names[] = { "kill", "truncate", NULL };
 typedef struct ArgumentReading {
     Arguments a;
     /* The fields that need more work before they go into a. Each is NULL if it was not given. */
-    const Json *path, *content, *stdin_text, *stdin_base64, *cwd, *inputs, *checkout;
+    const Json *path, *content, *stdin_text, *stdin_base64, *cwd, *inputs, *checkout, *mode;
+    bool executable;
 
     const Json *args;
     const Shape *shape;
@@ -30,20 +31,15 @@ typedef struct ArgumentReading {
 
 #define reject_invalid(verdict, value, ...) reject_value(verdict, REASON_INVALID_REQUEST, value, __VA_ARGS__)
 
-enum {
-    PATH_WRITTEN = 1 << 0,
-    PATH_MAY_BE_FOLDER = 1 << 1,
-};
-
-static int read_path(const Json *value, const char *text, unsigned flags, char **ret, Verdict *verdict) {
+int argument_read_path(const Json *value, const char *text, unsigned flags, char **ret, Verdict *verdict) {
     autofree char *path = artifact_path_tidy(text);
     bool is_whole_run = *text && !*path,
-         is_folder = is_whole_run || endswith(text, "/") || endswith(text, "/.");
+         is_folder = is_whole_run || flags & PATH_IS_FOLDER || endswith(text, "/") || endswith(text, "/.");
 
     const char *fault = is_whole_run ? NULL : artifact_path_fault(path);
     if (strlen(value->text) != value->length)
         fault = "holds a NUL character";
-    else if (!fault && is_folder && !(flags & PATH_MAY_BE_FOLDER))
+    else if (!fault && is_folder && !(flags & (PATH_MAY_BE_FOLDER | PATH_IS_FOLDER)))
         fault = "names a folder, not a file";
     else if (!fault && flags & PATH_WRITTEN && artifact_path_is_reserved(path))
         fault = "is below " RESERVED_FOLDER "/, which can only be read";
@@ -57,7 +53,7 @@ static int read_path(const Json *value, const char *text, unsigned flags, char *
 static int read_selections(const Json *values, unsigned flags, Strv *selections, Verdict *verdict) {
     JSON_FOREACH (value, values) {
         char *path;
-        int r = read_path(value, value->text, flags | PATH_MAY_BE_FOLDER, &path, verdict);
+        int r = argument_read_path(value, value->text, flags | PATH_MAY_BE_FOLDER, &path, verdict);
         if (r < 0)
             return r;
         strv_take(selections, path);
@@ -96,11 +92,39 @@ static int check_content(ArgumentReading *r, Verdict *verdict) {
 }
 
 static int check_path(ArgumentReading *r, Verdict *verdict) {
-    return read_path(r->path, r->path->text, 0, &r->a.path, verdict);
+    return argument_read_path(r->path, r->path->text, 0, &r->a.path, verdict);
 }
 
 static int check_written_path(ArgumentReading *r, Verdict *verdict) {
-    return read_path(r->path, r->path->text, PATH_WRITTEN, &r->a.path, verdict);
+    return argument_read_path(r->path, r->path->text, PATH_WRITTEN, &r->a.path, verdict);
+}
+
+static int check_folder(ArgumentReading *r, Verdict *verdict) {
+    return argument_read_path(r->path, r->path->text, PATH_IS_FOLDER, &r->a.path, verdict);
+}
+
+static int check_written_folder(ArgumentReading *r, Verdict *verdict) {
+    return argument_read_path(r->path, r->path->text, PATH_IS_FOLDER | PATH_WRITTEN, &r->a.path, verdict);
+}
+
+static int check_executable(ArgumentReading *r, Verdict *verdict) {
+    if (!json_is(json_get(r->args, "executable"), JSON_BOOL))
+        return 0;
+    if (r->mode)
+        return reject_invalid(verdict, r->args, "give mode or executable, not both");
+    r->a.mode = r->executable ? 0755 : 0644;
+    return 0;
+}
+
+static int check_mode(ArgumentReading *r, Verdict *verdict) {
+    if (!r->mode)
+        return 0;
+
+    size_t digits = strspn(r->mode->text, "01234567");
+    if (digits != r->mode->length || digits < 3 || digits > 4)
+        return reject_invalid(verdict, r->mode, "must be three or four octal digits, such as \"644\"");
+    r->a.mode = strtoul(r->mode->text, NULL, 8) & MODE_KEPT_BITS;
+    return 0;
 }
 
 static int decode_content(ArgumentReading *r, Verdict *verdict) {
@@ -154,7 +178,7 @@ static int check_cwd(ArgumentReading *r, Verdict *verdict) {
                             value->text);
 
     autofree char *below = NULL;
-    if (*rest && read_path(value, rest, PATH_MAY_BE_FOLDER, &below, verdict) < 0)
+    if (*rest && argument_read_path(value, rest, PATH_MAY_BE_FOLDER, &below, verdict) < 0)
         return -EINVAL;
     autofree char *joined = xasprintf("%s/%s", root, below && !streq(below, "/") ? below : "");
     r->a.cwd = artifact_path_tidy(joined);
@@ -187,9 +211,13 @@ static const struct {
     [ARG_CONTENT] = { { "content", field_text, AT(content) }, check_content },
     [ARG_PATH] = { { "path", field_text, AT(path), FIELD_REQUIRED }, check_path },
     [ARG_WRITTEN_PATH] = { { "path", field_text, AT(path), FIELD_REQUIRED }, check_written_path },
+    [ARG_FOLDER] = { { "path", field_text, AT(path), FIELD_REQUIRED }, check_folder },
+    [ARG_WRITTEN_FOLDER] = { { "path", field_text, AT(path), FIELD_REQUIRED }, check_written_folder },
     [ARG_ENCODING] = { { "encoding", field_choice, AT(a.encoding), .detail = encoding_names },
                        decode_content },
-    [ARG_EXECUTABLE] = { { "executable", field_bool, AT(a.executable) } },
+    [ARG_EXECUTABLE] = { { "executable", field_bool, AT(executable) }, check_executable },
+    [ARG_MODE] = { { "mode", field_text, AT(mode) }, check_mode },
+    [ARG_MODIFIED_MS] = { { "modifiedMs", field_u64, AT(a.modified_ms), .max = MODIFIED_MS_MAX } },
     [ARG_STDIN] = { { "stdin", field_text, AT(stdin_text) }, check_stdin },
     [ARG_STDIN_BASE64] = { { "stdinBase64", field_text, AT(stdin_base64) }, decode_stdin },
     [ARG_ARGV] = { { "argv", field_strings, AT(a.argv), FIELD_REQUIRED, .min = 1, .max = ARGUMENTS_MAX },
@@ -215,7 +243,8 @@ static int read_and_check(ArgumentReading *r, Verdict *verdict) {
     if (json_read_fields(r->args, fields, r, &verdict->err) < 0)
         return verdict_blame(verdict, REASON_INVALID_REQUEST, -EINVAL);
     if (r->piped_content && !kind->takes_content_pipe)
-        return reject(verdict, REASON_INVALID_REQUEST, "the content control is for artifact operations");
+        return reject(verdict, REASON_INVALID_REQUEST,
+                      "the content control is for artifact and tree operations");
 
     for (Argument argument = 0; argument < ARG_COUNT; argument++)
         if (is_taken[argument] && table[argument].check && table[argument].check(r, verdict) < 0)
@@ -226,7 +255,10 @@ static int read_and_check(ArgumentReading *r, Verdict *verdict) {
 int arguments_read(const Json *args, const Shape *shape, bool piped_content, Arguments *ret,
                    Verdict *verdict) {
     ArgumentReading reading = {
-        .a.length = NOT_GIVEN, .args = args, .shape = shape, .piped_content = piped_content
+        .a = { .length = NOT_GIVEN, .mode = NOT_GIVEN, .modified_ms = NOT_GIVEN },
+        .args = args,
+        .shape = shape,
+        .piped_content = piped_content,
     };
 
     int r = read_and_check(&reading, verdict);

@@ -8,6 +8,10 @@
 #define ARGUMENTS_MAX 4096
 #define SELECTIONS_MAX 4096
 #define READ_MAX_BYTES (16 * MIB)
+/* The last moment of the year 2399. Both ext4 and XFS can store times a little beyond it. */
+#define MODIFIED_MS_MAX UINT64_C(13569465599999)
+/* The bits of a mode that the store keeps: all but set-user-id and set-group-id. */
+#define MODE_KEPT_BITS 01777
 
 /* Stands for a number that the caller left out. */
 #define NOT_GIVEN UINT64_MAX
@@ -38,12 +42,13 @@ typedef struct Shape {
     const Json *allowed_executables;
 } Shape;
 
-/* Paths have no "." parts, and one in inputs or checkout that names a folder ends with a slash. The Json
+/* Paths have no "." parts. One that names a folder ends with a slash, and "/" is the whole run. The Json
  * members, and data unless it was decoded, point into the dispatch's document. */
 typedef struct Arguments {
     char *path;
     Encoding encoding;
-    bool executable;
+    uint64_t mode;        /* the permission bits, from `mode` or `executable`, or NOT_GIVEN */
+    uint64_t modified_ms; /* since 1970, or NOT_GIVEN */
     uint64_t offset, length;
     const char *data; /* the content or the standard input, decoded, or NULL if there is none */
     size_t data_length;
@@ -62,3 +67,13 @@ typedef struct Arguments {
 int arguments_read(const Json *args, const Shape *shape, bool piped_content, Arguments *ret,
                    Verdict *verdict);
 void arguments_done(Arguments *arguments);
+
+enum {
+    PATH_WRITTEN = 1 << 0,       /* It may not be below RESERVED_FOLDER. */
+    PATH_MAY_BE_FOLDER = 1 << 1, /* With a final slash, it names a folder. */
+    PATH_IS_FOLDER = 1 << 2,     /* It names a folder, with or without a final slash. */
+};
+
+/* Checks a caller's path, and returns it in the form that Arguments has. The text is the value's own, or the
+ * end of it. */
+int argument_read_path(const Json *value, const char *text, unsigned flags, char **ret, Verdict *verdict);

@@ -6,8 +6,12 @@
  *   cutover        {"cutover": as in a result, "capacity": as in the health document}. Unlike health, it
  *                  checks nothing about the host, and so launches no sandbox.
  *   runtimes       {"runtimes": [{name, description, available, reason, entryPoints}]}
- *   listArtifacts  Takes orgId and runId, and optionally prefix, after and limit. The answer is
+ *   listArtifacts  Takes orgId and runId, and optionally prefix, after, limit and details. The answer is
  *                  {"artifacts": [{path, bytes, executable, modifiedMs}], "total", "totalBytes", "next"}
+ *                  It lists regular files. With details it lists folders and links too, and each item also
+ *                  has type, mode and, for a link, target.
+ *   deleteArtifact Takes orgId, runId and path, which names a folder if it ends with a slash. The answer is
+ *                  {"deleted": whether there was such a file, link or folder}
  *   deleteRun      Takes orgId and runId. The answer is {"deleted": whether there was such a run}
  *
  * These come before a dispatch, on the same connection:
@@ -20,7 +24,8 @@
  *   content        Comes with one end of a pipe, passed by SCM_RIGHTS. artifact_write reads the pipe to its
  *                  end, and checks the count against bytes if that is given. So to abandon an upload, close
  *                  the connection before the pipe. artifact_read sends {"event": "content", "bytes",
- *                  "totalBytes"} and then writes the file to the pipe. */
+ *                  "totalBytes"} and then writes the file to the pipe. tree_write and tree_read do the same
+ *                  with an archive, but the event of tree_read has no sizes. */
 #pragma once
 
 #include "shared/protocol/dispatch.h"
@@ -38,6 +43,7 @@ typedef enum ControlKind {
     CONTROL_PREPARE,
     CONTROL_EVENTS,
     CONTROL_CONTENT,
+    CONTROL_DELETE_ARTIFACT,
 } ControlKind;
 
 /* A parsed control. Its strings point into the JSON document, which must outlive it. */
@@ -46,6 +52,10 @@ typedef struct Control {
     const char *org_id, *run_id;
     const char *prefix, *after;
     uint64_t limit;
+    bool details;
+    /* As the caller wrote it. After artifact_path_tidy() it is a valid path, and never the whole run. */
+    const char *path;
+    bool is_folder; /* The path ends with "/" or "/.". */
     const char *op;
     Shape shape;
     bool acknowledge;

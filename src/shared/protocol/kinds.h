@@ -13,7 +13,8 @@
          .arguments = { ARG_PATH, ARG_OFFSET, ARG_LENGTH, ARG_ENCODING }, \
          .takes_content_pipe = true) \
     KIND(OP_ARTIFACT_WRITE, artifact_write, \
-         .arguments = { ARG_WRITTEN_PATH, ARG_CONTENT, ARG_EXECUTABLE, ARG_ENCODING }, \
+         .arguments = { ARG_WRITTEN_PATH, ARG_CONTENT, ARG_EXECUTABLE, ARG_MODE, ARG_MODIFIED_MS, \
+                        ARG_ENCODING }, \
          .takes_content_pipe = true, .has_output = true) \
     KIND(OP_EXEC_ARGV, exec_argv, \
          .arguments = { ARG_ARGV, ARG_STDIN, ARG_STDIN_BASE64, ARG_CWD, ARG_INPUTS, ARG_CHECKOUT, \
@@ -21,7 +22,13 @@
          .has_output = true, .starts_programs = true, .reports_exit = true) \
     KIND(OP_BROWSER_ACTION, browser_action, \
          .arguments = { ARG_STEPS, ARG_VIEWPORT, ARG_EGRESS }, \
-         .has_output = true, .starts_programs = true, .own_program = INSIDE_BROWSER_ADAPTER)
+         .has_output = true, .starts_programs = true, .own_program = INSIDE_BROWSER_ADAPTER) \
+    KIND(OP_TREE_WRITE, tree_write, \
+         .arguments = { ARG_WRITTEN_FOLDER, ARG_CONTENT, ARG_ENCODING }, \
+         .takes_content_pipe = true, .has_output = true) \
+    KIND(OP_TREE_READ, tree_read, \
+         .arguments = { ARG_FOLDER }, \
+         .takes_content_pipe = true)
 
 #define KIND_ENUMERATOR(enumerator, ...) enumerator,
 typedef enum OperationKind {
@@ -40,8 +47,12 @@ typedef enum Argument {
     ARG_CONTENT,
     ARG_PATH,
     ARG_WRITTEN_PATH,
+    ARG_FOLDER,
+    ARG_WRITTEN_FOLDER,
     ARG_ENCODING,
     ARG_EXECUTABLE,
+    ARG_MODE,
+    ARG_MODIFIED_MS,
     ARG_STDIN,
     ARG_STDIN_BASE64,
     ARG_ARGV,

@@ -35,7 +35,7 @@ static Inputs inputs_for(OperationKind kind) {
     Layout *l = &in.facts.layout;
 
     plan_add_programs(kind, l);
-    if (kind == OP_ARTIFACT_READ || kind == OP_ARTIFACT_WRITE)
+    if (!kinds[kind].starts_programs)
         return in;
 
     in.document =

@@ -13,7 +13,7 @@ static int compose(Operation *op, JobDraft *job) {
     if (bytes != NOT_GIVEN && bytes > op->box->blueprint->plan.workspace.output_bytes)
         return overrun_foreseen(op, AREA_OUTPUT, "the content", bytes);
     job->handler = HANDLER_NAME_WRITE;
-    strv_add_all(&job->arguments, args->path, args->executable ? "0755" : "0644");
+    strv_add_all(&job->arguments, args->path, args->mode == 0755 ? "0755" : "0644");
     return op->content_fd >= 0 ? work_take_content_pipe(op, O_RDONLY, &job->stdin_fd)
                                : work_feed(op, job, args->data, args->data_length);
 }
