@@ -62,14 +62,14 @@ static int read_options(Setup *s, Error *err) {
     return 0;
 }
 
-static int read_workspace_caps(Setup *s, Error *err) {
+static int read_caps(Setup *s, Error *err) {
     autoptr(policy) Policy *policy = NULL;
     int r = policy_load(s->settings, &policy, err);
     if (r < 0)
         return r;
 
-    for (Area area = 0; area < AREA_COUNT; area++)
-        s->storage.area_bytes[area] = area_max_bytes(&policy->manifest.workspace, area);
+    s->storage.workspace = policy->manifest.workspace;
+    s->storage.run_max_files = policy->manifest.store.run_max_files;
     return 0;
 }
 
@@ -168,6 +168,7 @@ static int prepare_storage(const Setup *s, Error *err) {
     uint64_t disk_bytes = disk.f_blocks * disk.f_frsize;
     plan.owner = user->pw_uid;
     plan.group = user->pw_gid;
+    plan.disk_inodes = disk.f_files;
     plan.store_bytes = plan.store_bytes ?: storage_default_store_bytes(&plan, disk_bytes);
 
     int r = storage_prepare(fd, &plan, err);
@@ -175,6 +176,8 @@ static int prepare_storage(const Setup *s, Error *err) {
         return fail_within(err, r, "%s", root);
 
     printf("%s has %u slots, and %s for artifacts.\n", root, plan.slots, format_bytes(plan.store_bytes).text);
+    printf("An operation's output may have %" PRIu64 " files, and all artifacts together %" PRIu64 ".\n",
+           area_files_on_disk(&plan.workspace, AREA_OUTPUT, plan.disk_inodes), storage_store_files(&plan));
     if (storage_slot_bytes(&plan) + plan.store_bytes > disk_bytes)
         printf(
             "Its %s would not hold all of them full at once. With fewer --slots, no operation can crowd out "
@@ -282,7 +285,7 @@ static int start_units(const Setup *s, Error *err) {
 
 static int run_setup(const Invocation *inv, Error *err) {
     Setup s = { .inv = inv, .settings = &inv->settings };
-    if (read_options(&s, err) < 0 || check_host(err) < 0 || read_workspace_caps(&s, err) < 0)
+    if (read_options(&s, err) < 0 || check_host(err) < 0 || read_caps(&s, err) < 0)
         return -EINVAL;
 
     umask(022);

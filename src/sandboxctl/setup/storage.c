@@ -4,21 +4,30 @@
 #include "base/fs.h"
 #include "sandboxctl/setup/quota.h"
 
-/* The store gets an inode limit too, at ext4's default ratio, so that it cannot use up the inodes that the
- * slots need. */
-#define STORE_BYTES_PER_INODE (16 * KIB)
+#define STORE_BYTES_PER_INODE (16 * KIB) /* ext4's default ratio */
+#define STORE_FULL_RUNS 4
 
 uint64_t storage_slot_bytes(const StoragePlan *plan) {
-    uint64_t bytes = 0;
-    for (Area area = 0; area < AREA_COUNT; area++)
-        bytes += plan->area_bytes[area];
-    return bytes * plan->slots;
+    return plan->workspace.total_bytes * plan->slots;
 }
 
 uint64_t storage_default_store_bytes(const StoragePlan *plan, uint64_t disk_bytes) {
     uint64_t usable = disk_bytes - disk_bytes / 16; /* The filesystem needs some room to work in. */
     uint64_t left = usable - min_u64(usable, storage_slot_bytes(plan));
     return max_u64(left, disk_bytes / 4) / MIB * MIB;
+}
+
+/* The store has a quota of files so that it cannot use up the inodes that the slots need. The quota follows
+ * the store's size. But source trees are made of small files, so a small store still gets room for a few runs
+ * that are at their cap, as far as half of the disk's spare inodes allow. */
+uint64_t storage_store_files(const StoragePlan *plan) {
+    uint64_t workspace_files = 0;
+    for (Area area = 0; area < AREA_COUNT; area++)
+        workspace_files = max_u64(workspace_files, area_min_files(&plan->workspace, area));
+
+    uint64_t spare = plan->disk_inodes - min_u64(plan->disk_inodes, workspace_files);
+    return max_u64(plan->store_bytes / STORE_BYTES_PER_INODE,
+                   min_u64(STORE_FULL_RUNS * plan->run_max_files, spare / 2));
 }
 
 static int dir_own(int fd, const StoragePlan *plan) {
@@ -58,8 +67,8 @@ static int slot_prepare(int slots_fd, unsigned slot, const StoragePlan *plan, Er
     int r = fd;
 
     for (Area area = 0; r >= 0 && area < AREA_COUNT; area++) {
-        Project project = { area_name(area), slot_project(slot, area), plan->area_bytes[area],
-                            area_max_inodes(area) };
+        Project project = { area_name(area), slot_project(slot, area), area_max_bytes(&plan->workspace, area),
+                            area_files_on_disk(&plan->workspace, area, plan->disk_inodes) };
         r = project_prepare(fd, project, plan, err);
     }
     return r < 0 ? fail_within(err, r, "slot %u", slot) : 0;
@@ -78,8 +87,7 @@ int storage_prepare(int root_fd, const StoragePlan *plan, Error *err) {
     if (r < 0)
         return r;
 
-    Project store = { STORE_DIR, STORE_PROJECT, plan->store_bytes,
-                      plan->store_bytes / STORE_BYTES_PER_INODE };
+    Project store = { STORE_DIR, STORE_PROJECT, plan->store_bytes, storage_store_files(plan) };
     r = project_prepare(root_fd, store, plan, err);
     if (r >= 0 && syncfs(root_fd) < 0)
         return fail(err, -errno, "write the quotas to disk");

@@ -56,8 +56,9 @@ int quota_untag(int dir_fd) {
 /* Returns 1 if the project is charged only for its own directory, and otherwise 0.
  *
  * Usage is read as the limit less what is free. Where the filesystem has less free than the limit, that says
- * nothing about the project. The count of files can stand in for the bytes, because a file's blocks are freed
- * before its inode. */
+ * nothing about the project, and the other measure has to stand in. The count of files shows the bytes too,
+ * because a file's blocks are freed before its inode. The bytes miss only empty files, and the filesystem
+ * then has fewer inodes to give than the quota allows anyway. */
 static int is_at_baseline(int dir_fd, int disk_fd) {
     QuotaUsage usage, disk;
     struct stat st;
@@ -70,10 +71,14 @@ static int is_at_baseline(int dir_fd, int disk_fd) {
     if (fstat(dir_fd, &st) < 0)
         return -errno;
 
-    if (usage.max_inodes - usage.free_inodes > 1)
-        return disk.free_inodes < usage.max_inodes ? -ENOSPC : 0;
-    return disk.free_bytes < usage.max_bytes ||
-           usage.max_bytes - usage.free_bytes <= (uint64_t) st.st_blocks * 512;
+    bool shows_bytes = disk.free_bytes >= usage.max_bytes;
+    if (usage.max_inodes - usage.free_inodes > 1) {
+        if (disk.free_inodes >= usage.max_inodes)
+            return 0;
+        if (!shows_bytes)
+            return -ENOSPC;
+    }
+    return !shows_bytes || usage.max_bytes - usage.free_bytes <= (uint64_t) st.st_blocks * 512;
 }
 
 int quota_await_baseline(int dir_fd, int disk_fd, uint64_t deadline_usec) {

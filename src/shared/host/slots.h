@@ -26,15 +26,18 @@ typedef enum Area {
 } Area;
 
 typedef struct AreaTraits {
-    const char *name;    /* of the area's folder in a slot */
-    uint64_t max_inodes; /* kept low, because every file has to be deleted before the result is sent */
+    const char *name; /* of the area's folder in a slot */
+    /* The next two apply when the manifest states no count of files for the area. The first is the quota that
+     * version 0.1.0 set, which a host may still have. The second leaves room for 100,000 files and their
+     * folders. It is no higher, because every file has to be deleted before the result is sent. */
+    uint64_t released_files, default_files;
 } AreaTraits;
 
 static inline const AreaTraits *area_traits(Area area) {
     static const AreaTraits table[] = {
-        [AREA_OUTPUT] = { "output", 32768 },
-        [AREA_LOGS] = { "logs", 4096 },
-        [AREA_SCRATCH] = { "scratch", 32768 },
+        [AREA_OUTPUT] = { "output", 32768, 200000 },
+        [AREA_LOGS] = { "logs", 4096, 4096 },
+        [AREA_SCRATCH] = { "scratch", 32768, 200000 },
     };
     _Static_assert(ELEMENTS(table) == AREA_COUNT, "every area needs a row");
 
@@ -45,10 +48,6 @@ static inline const AreaTraits *area_traits(Area area) {
 
 static inline const char *area_name(Area area) {
     return area_traits(area)->name;
-}
-
-static inline uint64_t area_max_inodes(Area area) {
-    return area_traits(area)->max_inodes;
 }
 
 #define STORE_PROJECT UINT32_C(1213661184) /* "HW\0\0", far from the ids that people pick */

@@ -4,6 +4,11 @@
 
 #define MANIFEST_FORMAT_VERSION 1
 
+/* The floor leaves room for the folders that every workspace starts with. */
+#define AREA_FILES_MIN 32
+#define FILES_MAX 1000000
+#define STORE_LOGS_FILES_DEFAULT 16384
+
 /* The floors leave room for bwrap and sandbox-init, which count against the limits. */
 const Field limit_fields[] = {
     { "pidsMax", field_u64, offsetof(Limits, pids_max), .min = 4, .max = 65536 },
@@ -23,17 +28,34 @@ static const char *const required_limits[] = { "pidsMax", "memoryMaxBytes", "cpu
  * replaces a fixed value, which then goes here. */
 const Limits limit_defaults = { 0 };
 
+/* The kernel would round a cap that is not a whole number of MiB, and the limit that we read back would then
+ * differ from it. */
+static int field_whole_mib(const Json *value, const Field *field, void *target, Error *err) {
+    int r = field_u64(value, field, target, err);
+    if (r >= 0 && *(uint64_t *) target % MIB != 0)
+        return json_refuse(value, err, "must be a whole number of MiB");
+    return r;
+}
+
+#define FILES_OF(area) offsetof(WorkspaceCaps, stated_files[area]), .min = AREA_FILES_MIN, .max = FILES_MAX
+
 static const Field workspace_fields[] = {
-    { "maxBytes", field_u64, offsetof(WorkspaceCaps, total_bytes), FIELD_REQUIRED, .min = 12 * MIB },
-    { "outputMaxBytes", field_u64, offsetof(WorkspaceCaps, output_bytes), FIELD_REQUIRED, .min = 4 * MIB },
-    { "logsMaxBytes", field_u64, offsetof(WorkspaceCaps, logs_bytes), FIELD_REQUIRED, .min = 4 * MIB },
+    { "maxBytes", field_whole_mib, offsetof(WorkspaceCaps, total_bytes), FIELD_REQUIRED, .min = 12 * MIB },
+    { "outputMaxBytes", field_whole_mib, offsetof(WorkspaceCaps, output_bytes), FIELD_REQUIRED,
+      .min = 4 * MIB },
+    { "logsMaxBytes", field_whole_mib, offsetof(WorkspaceCaps, logs_bytes), FIELD_REQUIRED, .min = 4 * MIB },
+    { "outputMaxFiles", field_u64, FILES_OF(AREA_OUTPUT) },
+    { "logsMaxFiles", field_u64, FILES_OF(AREA_LOGS) },
+    { "scratchMaxFiles", field_u64, FILES_OF(AREA_SCRATCH) },
     { 0 },
 };
 
 static const Field store_fields[] = {
     { "runMaxBytes", field_u64, offsetof(StoreRules, run_max_bytes), FIELD_REQUIRED, .min = 1 },
     { "runMaxFiles", field_u64, offsetof(StoreRules, run_max_files), FIELD_REQUIRED, .min = 1,
-      .max = 1000000 },
+      .max = FILES_MAX },
+    { "logsMaxBytes", field_u64, offsetof(StoreRules, logs_max_bytes), .min = 1 },
+    { "logsMaxFiles", field_u64, offsetof(StoreRules, logs_max_files), .min = 1, .max = FILES_MAX },
     { "runLifetimeSeconds", field_u64, offsetof(StoreRules, run_lifetime_seconds), FIELD_REQUIRED, .min = 1,
       .max = UINT32_MAX },
     { 0 },
@@ -116,14 +138,12 @@ int manifest_read(const Json *document, Manifest *ret, Error *err) {
         if (!json_is(json_get(limits, required_limits[i]), JSON_NUMBER))
             return json_refuse(limits, err, "the field \"%s\" is missing", required_limits[i]);
 
-    /* The kernel would round a cap that is not a whole number of MiB, and the limit that we read back would
-     * then differ from it. */
-    JSON_FOREACH (cap, workspace)
-        if (json_u64_or(cap, 0) % MIB != 0)
-            return json_refuse(cap, err, "must be a whole number of MiB");
     if (m.workspace.output_bytes + m.workspace.logs_bytes + 4 * MIB > m.workspace.total_bytes)
         return json_refuse(workspace, err,
                            "maxBytes must leave 4 MiB beside output and logs, for input and tmp");
+
+    m.store.logs_max_bytes = m.store.logs_max_bytes ?: 2 * m.workspace.logs_bytes;
+    m.store.logs_max_files = m.store.logs_max_files ?: STORE_LOGS_FILES_DEFAULT;
 
     r = egress_policy_check(m.egress, err);
     if (r >= 0)

@@ -31,6 +31,7 @@ static inline uint64_t limit_get(const Limits *limits, size_t offset) {
 
 typedef struct WorkspaceCaps {
     uint64_t total_bytes, output_bytes, logs_bytes;
+    uint64_t stated_files[AREA_COUNT]; /* 0 where the manifest states no count */
 } WorkspaceCaps;
 
 static inline uint64_t area_max_bytes(const WorkspaceCaps *caps, Area area) {
@@ -47,8 +48,28 @@ static inline uint64_t area_max_bytes(const WorkspaceCaps *caps, Area area) {
     abort();
 }
 
+/* An area's cap on files counts every inode: folders and links too, and the area's own folder. If the
+ * manifest states a count, exactly that must be in force. If not, any cap from area_min_files() to
+ * area_max_files() will do, so that a host keeps working with the quotas of version 0.1.0, or on a disk that
+ * has few inodes. statfs() on the area gives the cap that is in force. */
+static inline uint64_t area_max_files(const WorkspaceCaps *caps, Area area) {
+    return caps->stated_files[area] ?: area_traits(area)->default_files;
+}
+
+static inline uint64_t area_min_files(const WorkspaceCaps *caps, Area area) {
+    return caps->stated_files[area] ?: area_traits(area)->released_files;
+}
+
+/* Returns the cap that `sandboxctl setup` gives an area on a disk with this many inodes. A default is cut to
+ * a quarter of them, so that one operation cannot take the inodes that the others and the store need. */
+static inline uint64_t area_files_on_disk(const WorkspaceCaps *caps, Area area, uint64_t disk_inodes) {
+    return max_u64(area_min_files(caps, area), min_u64(area_max_files(caps, area), disk_inodes / 4));
+}
+
 typedef struct StoreRules {
     uint64_t run_max_bytes, run_max_files;
+    /* The budget for a run's saved logs, which do not count towards the two caps above. */
+    uint64_t logs_max_bytes, logs_max_files;
     uint64_t run_lifetime_seconds; /* from its last use */
 } StoreRules;
 

@@ -28,7 +28,7 @@ int storage_mount(UNUSED const Workspace *workspace, const WorkspaceCaps *caps, 
     for (Area area = 0; area < AREA_COUNT; area++) {
         autofree char *path = xasprintf(ANTEROOM_DIR "/%s", area_name(area));
         autofree char *options = xasprintf("mode=0700,size=%" PRIu64 ",nr_inodes=%" PRIu64,
-                                           area_max_bytes(caps, area), area_max_inodes(area));
+                                           area_max_bytes(caps, area), area_max_files(caps, area));
 
         int fd = mkdir(path, 0700) < 0 || mount(area_name(area), path, "tmpfs", 0, options) < 0
                      ? -errno

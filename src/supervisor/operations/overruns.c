@@ -59,14 +59,15 @@ void overrun_of_area(Operation *op, Area area) {
     hit_limit(op, limit_of_area(area));
     operation_fail(op, REASON_WORKSPACE_QUOTA_EXCEEDED,
                    "%s is full, at its cap of %s or %" PRIu64 " files; write less there", places[area],
-                   size_of_area(op, area).text, area_max_inodes(area));
+                   size_of_area(op, area).text, area_max_files(&op->box->blueprint->plan.workspace, area));
 }
 
 int overrun_foreseen(Operation *op, Area area, const char *what, uint64_t bytes) {
     hit_limit(op, limit_of_area(area));
     return reject(&op->verdict, REASON_WORKSPACE_QUOTA_EXCEEDED,
                   "%s (%s) would not fit in the %s and %" PRIu64 " files that the workspace has for it", what,
-                  format_bytes(bytes).text, size_of_area(op, area).text, area_max_inodes(area));
+                  format_bytes(bytes).text, size_of_area(op, area).text,
+                  area_max_files(&op->box->blueprint->plan.workspace, area));
 }
 
 /* A caller's program may ignore a write that fails, so we look at the room that is left. Our own handlers

@@ -21,10 +21,15 @@ int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps
 
     /* If the quota is not enforced, statfs() reports the whole filesystem. So equal figures also show that it
      * is enforced. */
-    if (usage.max_bytes != area_max_bytes(caps, area) || usage.max_inodes != area_max_inodes(area))
+    if (usage.max_bytes != area_max_bytes(caps, area))
         return refuse(err, -EDQUOT,
                       "no project quota of %s is in force on slot %u's %s; run `sandboxctl setup`",
                       format_bytes(area_max_bytes(caps, area)).text, slot, area_name(area));
+    if (usage.max_inodes < area_min_files(caps, area) || usage.max_inodes > area_max_files(caps, area))
+        return refuse(err, -EDQUOT,
+                      "slot %u's %s has room for %" PRIu64 " files, and the policy gives it %" PRIu64
+                      "; run `sandboxctl setup`",
+                      slot, area_name(area), usage.max_inodes, area_max_files(caps, area));
     return 0;
 }
 
@@ -34,7 +39,7 @@ int disk_check_room(int disk_fd, const WorkspaceCaps *caps, Error *err) {
 
     for (Area area = 0; area < AREA_COUNT; area++) {
         bytes = max_u64(bytes, area_max_bytes(caps, area));
-        inodes = max_u64(inodes, area_max_inodes(area));
+        inodes = max_u64(inodes, area_min_files(caps, area));
     }
     int r = quota_read(disk_fd, &disk);
     if (r < 0)

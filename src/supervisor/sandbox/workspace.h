@@ -27,8 +27,9 @@ static inline bool workspace_is_open(const Workspace *w) {
 /* Refuses unless the filesystem enforces these caps on the area whose directory is fd. */
 int area_check_quota(int fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err);
 
-/* Refuses unless the filesystem has room to fill any one area to its caps. With less, a program would run out
- * of space sooner than its result says. disk_fd is a directory that is in no project, such as a slot. */
+/* Refuses unless the filesystem has room to fill any one area to its cap in bytes, and to the lowest cap on
+ * files that the policy accepts. With less, a program would run out of space sooner than its result says.
+ * disk_fd is a directory that is in no project, such as a slot. */
 int disk_check_room(int disk_fd, const WorkspaceCaps *caps, Error *err);
 
 /* Opens one of the plan's SLOT_* folders. */

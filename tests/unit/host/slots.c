@@ -26,7 +26,7 @@ Test(slots, the_released_areas_keep_their_names_and_inode_limits) {
     cr_assert_str_eq(area_name(AREA_OUTPUT), "output");
     cr_assert_str_eq(area_name(AREA_LOGS), "logs");
     cr_assert_str_eq(area_name(AREA_SCRATCH), "scratch");
-    cr_assert_eq(area_max_inodes(AREA_OUTPUT), 32768);
-    cr_assert_eq(area_max_inodes(AREA_LOGS), 4096);
-    cr_assert_eq(area_max_inodes(AREA_SCRATCH), 32768);
+    cr_assert_eq(area_traits(AREA_OUTPUT)->released_files, 32768);
+    cr_assert_eq(area_traits(AREA_LOGS)->released_files, 4096);
+    cr_assert_eq(area_traits(AREA_SCRATCH)->released_files, 32768);
 }

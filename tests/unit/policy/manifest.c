@@ -65,6 +65,56 @@ Test(manifest, the_smallest_released_manifest_loads_and_takes_the_defaults) {
                      "%s", f->name);
 }
 
+Test(manifest, a_released_manifest_accepts_the_released_quotas_and_gets_a_budget_for_logs) {
+    autoptr(json) Json *document = test_json(released_manifest);
+    const uint64_t least[] = { 32768, 4096, 32768 }, most[] = { 200000, 4096, 200000 };
+    Manifest m;
+
+    cr_assert_eq(manifest_read(document, &m, &err), 0, "%s", err.message);
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        cr_assert_eq(area_min_files(&m.workspace, area), least[area]);
+        cr_assert_eq(area_max_files(&m.workspace, area), most[area]);
+    }
+    cr_assert_eq(m.store.logs_max_bytes, 128 * MIB);
+    cr_assert_eq(m.store.logs_max_files, 16384);
+}
+
+Test(manifest, a_stated_count_of_files_is_exact_on_any_disk) {
+    autoptr(policy) Policy *policy = NULL;
+    const uint64_t stated[] = { 500001, 32, 1000 };
+
+    cr_assert_eq(
+        load_with("\"maxBytes\"",
+                  "\"outputMaxFiles\": 500001, \"logsMaxFiles\": 32, \"scratchMaxFiles\": 1000, \"maxBytes\"",
+                  &policy),
+        0, "%s", err.message);
+    const WorkspaceCaps *caps = &policy->manifest.workspace;
+    for (Area area = 0; area < AREA_COUNT; area++) {
+        cr_assert_eq(area_min_files(caps, area), stated[area]);
+        cr_assert_eq(area_max_files(caps, area), stated[area]);
+        cr_assert_eq(area_files_on_disk(caps, area, 65536), stated[area]);
+    }
+}
+
+Test(manifest, a_default_count_of_files_follows_the_disk_but_never_falls_below_the_released_one) {
+    const WorkspaceCaps caps = { 0 };
+
+    cr_assert_eq(area_files_on_disk(&caps, AREA_OUTPUT, 4000000), 200000);
+    cr_assert_eq(area_files_on_disk(&caps, AREA_OUTPUT, 524288), 131072);
+    cr_assert_eq(area_files_on_disk(&caps, AREA_OUTPUT, 65536), 32768);
+    cr_assert_eq(area_files_on_disk(&caps, AREA_LOGS, 4000000), 4096);
+}
+
+Test(manifest, the_budget_for_logs_can_be_stated) {
+    autoptr(policy) Policy *policy = NULL;
+
+    cr_assert_eq(
+        load_with("\"runMaxBytes\"", "\"logsMaxBytes\": 5, \"logsMaxFiles\": 7, \"runMaxBytes\"", &policy), 0,
+        "%s", err.message);
+    cr_assert_eq(policy->manifest.store.logs_max_bytes, 5);
+    cr_assert_eq(policy->manifest.store.logs_max_files, 7);
+}
+
 Test(manifest, only_the_five_released_limits_are_required) {
     autodone(strv) Strv required = { 0 };
 
@@ -94,6 +144,9 @@ Test(manifest, a_mistake_has_its_file_line_and_cause) {
           "operation-manifest.json:3: limits: the field \"cpuPercent\" is missing" },
         { "64,", "64", "operation-manifest.json:5: invalid JSON" },
         { "\"version\": 1", "\"version\": 2", "operation-manifest.json:2: version: must be at most 1" },
+        { "67108864", "67108865", "workspace.logsMaxBytes: must be a whole number of MiB" },
+        { "\"maxBytes\"", "\"outputMaxFiles\": 31, \"maxBytes\"",
+          "workspace.outputMaxFiles: must be at least 32" },
         { "[\"off\"]", "[\"proxy-only\"]", "an artifact operation has no network" },
         { "\"base-allowlist.json\"", "\"../x\"", "the name of a file in the seccomp folder" },
     };
