@@ -146,7 +146,7 @@ Test(manifest, a_mistake_has_its_file_line_and_cause) {
         { "\"version\": 1", "\"version\": 2", "operation-manifest.json:2: version: must be at most 1" },
         { "67108864", "67108865", "workspace.logsMaxBytes: must be a whole number of MiB" },
         { "\"maxBytes\"", "\"outputMaxFiles\": 31, \"maxBytes\"",
-          "workspace.outputMaxFiles: must be at least 32" },
+          "workspace.outputMaxFiles: expected a whole number of at least 32" },
         { "[\"off\"]", "[\"proxy-only\"]", "an artifact operation has no network" },
         { "\"base-allowlist.json\"", "\"../x\"", "the name of a file in the seccomp folder" },
     };
