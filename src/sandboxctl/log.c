@@ -15,9 +15,10 @@
 static char *outcome_of(const Json *entry) {
     const Json *record = json_get(entry, "record");
     const char *unsigned_note = json_is(json_get(entry, "receipt"), JSON_OBJECT) ? "" : " (unsigned)";
+    const char *absence = json_get(record, "pathHash") ? "no such artifact" : "no such run";
 
     if (json_get(record, "deleted"))
-        return xasprintf("%s%s", json_is_true(json_get(record, "deleted")) ? "deleted" : "no such run",
+        return xasprintf("%s%s", json_is_true(json_get(record, "deleted")) ? "deleted" : absence,
                          unsigned_note);
 
     static const char *const details[][2] = { { "reason", "" },
@@ -42,8 +43,9 @@ static void print_row(const Json *entry, void *context) {
     autofree char *org_id = display_value(json_get(record, "orgId"));
     autofree char *run_id = display_value(json_get(record, "runId"));
     autofree char *run = xasprintf("%s/%s", org_id, run_id);
-    autofree char *op =
-        json_get(record, "deleted") ? xstrdup("deleteRun") : display_value(json_get(record, "op"));
+    autofree char *op = json_get(record, "deleted")
+                            ? xstrdup(json_get(record, "pathHash") ? "deleteArtifact" : "deleteRun")
+                            : display_value(json_get(record, "op"));
     autofree char *took = duration_ms == UINT64_MAX ? xstrdup("-") : display_duration(duration_ms);
     autofree char *outcome = outcome_of(entry);
 

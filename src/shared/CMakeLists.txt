@@ -20,7 +20,10 @@ add_module(policy IN policy
 add_module(plan IN plan blueprint.c cached-filter.c launchers.c layout.c plan.c USES policy filter)
 target_compile_definitions(policy PUBLIC MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 
-add_module(store IN store batch.c entries.c publish.c select.c store.c USES policy)
+add_module(store IN store
+    batch.c checkout.c commit.c conflict.c copy.c entries.c flush.c index.c run.c save.c select.c spool.c store.c
+    table.c transit.c
+    USES policy)
 
 add_module(evidence IN evidence canonical.c key.c ledger.c receipt.c record.c USES protocol)
 add_module(verify IN verify

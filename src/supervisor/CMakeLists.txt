@@ -6,7 +6,7 @@ add_module(capture IN operations capture.c USES protocol)
 
 # This becomes a program when it is linked with one of the two backends below.
 add_module(supervisor
-    instance/connection.c instance/request.c instance/supervisor.c
+    instance/connection.c instance/request.c instance/store-wait.c instance/supervisor.c
     sandbox/anteroom.c sandbox/cgroup.c sandbox/delegation.c sandbox/job.c sandbox/launch.c sandbox/networking.c
     sandbox/sandbox.c sandbox/workspace.c
     operations/admission.c operations/inputs.c operations/operation.c operations/overruns.c
@@ -15,7 +15,7 @@ add_module(supervisor
     operations/kinds/browser_action.c operations/kinds/exec_argv.c
     operations/kinds/tree_read.c operations/kinds/tree_write.c
     health/probes.c health/readiness.c health/slow-check.c
-    controls.c main.c
+    controls.c main.c store-controls.c
     USES capture supervisor-client plan store evidence cutover registry-client journal network)
 
 add_library(backend-production OBJECT

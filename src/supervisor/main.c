@@ -172,7 +172,7 @@ static int serve_connection(int fd, Error *err) {
     if (reply)
         connection_send(&s.connection, reply);
     connection_close(&s.connection);
-    if (conversation.op.box && conversation.op.box->started_usec > 0)
+    if (s.has_used_store && s.policy)
         storage_tidy(&s.settings, &s.policy->manifest.store);
     return 0;
 }

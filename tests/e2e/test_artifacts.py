@@ -63,10 +63,9 @@ os.makedirs("empty/folder"); open("tool", "w").write("x"); os.chmod("tool", 0o70
 os.symlink("/etc/passwd", "link"); os.mkfifo("fifo"); open(b"\\xff\\n", "w"); os.mkdir(".sandbox")
 raise SystemExit(1)"""
     result = sandbox.python(code)
-    assert (result["status"], result["exitCode"], result["artifactsTotal"]) == ("ok", 1, 5)
+    assert (result["status"], result["exitCode"], result["artifactsTotal"]) == ("ok", 1, 4)
     assert {item["path"]: item.get("skipped") for item in result["artifacts"]} == {
         "tool": None,
-        "link": "symbolic_link",
         "fifo": "special_file",
         "\\xff\\x0a": "unusable_name",
         ".sandbox": "reserved_path",

@@ -55,8 +55,17 @@ def test_links_to_a_canary_are_not_followed(sandbox, canary):
         os.mkdir('locked'); os.symlink({str(canary)!r}, 'locked/folder'); os.chmod('locked', 0)
         """,
     )
-    assert result["status"] == "ok" and saved(result) == set()
-    assert skipped(result) >= {"folder", "file", "relative", "loop", "locked/folder"}
+    assert result["status"] == "ok" and result["artifacts"] == []
+    again = sandbox.python("import os; print(os.readlink('file')); os.chmod('locked', 0o700); os.remove('loop')", checkout=["."])
+    assert (again["status"], again["stdout"]) == ("ok", f"{canary / 'secret'}\n")
+    for path in ("file", "folder/secret", "relative/secret", "locked/folder/secret"):
+        read = sandbox.dispatch(sandbox.request("artifact_read", {"path": path}))
+        assert read["reason"] == "artifact_not_found" and "is a link" in read["message"]
+        assert sandbox.run(["true"], inputs=[f"{path}/"])["reason"] == "artifact_not_found"
+    written = sandbox.dispatch(sandbox.request("artifact_write", {"path": "folder/secret", "content": "x"}))
+    assert written["reason"] == "artifact_conflict" and "is a link" in written["message"]
+    assert sandbox.run(["true"], checkout=["."], cwd="folder")["reason"] == "path_not_allowed"
+    assert [path for path in (sandbox.root / "runs").rglob("*") if path.is_symlink()] == []
     assert [(s.st_mode, s.st_ctime_ns) for s in map(os.stat, (canary, canary / "secret"))] == before
     assert (canary / "secret").read_text() == "the canary"
 

@@ -180,11 +180,16 @@ char *record_text_from_result(const Json *result) {
     return write_within_limit(record);
 }
 
-Json *record_of_deletion(const char *org_id, const char *run_id, bool deleted) {
-    Json *record = record_new(RECORD_KIND_DELETION, "sandbox_run.deleted");
+Json *record_of_deletion(const char *org_id, const char *run_id, const char *path, bool deleted) {
+    Json *record = path ? record_new(RECORD_KIND_ARTIFACT_DELETION, "sandbox_artifact.deleted")
+                        : record_new(RECORD_KIND_DELETION, "sandbox_run.deleted");
 
     json_set_string(record, "orgId", org_id);
     json_set_string(record, "runId", run_id);
+    if (path) {
+        Hash hash = hash_bytes(path, strlen(path));
+        json_set(record, "pathHash", json_new_hash(&hash));
+    }
     json_set_bool(record, "deleted", deleted);
     return record;
 }

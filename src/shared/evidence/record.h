@@ -2,7 +2,7 @@
  * caller's code chose, and yet it binds the whole result. protocol/result-fields.h says how each field is
  * bound.
  *
- *   recordVersion, kind   1, and "operation" or "runDeletion"
+ *   recordVersion, kind   1, and "operation", "runDeletion" or "artifactDeletion"
  *   event                 the ledger event
  *   id, orgId, status...  the COPIED fields, under the keys that they have in the result
  *   denialCounts          {syscalls, egress}
@@ -20,6 +20,7 @@
 
 #define RECORD_KIND_OPERATION "operation"
 #define RECORD_KIND_DELETION "runDeletion"
+#define RECORD_KIND_ARTIFACT_DELETION "artifactDeletion"
 #define RECORD_UNKNOWN_FIELDS "*"
 
 /* The record depends only on the result's values. It does not depend on the receipt, the order of the keys,
@@ -34,7 +35,8 @@ char *record_text_from_result(const Json *result);
  * all. */
 Json *record_after_model(const Json *result, const Json *model);
 
-Json *record_of_deletion(const char *org_id, const char *run_id, bool deleted);
+/* The path is that of a file, or of a folder with its final slash, or NULL for the whole run. */
+Json *record_of_deletion(const char *org_id, const char *run_id, const char *path, bool deleted);
 /* This is for the ledger of an API that refused a result. It names the fields that failed, and repeats
  * nothing from the result. */
 Json *record_of_rejection(const Json *findings);

@@ -28,8 +28,8 @@ static void add_message(Strv *fields, const Json *record) {
         strv_addf(fields, "MESSAGE=Operation %s: %s%s%s", text_of(record, "id", "without an id"), status,
                   reason ? ", " : "", reason ? reason : "");
     else
-        strv_addf(fields, "MESSAGE=Run %s/%s: %s", text_of(record, "orgId", "?"),
-                  text_of(record, "runId", "?"),
+        strv_addf(fields, "MESSAGE=%s %s/%s: %s", json_get(record, "pathHash") ? "An artifact of run" : "Run",
+                  text_of(record, "orgId", "?"), text_of(record, "runId", "?"),
                   json_is_true(json_get(record, "deleted")) ? "deleted" : "nothing to delete");
 
     /* The priority is at least notice, because the supervisor's unit drops anything lower. */

@@ -1,22 +1,36 @@
 #include "shared/store/batch.h"
 
+#include <limits.h>
+
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "shared/host/quota.h"
 #include "shared/protocol/names.h"
+#include "shared/store/copy.h"
+#include "shared/store/flush.h"
+#include "shared/store/store.h"
+
+/* Something that has a name which cannot be kept, or lies in a folder that has one. */
+typedef struct Stray {
+    uint64_t bytes;
+    const char *skipped_path; /* that name */
+} Stray;
 
 typedef struct Listing {
-    Entries *entries;
-    const char *prefix;
+    Batch *batch;
+    const Waiter *waiter;
+    const char *skipped_path; /* the last name that could not be kept */
+    const char *moved_to;     /* one such name that holds something from the checkout */
+    Stray *stray_files;
+    size_t stray_count;
 } Listing;
 
-static const char *why_skipped(const char *path, const char *prefix, mode_t mode) {
-    if (S_ISLNK(mode))
-        return "symbolic_link";
-    if (!S_ISREG(mode) && !S_ISDIR(mode))
-        return "special_file";
+static void listing_done(Listing *l) {
+    free(l->stray_files);
+}
+
+static const char *name_fault(const char *path, const char *prefix) {
     if (strlen(path) > ARTIFACT_PATH_MAX_BYTES)
         return "path_too_long";
     if (artifact_path_fault(path))
@@ -24,91 +38,230 @@ static const char *why_skipped(const char *path, const char *prefix, mode_t mode
     return !*prefix && artifact_path_is_reserved(path) ? "reserved_path" : NULL;
 }
 
-static int list_entry(const TreeEntry *found, void *context) {
-    const Listing *l = context;
-    autofree char *path = xasprintf("%s%s%s", l->prefix, *l->prefix ? "/" : "", found->path);
-    Entry *entry = entries_add(l->entries, path, &found->st);
-
-    entry->skipped = why_skipped(path, l->prefix, found->st.st_mode);
-    entry->transit_name = l->entries->count;
-    if (entry->skipped)
-        return TREE_SKIP;
-
-    /* Make the file readable. chmod follows links, but the sandbox is dead, so nothing can have replaced the
-     * file with a link since tree_walk() examined it. */
-    if (!entry->is_dir && !(found->st.st_mode & S_IRUSR) &&
-        fchmodat(found->dir_fd, found->name, S_IRUSR, 0) < 0)
+/* Opens a file whatever its mode is. chmod follows links, but the sandbox is dead, so nothing can have
+ * replaced the file with a link since it was listed. The mode is put back for the file's other hard links. */
+static int open_written(int dir_fd, const char *name, mode_t mode) {
+    if (mode & S_IRUSR)
+        return open_beneath(dir_fd, name, O_RDONLY, 0);
+    if (fchmodat(dir_fd, name, S_IRUSR, 0) < 0)
         return -errno;
+
+    autoclose int fd = open_beneath(dir_fd, name, O_RDONLY, 0);
+    return fd < 0 ? fd : fchmod(fd, mode & KEPT_PERMISSIONS) < 0 ? -errno : move_fd(&fd);
+}
+
+static int read_target(Entry *entry, const TreeEntry *found) {
+    char target[PATH_MAX];
+
+    ssize_t n = readlinkat(found->dir_fd, found->name, target, sizeof target);
+    if (n < 0)
+        return -errno;
+    entry->target = xmemdup0(target, (size_t) n);
+    entry->bytes = (uint64_t) n;
+    return 0;
+}
+
+/* A file is read only if it looks as it did, and yet the checkout cannot vouch for it. */
+static int compare_with_checkout(Entry *entry, const Checkout *checkout, const TreeEntry *found) {
+    const Entry *then = entries_find(&checkout->entries, entry->path);
+
+    if (!then || then->role == ROLE_MISSING || !entry_looks_like(entry, then))
+        return 0;
+    if (S_ISREG(entry->mode) && !checkout_vouches_for(checkout, then, &found->st)) {
+        autoclose int fd = open_written(found->dir_fd, found->name, entry->mode);
+        int r = fd < 0 ? fd : hash_fd(fd, &entry->hash);
+        if (r < 0 || !streq(entry->hash.text, then->hash.text))
+            return r;
+    }
+    entry->hash = then->hash;
+    entry->is_untouched = true;
+    return 0;
+}
+
+static int note_stray(Listing *l, const TreeEntry *found) {
+    if (l->batch->checkout->entries.count == 0)
+        return TREE_SKIP;
+    if (!l->moved_to && checkout_may_have_made(l->batch->checkout, found->dir_fd, found->name))
+        l->moved_to = l->skipped_path;
+    if (S_ISREG(found->st.st_mode) && found->st.st_size > 0)
+        *ARRAY_PUSH(l->stray_files, l->stray_count) =
+            (Stray){ (uint64_t) found->st.st_size, l->skipped_path };
     return TREE_CONTINUE;
+}
+
+static int list_entry(const TreeEntry *found, void *context) {
+    Listing *l = context;
+    Batch *batch = l->batch;
+    mode_t mode = found->st.st_mode;
+
+    int r = waiter_check(l->waiter);
+    if (r < 0)
+        return r;
+    if (l->skipped_path && path_below(found->path, l->skipped_path))
+        return note_stray(l, found);
+
+    autofree char *path = xasprintf("%s%s%s", batch->prefix, *batch->prefix ? "/" : "", found->path);
+    Entry listed = entry_of(path, &found->st), *entry = entries_add(&batch->entries, &listed);
+    if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode)) {
+        entry->skipped = "special_file";
+        return TREE_SKIP;
+    }
+    if ((entry->skipped = name_fault(path, batch->prefix))) {
+        l->skipped_path = entry->path + (strlen(path) - strlen(found->path));
+        return note_stray(l, found);
+    }
+    r = S_ISLNK(mode) ? read_target(entry, found) : 0;
+    return r < 0 ? r : compare_with_checkout(entry, batch->checkout, found);
+}
+
+static int compare_sizes(const void *a, const void *b) {
+    uint64_t x = ((const Stray *) a)->bytes, y = ((const Stray *) b)->bytes;
+    return (x > y) - (x < y);
+}
+
+/* Returns the name that cannot be kept which a checked-out entry may now have, or NULL. The entry has been
+ * renamed if a stray is as old as the checkout, and moved by copying if a stray has its size. */
+static const char *new_name_of(const Listing *l, const Entry *then, bool is_gone) {
+    const Stray *copy =
+        is_gone && S_ISREG(then->mode) && l->stray_count > 0
+            ? bsearch(&(Stray){ then->bytes }, l->stray_files, l->stray_count, sizeof(Stray), compare_sizes)
+            : NULL;
+    return l->moved_to ? l->moved_to : copy ? copy->skipped_path : NULL;
+}
+
+static int check_losses(Listing *l, Error *err) {
+    Batch *batch = l->batch;
+
+    if (l->stray_count > 1)
+        qsort(l->stray_files, l->stray_count, sizeof(Stray), compare_sizes);
+    ENTRIES_FOREACH (then, &batch->checkout->entries) {
+        const Entry *now = entries_find(&batch->entries, then->path);
+        bool is_gone = !now || now->skipped;
+
+        if (then->role != ROLE_SELECTED ||
+            (!is_gone && (now->is_untouched || (S_ISDIR(now->mode) && S_ISDIR(then->mode)))))
+            continue;
+        batch->lacks_checked_out |= is_gone;
+        const char *name = new_name_of(l, then, is_gone);
+        if (!name)
+            continue;
+
+        autofree char *printable = text_printable(name, 200);
+        const char *fault = artifact_path_fault(name);
+        return refuse(
+            err, -EEXIST,
+            "the name \"%s\" %s, and without it the run would lose \"%.200s\", so nothing was saved",
+            printable, fault ? fault : "is reserved for logs", then->path);
+    }
+    return 0;
 }
 
 static void add_folders_of(Entries *entries, const char *prefix) {
     for (const char *end = prefix; *end;) {
         end = strchrnul(end + 1, '/');
-        autofree char *folder = xmemdup0(prefix, (size_t) (end - prefix));
-        entries_add(entries, folder, &(struct stat){ .st_mode = S_IFDIR });
+        autofree char *path = xmemdup0(prefix, (size_t) (end - prefix));
+        Entry folder = entry_of_new_folder(path);
+        entries_add(entries, &folder);
     }
 }
 
-int batch_list(Batch *batch, int dir_fd, const char *prefix, Error *err) {
-    int r = tree_walk(dir_fd, list_entry, &(Listing){ &batch->entries, prefix });
+int batch_list(Batch *batch, int dir_fd, const char *prefix, const Checkout *checkout, const Waiter *waiter,
+               Error *err) {
+    autodone(listing) Listing listing = { batch, waiter };
+
+    *batch = (Batch){ .prefix = prefix, .checkout = checkout };
+    int r = tree_walk(dir_fd, list_entry, &listing);
+    if (r < 0)
+        return fail_unless_stopped(err, r, "list what the sandbox wrote");
     if (batch->entries.count > 0)
         add_folders_of(&batch->entries, prefix);
     entries_sort(&batch->entries);
-    return r < 0 ? fail(err, r, "list what the sandbox wrote") : 0;
+    return check_losses(&listing, err);
 }
 
-static bool is_saved_file(const Entry *entry) {
-    return !entry->skipped && !entry->is_dir;
+bool batch_changes_nothing(const Batch *batch) {
+    ENTRIES_FOREACH (entry, &batch->entries)
+        if (!entry->skipped && !entry->is_untouched)
+            return false;
+    return !batch->lacks_checked_out;
 }
 
-static int copy_file(Entry *entry, int dir_fd, const char *prefix, int transit_fd) {
-    autofree char *name = xasprintf("%zu", entry->transit_name);
+/* A link goes only into the index, and so does a change to a folder that was checked out. */
+static bool needs_copy(const Batch *batch, const Entry *entry) {
+    if (entry->skipped || !S_ISDIR(entry->mode))
+        return !entry->skipped && !entry->is_untouched && S_ISREG(entry->mode);
+
+    const Entry *then = entries_find(&batch->checkout->entries, entry->path);
+    return !then || !S_ISDIR(then->mode) || then->role != ROLE_SELECTED;
+}
+
+static int copy_written(const Batch *batch, Entry *entry, OpenFolder *from, int to_dir_fd) {
+    const char *path = *batch->prefix ? path_below(entry->path, batch->prefix) : entry->path;
+    int from_dir_fd = open_folder_of(from, path);
     autoclose int from_fd =
-        open_beneath(dir_fd, *prefix ? path_below(entry->path, prefix) : entry->path, O_RDONLY, 0);
-    autoclose int to_fd = from_fd < 0 ? from_fd : entry_copy(entry, from_fd, transit_fd, name);
-    if (to_fd < 0)
-        return to_fd;
+        from_dir_fd < 0 ? from_dir_fd : open_written(from_dir_fd, path_basename(path), entry->mode);
+    autoclose int fd =
+        from_fd < 0 ? from_fd : copy_file(entry, from_fd, to_dir_fd, entry_stored_permissions(entry));
+    struct stat st;
 
-    /* Start every file's writeback before waiting for any, so that one flush of the filesystem's log serves
-     * them all. */
-    (void) sync_file_range(to_fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-    return hash_fd(from_fd, &entry->hash);
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &st) < 0)
+        return -errno;
+    entry->inode = st.st_ino;
+    entry->changed_nsec = stamp_of(&st).changed_nsec;
+    flush_start(fd);
+    return 0;
 }
 
-static int sync_copy(const Entry *entry, int transit_fd) {
-    autofree char *name = xasprintf("%zu", entry->transit_name);
-    autoclose int fd = open_beneath(transit_fd, name, O_RDONLY, 0);
-    return fd < 0 ? fd : fsync(fd) < 0 ? -errno : 0;
+static int put_in_transit(const Batch *batch, Entry *entry, OpenFolder *from, OpenFolder *to) {
+    int dir_fd = open_folder_of(to, entry->path);
+    if (dir_fd == -ENOENT) { /* The folders that were checked out are made only as they are needed. */
+        autofree char *folder = path_dirname(entry->path);
+        autoclose int made_fd = dir_make_at(to->top_fd, folder, 0755);
+        dir_fd = made_fd < 0 ? made_fd : open_folder_of(to, entry->path);
+    }
+    if (dir_fd < 0)
+        return dir_fd;
+    if (S_ISDIR(entry->mode))
+        return mkdirat(dir_fd, path_basename(entry->path), 0755) < 0 ? -errno : 0;
+    return copy_written(batch, entry, from, dir_fd);
 }
 
-int batch_copy(Batch *batch, int store_fd, int dir_fd, const char *prefix, Error *err) {
-    Entries *entries = &batch->entries;
-    QuotaUsage room;
+static int copy_all(Batch *batch, int dir_fd, const Transit *transit, const Waiter *waiter) {
+    autoclose int new_fd = dir_make_at(transit->fd, TRANSIT_NEW, 0700);
+    autodone(open_folder) OpenFolder from = OPEN_FOLDER_BELOW(dir_fd), to = OPEN_FOLDER_BELOW(new_fd);
+    int r = new_fd;
+
+    for (size_t i = 0; i < batch->entries.count && r >= 0 && (r = waiter_check(waiter)) >= 0; i++)
+        if (needs_copy(batch, &batch->entries.items[i]))
+            r = put_in_transit(batch, &batch->entries.items[i], &from, &to);
+    if (r < 0)
+        return r;
+
+    /* Only this batch's part of the folder is flushed. */
+    autofree char *top = xmemdup0(batch->prefix, strcspn(batch->prefix, "/"));
+    autoclose int top_fd = dir_open_at(new_fd, *top ? top : ".");
+    r = top_fd < 0 ? top_fd : flush_tree(top_fd, waiter);
+    return r < 0 ? r : flush_folder(new_fd, ".");
+}
+
+int batch_copy(Batch *batch, int dir_fd, const Transit *transit, const Waiter *waiter, Error *err) {
+    Tally needed = { 0 };
+
+    ENTRIES_FOREACH (entry, &batch->entries)
+        if (needs_copy(batch, entry))
+            tally_add(&needed, entry);
 
     /* Check for room before writing, because on XFS a write that fails for lack of space first flushes the
      * whole filesystem. */
-    int r = quota_read(store_fd, &room);
-    if (r >= 0 && entries_bytes(entries) > room.free_bytes)
-        r = -ENOSPC;
-    if (r >= 0)
-        r = transit_create(store_fd, &batch->transit);
-
-    for (size_t i = 0; i < entries->count && r >= 0; i++)
-        if (is_saved_file(&entries->items[i]))
-            r = copy_file(&entries->items[i], dir_fd, prefix, batch->transit.fd);
-    for (size_t i = 0; i < entries->count && r >= 0; i++)
-        if (is_saved_file(&entries->items[i]))
-            r = sync_copy(&entries->items[i], batch->transit.fd);
-
-    if (r == -ENOSPC || r == -EDQUOT)
-        return refuse(err, -ENOSPC,
-                      "the host's artifact store has no room for %s more; delete runs that are done",
-                      format_bytes(entries_bytes(entries)).text);
-    return r < 0 ? fail(err, r, "copy what the sandbox wrote") : 0;
+    int r = store_check_room(transit->fd, needed, err);
+    if (r < 0)
+        return r;
+    r = copy_all(batch, dir_fd, transit, waiter);
+    return r < 0 ? store_fail_write(transit->fd, r, needed, err) : 0;
 }
 
 void batch_done(Batch *batch) {
     entries_done(&batch->entries);
-    transit_done(&batch->transit);
 }

@@ -1,35 +1,26 @@
-/* Saves a sandbox's files to a run, in two parts. Once the sandbox is dead, its files are listed and copied
- * into transit. Later they are published: renamed into the run, under the run's lock. */
+/* A batch is what a dead sandbox left in one folder of its workspace. It is listed and compared with the
+ * checkout, and what has changed is copied into transit. save.h then moves that into the run. */
 #pragma once
 
-#include "shared/store/entries.h"
-#include "shared/store/store.h"
+#include "shared/store/checkout.h"
+#include "shared/store/transit.h"
 
+/* A batch that is all zero is empty. */
 typedef struct Batch {
-    Entries entries; /* sorted by their paths in the run; includes the skipped files */
-    Transit transit;
+    Entries entries; /* sorted by their paths in the run; includes those that are skipped */
+    const char *prefix;
+    const Checkout *checkout;
+    bool lacks_checked_out; /* Something that was checked out is gone. */
 } Batch;
 
-#define BATCH_EMPTY ((Batch){ .transit = TRANSIT_CLOSED })
-
-/* Lists everything below dir_fd, without following links. prefix is the folder of the run in which the files
- * will be saved, or "" for its top. */
-int batch_list(Batch *batch, int dir_fd, const char *prefix, Error *err);
-/* Copies the listed files into transit, hashes them and syncs them. Returns -ENOSPC if the store is full. */
-int batch_copy(Batch *batch, int store_fd, int dir_fd, const char *prefix, Error *err);
+/* Lists everything below dir_fd, without following links. prefix is the folder of the run in which it will be
+ * saved, or "" for its top. The batch borrows the prefix and the checkout, which may be empty. Returns
+ * -EEXIST if saving would lose a stored file, because it has been given a name that cannot be kept. */
+int batch_list(Batch *batch, int dir_fd, const char *prefix, const Checkout *checkout, const Waiter *waiter,
+               Error *err);
+/* Whether saving the batch would leave the run as it is. */
+bool batch_changes_nothing(const Batch *batch);
+/* Copies the files that have changed into transit, hashes them and flushes them. Returns -ENOSPC if the store
+ * is full. */
+int batch_copy(Batch *batch, int dir_fd, const Transit *transit, const Waiter *waiter, Error *err);
 void batch_done(Batch *batch);
-
-typedef struct Publication {
-    const char *org_id, *run_id;
-    const StoreRules *rules;
-    /* The selections (select.h) that the batch replaces: whatever they hold that the batch lacks is deleted.
-     * May be NULL. */
-    const Strv *replaces;
-    /* What those selections held when they were checked out. Any change since then is a conflict. With NULL,
-     * they are replaced whatever they hold. */
-    const Entries *checked_out;
-} Publication;
-
-/* Moves the batch into its run. Each file appears whole or not at all, and all are on disk on return. Returns
- * -EEXIST for a conflict and -EDQUOT if the run would grow too large; in both cases no file has changed. */
-int batch_publish(const Batch *batch, int store_fd, const Publication *publication, Error *err);

@@ -1,23 +1,35 @@
-/* A list of files and folders, either in a run or in what a sandbox wrote. */
+/* A list of files, folders and links, either in a run or in what a sandbox wrote. */
 #pragma once
 
 #include <sys/stat.h>
 
 #include "base/hash.h"
 
-typedef struct Entry {
-    char *path;
-    bool is_dir, executable;
-    uint64_t bytes;
-    struct timespec modified;
+/* The permission bits that are kept. The set-id bits are not among them. */
+#define KEPT_PERMISSIONS 01777
 
-    /* Only for a file in a run. These show whether the file has been replaced since it was listed. */
+/* Why an entry is part of a checkout. */
+typedef enum Role {
+    ROLE_SELECTED,
+    ROLE_PARENT,  /* a folder of the run that is there only to hold a selection */
+    ROLE_MISSING, /* a folder that the run does not have yet, which starts empty */
+} Role;
+
+typedef struct Entry {
+    const char *path;
+    mode_t mode;    /* the type and the permissions, or 0 in a list of changes for an entry that is removed */
+    uint64_t bytes; /* of a file's content or a link's target */
+    struct timespec modified;
+    const char *target; /* only for a link */
+    Hash hash;          /* only for a file; it is empty if the file was stored without an index */
+
+    /* These identify the version of a file in the store to which the mode and the hash belong. */
     uint64_t inode, changed_nsec;
 
-    /* The rest is only for a file that a sandbox wrote. */
-    Hash hash;
-    size_t transit_name; /* the number that is the file's name in transit */
-    const char *skipped; /* why the file is not saved, or NULL if it is */
+    Role role;           /* in a checkout */
+    const char *skipped; /* in a batch: why the entry is not saved, or NULL if it is */
+    bool is_untouched;   /* in a batch: it is as it was checked out */
+    bool is_in_transit;  /* in a list of changes: what is in transit takes this path, with all below it */
 } Entry;
 
 typedef struct Entries {
@@ -25,14 +37,46 @@ typedef struct Entries {
     size_t count;
 } Entries;
 
-Entry *entries_add(Entries *entries, const char *path, const struct stat *st);
+#define ENTRIES_FOREACH(name, entries) \
+    for (Entry *name = (entries)->items; name && name < (entries)->items + (entries)->count; name++)
+
+/* How much there is of something. */
+typedef struct Tally {
+    uint64_t entries; /* files, folders and links */
+    uint64_t files;
+    uint64_t bytes;      /* of the files */
+    uint64_t link_bytes; /* of the links' targets */
+} Tally;
+
+/* The result borrows the path. */
+Entry entry_of(const char *path, const struct stat *st);
+/* Returns a folder with the usual mode, modified now. It borrows the path. */
+Entry entry_of_new_folder(const char *path);
+/* Returns "file", "folder" or "link". */
+const char *entry_type_name(const Entry *entry);
+/* Whether two entries agree in type, mode, size, time and target. It does not compare the content of files.
+ */
+bool entry_looks_like(const Entry *a, const Entry *b);
+/* Returns the mode that a file has in the store, where we must be able to read it. */
+mode_t entry_stored_permissions(const Entry *entry);
+/* Makes the entry of a stored file agree with the file itself, which has the last word. */
+void entry_refresh(Entry *entry, const struct stat *st);
+
+/* Adds a copy of the entry, with strings of its own. */
+Entry *entries_add(Entries *entries, const Entry *entry);
 /* Sorts by path, which puts a folder before its contents. */
 void entries_sort(Entries *entries);
-/* The list must be sorted. Returns NULL if no entry has this path. */
-const Entry *entries_find(const Entries *entries, const char *path);
-uint64_t entries_bytes(const Entries *entries);
+/* The list must be sorted. These return NULL if there is no such entry. */
+Entry *entries_find(const Entries *entries, const char *path);
+Entry *entries_find_parent(const Entries *entries, const char *path);
+/* Leaves out what is skipped. */
+Tally entries_tally(const Entries *entries);
 void entries_done(Entries *entries);
 
-/* Copies the entry's content from from_fd to a new file, and returns that file's descriptor. The copy keeps
- * the executable bit and the modification time, because tools such as make and git depend on them. */
-int entry_copy(const Entry *entry, int from_fd, int dir_fd, const char *name);
+/* A removed entry counts for nothing. */
+void tally_add(Tally *tally, const Entry *entry);
+void tally_subtract(Tally *tally, const Entry *entry);
+
+static inline uint64_t tally_all_bytes(Tally tally) {
+    return tally.bytes + tally.link_bytes;
+}

@@ -1,22 +1,20 @@
 #include "shared/store/store.h"
 
+#include <inttypes.h>
 #include <stdio.h>
-#include <sys/file.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "shared/host/quota.h"
 #include "shared/host/slots.h"
 #include "shared/protocol/names.h"
+#include "shared/store/commit.h"
+#include "shared/store/run.h"
 
 #define FORMAT_FILE ".format"
-#define TRANSIT_DIR ".staging"
-
-static int lock(int fd, int operation) {
-    return TEMP_FAILURE_RETRY(flock(fd, operation)) < 0 ? -errno : 0;
-}
 
 int store_open(const Settings *settings, Error *err) {
     autofree char *path = xasprintf("%s/" STORE_DIR, settings->root), *format = NULL;
@@ -39,63 +37,39 @@ int store_open(const Settings *settings, Error *err) {
     return move_fd(&fd);
 }
 
-/* Returns 1 once the run is locked, or 0 if the run was deleted while we waited for the lock. */
-static int run_lock(int store_fd, const char *path, int fd, int operation) {
-    struct stat held, named;
+/* A filesystem that has no fixed number of inodes, such as btrfs, reports none. */
+static bool lacks_inodes(const QuotaUsage *room, uint64_t needed) {
+    return room->max_inodes > 0 && room->free_inodes < needed;
+}
 
-    int r = lock(fd, operation);
+static int refuse_full(const QuotaUsage *room, Tally needed, Error *err) {
+    if (lacks_inodes(room, max_u64(needed.entries, 1)))
+        return refuse(err, -ENOSPC,
+                      "the host's artifact store is at its limit of %" PRIu64
+                      " files and folders, and has no room for %" PRIu64 " more; delete runs that are done",
+                      room->max_inodes, max_u64(needed.entries, 1));
+    return refuse(err, -ENOSPC,
+                  "the host's artifact store has no room for %s more; delete runs that are done",
+                  format_bytes(max_u64(tally_all_bytes(needed), 1)).text);
+}
+
+int store_check_room(int store_fd, Tally needed, Error *err) {
+    QuotaUsage room;
+
+    int r = quota_read(store_fd, &room);
     if (r < 0)
-        return r;
-    if (fstat(fd, &held) < 0 || fstatat(store_fd, path, &named, 0) < 0)
-        return errno == ENOENT ? 0 : -errno;
-    return held.st_ino == named.st_ino;
+        return fail(err, r, "read the free space of the artifact store");
+    bool fits = tally_all_bytes(needed) <= room.free_bytes && !lacks_inodes(&room, needed.entries);
+    return fits ? 0 : refuse_full(&room, needed, err);
 }
 
-static int sync_dir_at(int dir_fd, const char *path) {
-    autoclose int fd = dir_open_at(dir_fd, path);
-    return fd < 0 ? fd : fsync(fd) < 0 ? -errno : 0;
-}
+int store_fail_write(int store_fd, int code, Tally needed, Error *err) {
+    QuotaUsage room = { 0 };
 
-/* Creates a new run's files/ folder. The folders above it are synced too, or a power cut could lose files
- * that were reported as saved. */
-static int run_create_files(int store_fd, int run_fd) {
-    if (mkdirat(run_fd, "files", 0700) < 0 || fsync(run_fd) < 0 || fsync(store_fd) < 0)
-        return -errno;
-    int r = sync_dir_at(run_fd, "..");
-    return r < 0 ? r : dir_open_at(run_fd, "files");
-}
-
-static int run_try_open(int store_fd, const char *path, RunAccess access, Run *ret) {
-    autoclose int fd = access == RUN_CREATE ? dir_make_at(store_fd, path, 0700) : dir_open_at(store_fd, path);
-    if (fd == -ENOENT && access == RUN_CREATE)
-        /* Try again: the organisation's last run was deleted just now, and its folder with it. */
-        return 0;
-    int r = fd < 0 ? fd : run_lock(store_fd, path, fd, access == RUN_READ ? LOCK_SH : LOCK_EX);
-    if (r <= 0)
-        return r;
-
-    int files_fd = dir_open_at(fd, "files");
-    if (files_fd == -ENOENT && access != RUN_READ)
-        files_fd = run_create_files(store_fd, fd);
-    if (files_fd < 0)
-        return files_fd;
-    (void) futimens(fd, NULL);
-    *ret = (Run){ move_fd(&fd), files_fd };
-    return 1;
-}
-
-int run_open(int store_fd, const char *org_id, const char *run_id, RunAccess access, Run *ret, Error *err) {
-    autofree char *path = xasprintf("%s/%s", org_id, run_id);
-    int r = 0;
-
-    for (unsigned tries = 0; r == 0 && tries < 100; tries++)
-        r = run_try_open(store_fd, path, access, ret);
-    return r > 0 ? 0 : fail(err, r, "open the run in the artifact store");
-}
-
-void run_done(Run *run) {
-    close_fd(&run->files_fd);
-    close_fd(&run->fd);
+    if (code != -ENOSPC && code != -EDQUOT)
+        return fail_unless_stopped(err, code, "write to the artifact store");
+    (void) quota_read(store_fd, &room);
+    return refuse_full(&room, needed, err);
 }
 
 void store_touch_run(const Settings *settings, const char *org_id, const char *run_id) {
@@ -103,87 +77,47 @@ void store_touch_run(const Settings *settings, const char *org_id, const char *r
     (void) utimensat(AT_FDCWD, path, NULL, 0);
 }
 
-int transit_create(int store_fd, Transit *ret) {
-    autodone(transit) Transit transit = { dir_make_at(store_fd, TRANSIT_DIR, 0700), -1, id_generate("") };
-
-    /* sweep_transit() deletes every folder that is not locked. Holding the parent's lock keeps it from
-     * listing the new folder before we have locked that. */
-    int r = transit.parent_fd < 0 ? transit.parent_fd : lock(transit.parent_fd, LOCK_SH);
-    if (r >= 0)
-        r = transit.fd = dir_make_at(transit.parent_fd, transit.name, 0700);
-    if (r >= 0)
-        r = lock(transit.fd, LOCK_EX);
-    if (r >= 0)
-        r = lock(transit.parent_fd, LOCK_UN);
-    if (r < 0)
-        return r;
-    *ret = (Transit){ move_fd(&transit.parent_fd), move_fd(&transit.fd), move_ptr(&transit.name) };
-    return 0;
-}
-
-void transit_done(Transit *transit) {
-    /* If this fails, store_expire() deletes the folder later. */
-    if (transit->parent_fd >= 0 && transit->name)
-        (void) tree_remove_at(transit->parent_fd, transit->name);
-    close_fd(&transit->fd);
-    close_fd(&transit->parent_fd);
-    free(move_ptr(&transit->name));
-}
-
 /* Deletes a run, whose lock the caller holds. The run is first renamed into transit, so that it disappears at
  * once however long its files take to delete. */
-static int run_discard(int store_fd, const char *org_id, const char *run_id, int run_fd) {
-    autofree char *path = xasprintf("%s/%s", org_id, run_id);
+static int discard_run(Run *run, const char *org_id, const char *run_id) {
     autodone(transit) Transit transit = TRANSIT_CLOSED;
+    int store_fd = run->store_fd;
 
-    int r = transit_create(store_fd, &transit);
-    if (r >= 0 && renameat(store_fd, path, transit.fd, "run") < 0)
+    int r = transit_create(store_fd, org_id, run_id, &transit);
+    if (r >= 0 && renameat(store_fd, run->path, transit.fd, "run") < 0)
         r = -errno;
     /* A full store has no room for a folder in transit, so delete the run where it is. */
     if (r == -ENOSPC || r == -EDQUOT) {
-        r = tree_clear(run_fd);
-        if (r >= 0 && unlinkat(store_fd, path, AT_REMOVEDIR) < 0)
+        r = tree_clear(run->fd);
+        if (r >= 0 && unlinkat(store_fd, run->path, AT_REMOVEDIR) < 0)
             r = -errno;
     }
-    if (r >= 0)
-        r = sync_dir_at(store_fd, org_id);
+    run_done(run);
+
+    autoclose int org_fd = r < 0 ? r : dir_open_at(store_fd, org_id);
+    r = org_fd < 0 ? org_fd : fsync(org_fd) < 0 ? -errno : 0;
     (void) unlinkat(store_fd, org_id, AT_REMOVEDIR); /* succeeds only if that was its last run */
     return r == -ENOENT ? 0 : r;
 }
 
-int store_delete_run(int store_fd, const char *org_id, const char *run_id, Error *err) {
+int store_delete_run(int store_fd, const char *org_id, const char *run_id, const Waiter *waiter, Error *err) {
     autodone(run) Run run = RUN_CLOSED;
 
-    int r = run_open(store_fd, org_id, run_id, RUN_CHANGE, &run, err);
-    if (r < 0)
-        return r == -ENOENT ? 0 : r;
-    r = run_discard(store_fd, org_id, run_id, run.fd);
-    return r < 0 ? fail(err, r, "delete the run") : 1;
+    /* The first revocation is for a run that an operation is about to create. The second is for operations
+     * that began while we waited for the lock. */
+    int r = transit_revoke_all(store_fd, org_id, run_id);
+    if (r >= 0 && (r = run_lock(store_fd, org_id, run_id, RUN_CHANGE, waiter, &run)) == -ENOENT)
+        return 0;
+    if (r >= 0)
+        r = transit_revoke_all(store_fd, org_id, run_id);
+    if (r >= 0)
+        r = discard_run(&run, org_id, run_id);
+    return r < 0 ? fail_unless_stopped(err, r, "delete the run") : 1;
 }
 
 static int list_at(int dir_fd, const char *name, Strv *names) {
     autoclose int fd = dir_open_at(dir_fd, name);
     return fd == -ENOENT ? 0 : fd < 0 ? fd : dir_list(fd, names);
-}
-
-static int sweep_transit(int store_fd) {
-    autodone(strv) Strv names = { 0 };
-    autoclose int parent_fd = dir_open_at(store_fd, TRANSIT_DIR);
-    if (parent_fd < 0)
-        return parent_fd == -ENOENT ? 0 : parent_fd;
-
-    int r = lock(parent_fd, LOCK_EX);
-    if (r >= 0)
-        r = dir_list(parent_fd, &names);
-    if (r >= 0)
-        r = lock(parent_fd, LOCK_UN);
-
-    for (size_t i = 0; i < names.count && r >= 0; i++) {
-        autoclose int fd = dir_open_at(parent_fd, names.items[i]);
-        if (fd >= 0 && lock(fd, LOCK_EX | LOCK_NB) >= 0)
-            r = tree_remove_at(parent_fd, names.items[i]);
-    }
-    return r;
 }
 
 static bool is_expired(int fd, const StoreRules *rules) {
@@ -192,14 +126,23 @@ static bool is_expired(int fd, const StoreRules *rules) {
            (uint64_t) st.st_mtime + rules->run_lifetime_seconds < clock_usec(CLOCK_REALTIME) / USEC_PER_SEC;
 }
 
-static int expire_run(int store_fd, const char *org_id, const char *run_id, const StoreRules *rules) {
+static int never_wait(UNUSED void *context, UNUSED uint64_t pause_usec) {
+    return WAITER_STOPPED;
+}
+
+/* Deletes the run if it has expired, and then returns 1. Otherwise it rolls back a save that was cut short.
+ */
+static int tend_run(int store_fd, const char *org_id, const char *run_id, const StoreRules *rules) {
     autofree char *path = xasprintf("%s/%s", org_id, run_id);
     autoclose int fd = dir_open_at(store_fd, path);
+    autodone(run) Run run = RUN_CLOSED;
 
-    if (fd < 0 || !is_expired(fd, rules) || run_lock(store_fd, path, fd, LOCK_EX | LOCK_NB) <= 0 ||
-        !is_expired(fd, rules))
+    if (fd < 0 || (!is_expired(fd, rules) && !commit_is_pending(fd)) ||
+        run_lock(store_fd, org_id, run_id, RUN_CHANGE, &(Waiter){ never_wait }, &run) < 0)
         return 0;
-    int r = run_discard(store_fd, org_id, run_id, fd);
+    if (!is_expired(run.fd, rules))
+        return commit_recover(run.fd, run.files_fd);
+    int r = discard_run(&run, org_id, run_id);
     return r < 0 ? r : 1;
 }
 
@@ -210,14 +153,14 @@ int store_expire(const Settings *settings, const StoreRules *rules, Error *err) 
         return store_fd;
 
     /* After a failure, carry on with the other runs and report it at the end. */
-    int expired = 0, failure = sweep_transit(store_fd), r = dir_list(store_fd, &orgs);
+    int expired = 0, failure = transit_sweep(store_fd), r = dir_list(store_fd, &orgs);
     failure = r < 0 ? r : failure;
     STRV_FOREACH (org_id, &orgs) {
         autodone(strv) Strv runs = { 0 };
         r = id_is_valid(org_id) ? list_at(store_fd, org_id, &runs) : 0;
         failure = r < 0 ? r : failure;
         STRV_FOREACH (run_id, &runs) {
-            r = expire_run(store_fd, org_id, run_id, rules);
+            r = tend_run(store_fd, org_id, run_id, rules);
             failure = r < 0 ? r : failure;
             expired += r > 0;
         }

@@ -9,6 +9,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "shared/store/store.h"
+#include "shared/store/transit.h"
 #include "supervisor/sandbox/backend.h"
 
 #define EXPIRY_INTERVAL_SEC 3600
@@ -50,8 +51,12 @@ void storage_tidy(const Settings *settings, const StoreRules *rules) {
     struct stat st;
     Error err;
 
-    if (stat(mark, &st) == 0 && time(NULL) < st.st_mtime + EXPIRY_INTERVAL_SEC)
+    if (stat(mark, &st) == 0 && time(NULL) < st.st_mtime + EXPIRY_INTERVAL_SEC) {
+        autoclose int store_fd = store_open(settings, NULL);
+        if (store_fd >= 0)
+            (void) transit_sweep(store_fd); /* If this fails, the next expiry reports it. */
         return;
+    }
     autoclose int fd = open(mark, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd >= 0 && store_expire(settings, rules, &err) < 0)
         log_warning("cannot expire runs: %s", err.message);

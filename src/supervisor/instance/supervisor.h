@@ -20,6 +20,8 @@ typedef struct Supervisor {
     Registry *registry; /* NULL until it is first needed */
     Policy *policy;     /* likewise */
 
+    bool has_used_store;
+
     Reason interruption;
     bool revoked; /* An operation needs this standby's lease. */
 

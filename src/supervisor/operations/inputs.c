@@ -1,83 +1,138 @@
 #include "supervisor/operations/inputs.h"
 
 #include "base/fs.h"
-#include "base/text.h"
 #include "shared/host/quota.h"
+#include "shared/store/spool.h"
+#include "shared/store/store.h"
 #include "supervisor/operations/overruns.h"
 
-static int blame_store(Operation *op, int code) {
+#define SPOOL_FILE "spool"
+
+/* The operation's run, open for reading. */
+typedef struct Source {
+    Operation *op;
+    StoreWait wait;
+    Waiter waiter;
+    Run run;
+} Source;
+
+#define SOURCE_CLOSED ((Source){ .run = RUN_CLOSED })
+
+static void source_done(Source *source) {
+    run_done(&source->run);
+}
+
+static int blame_store(Source *source, int code) {
+    Operation *op = source->op;
+
+    if (code == WAITER_STOPPED)
+        return operation_fail_waiting(op, &source->wait);
     return verdict_blame(&op->verdict,
                          code == -ENOENT ? REASON_ARTIFACT_NOT_FOUND : REASON_SANDBOX_SETUP_FAILED, code);
 }
 
-/* A run that does not exist counts as empty, and *run then stays RUN_CLOSED. */
-static int open_run(Operation *op, Run *run) {
+/* A run that does not exist counts as empty. */
+static int source_open(Source *source, Operation *op) {
     const Identity *who = &op->dispatch.identity;
 
+    source->op = op;
+    source->wait = (StoreWait){ op->s, op->deadline_usec, op->deadline_usec };
+    source->waiter = store_waiter(&source->wait);
     int r = operation_open_store(op, &op->verdict.err);
     if (r < 0)
         return verdict_blame(&op->verdict, REASON_HOST_NOT_READY, r);
-    r = run_open(op->store_fd, who->org_id, who->run_id, RUN_READ, run, &op->verdict.err);
-    return r == -ENOENT ? 0 : blame_store(op, r);
+    r = run_open(op->store_fd, who->org_id, who->run_id, RUN_READ, &source->waiter, &source->run,
+                 &op->verdict.err);
+    return r == -ENOENT ? 0 : blame_store(source, r);
 }
 
-static int copy_in(Operation *op, const Run *run, const Entries *entries, Area area, const char *folder) {
-    const char *what = area == AREA_OUTPUT ? "the checkout" : "the inputs";
-    autoclose int fd = workspace_open_folder(&op->box->workspace, folder);
+static int read_room(Operation *op, Area area, QuotaUsage *ret) {
+    int r = quota_read(op->box->workspace.area_fds[area], ret);
+    return r < 0 ? blame_setup(&op->verdict, r, "read the workspace's free space") : 0;
+}
+
+static int copy_in(Source *source, Area area, const Strv *selections, Checkout *checkout) {
+    Operation *op = source->op;
+    Error *err = &op->verdict.err;
+    bool is_output = area == AREA_OUTPUT;
     QuotaUsage room;
 
-    int r = fd < 0 ? fd : quota_read(fd, &room);
+    if (selections->count == 0)
+        return 0;
+    autoclose int fd = workspace_open_folder(&op->box->workspace, is_output ? SLOT_OUTPUT : SLOT_INPUT);
+    if (fd < 0)
+        return blame_setup(&op->verdict, fd, "open the workspace");
+    if (read_room(op, area, &room) < 0)
+        return -EINVAL;
+    int r = checkout_select(checkout, &source->run, selections,
+                            is_output ? MISSING_FOLDER_IS_EMPTY : MISSING_REFUSED, room.free_inodes, err);
     if (r < 0)
-        return blame_setup(&op->verdict, r, "open the workspace");
-    if (entries_bytes(entries) <= room.free_bytes && entries->count <= room.free_inodes)
-        r = run_copy_out(run, entries, fd, &op->verdict.err);
-    else
-        r = -ENOSPC;
+        return blame_store(source, r);
+
+    Tally needed = entries_tally(&checkout->entries);
+    bool fits = needed.bytes <= room.free_bytes && needed.entries <= room.free_inodes;
+    r = fits ? checkout_copy(checkout, &source->run, fd, &source->waiter, err) : -ENOSPC;
     if (r == -ENOSPC || r == -EDQUOT)
-        return overrun_foreseen(op, area, what, entries_bytes(entries));
-    return verdict_blame(&op->verdict, REASON_SANDBOX_SETUP_FAILED, r);
-}
+        return overrun_foreseen(op, area, is_output ? "the checkout" : "the inputs", needed);
+    if (r >= 0 && is_output)
+        r = checkout_seal(checkout, fd, err);
+    workspace_note_filled(&op->box->workspace, area);
 
-/* A checked-out folder that the run does not have yet starts empty. */
-static int make_checkout_folders(Operation *op) {
-    autoclose int output_fd = workspace_open_folder(&op->box->workspace, SLOT_OUTPUT);
-
-    STRV_FOREACH (selection, &op->dispatch.args.checkout) {
-        if (!endswith(selection, "/") || streq(selection, "/"))
-            continue;
-        autoclose int fd = output_fd < 0 ? output_fd : dir_make_at(output_fd, selection, 0755);
-        if (fd == -ENOTDIR)
-            return reject(&op->verdict, REASON_ARTIFACT_NOT_FOUND, "\"%.200s\" is no folder in this run",
-                          selection);
-        if (fd < 0)
-            return blame_setup(&op->verdict, fd, "create a checked-out folder");
-    }
-    return 0;
+    /* A file that the index has and the disk lacks is the host's fault, and not the caller's. */
+    return blame_store(source, r == -ENOENT ? -EIO : r);
 }
 
 int inputs_copy_in(Operation *op) {
     const Dispatch *d = &op->dispatch;
-    autodone(run) Run run = RUN_CLOSED;
-    autodone(entries) Entries inputs = { 0 };
+    autodone(source) Source source = SOURCE_CLOSED;
+    autodone(checkout) Checkout inputs = { 0 };
 
     if (d->args.inputs.count == 0 && d->args.checkout.count == 0) {
         store_touch_run(&op->s->settings, d->identity.org_id, d->identity.run_id);
         return 0;
     }
-    if (open_run(op, &run) < 0 ||
-        blame_store(op, run_select(&run, &d->args.inputs, MISSING_REFUSED, &inputs, &op->verdict.err)) < 0 ||
-        blame_store(op, run_select(&run, &d->args.checkout, MISSING_FOLDER_IS_EMPTY, &op->checked_out,
-                                   &op->verdict.err)) < 0 ||
-        copy_in(op, &run, &inputs, AREA_SCRATCH, SLOT_INPUT) < 0 ||
-        copy_in(op, &run, &op->checked_out, AREA_OUTPUT, SLOT_OUTPUT) < 0)
+    if (source_open(&source, op) < 0 || copy_in(&source, AREA_SCRATCH, &d->args.inputs, &inputs) < 0 ||
+        copy_in(&source, AREA_OUTPUT, &d->args.checkout, &op->checkout) < 0)
         return -EINVAL;
-    return make_checkout_folders(op);
+    return 0;
 }
 
 int inputs_open_artifact(Operation *op, const char *path, uint64_t *ret_bytes) {
-    autodone(run) Run run = RUN_CLOSED;
+    autodone(source) Source source = SOURCE_CLOSED;
 
-    if (open_run(op, &run) < 0)
+    if (source_open(&source, op) < 0)
         return -EINVAL;
-    return blame_store(op, run_open_file(&run, path, ret_bytes, &op->verdict.err));
+    return blame_store(&source, run_open_file(&source.run, path, ret_bytes, &op->verdict.err));
+}
+
+static int fill_spool(Source *source, const char *folder, Entries *entries) {
+    int area_fd = source->op->box->workspace.area_fds[AREA_SCRATCH];
+    Error *err = &source->op->verdict.err;
+
+    autoclose int fd = open_beneath(area_fd, SPOOL_FILE, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    autoclose int read_fd = fd < 0 ? fd : open_beneath(area_fd, SPOOL_FILE, O_RDONLY, 0);
+    int r = read_fd < 0 ? read_fd : unlinkat(area_fd, SPOOL_FILE, 0) < 0 ? -errno : 0;
+    if (r < 0)
+        return fail(err, r, "create a file in the workspace");
+    r = spool_write(&source->run, folder, entries, fd, &source->waiter, err);
+    return r < 0 ? r : move_fd(&read_fd);
+}
+
+int inputs_spool_folder(Operation *op, const char *folder, Tally *ret) {
+    const Strv selection = { (char *[]){ (char *) folder, NULL }, 1 };
+    autodone(source) Source source = SOURCE_CLOSED;
+    autodone(entries) Entries entries = { 0 };
+    QuotaUsage room;
+
+    if (source_open(&source, op) < 0 || read_room(op, AREA_SCRATCH, &room) < 0 ||
+        blame_store(&source,
+                    run_select(&source.run, &selection, MISSING_REFUSED, &entries, &op->verdict.err)) < 0)
+        return -EINVAL;
+
+    Tally needed = { .bytes = spool_bytes(&entries) };
+    int fd = needed.bytes <= room.free_bytes ? fill_spool(&source, folder, &entries) : -ENOSPC;
+    if (fd == -ENOSPC || fd == -EDQUOT)
+        return overrun_foreseen(op, AREA_SCRATCH, "the folder", needed);
+    *ret = entries_tally(&entries);
+    return blame_store(&source, fd == -ENOENT ? -EIO : fd);
 }

@@ -1,9 +1,11 @@
 #include "supervisor/operations/operation.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "shared/evidence/record.h"
 #include "shared/journal/unsigned.h"
+#include "shared/store/store.h"
 #include "supervisor/operations/admission.h"
 #include "supervisor/operations/overruns.h"
 #include "supervisor/operations/report.h"
@@ -20,8 +22,7 @@ Operation operation_new(Supervisor *s) {
         .store_fd = -1,
         .stdin_fd = -1,
         .report_fd = -1,
-        .outputs = BATCH_EMPTY,
-        .logs = BATCH_EMPTY,
+        .saving = { .transit = TRANSIT_CLOSED, .run = RUN_CLOSED },
     };
 }
 
@@ -36,7 +37,15 @@ int operation_fail(Operation *op, Reason reason, const char *format, ...) {
     return -ECANCELED;
 }
 
+int operation_fail_waiting(Operation *op, const StoreWait *wait) {
+    if (wait->stop.reason != REASON_TIMEOUT)
+        return operation_fail(op, wait->stop.reason, "%s", wait->stop.err.message);
+    overrun_of_time(op, wait->stop.err.message);
+    return -ECANCELED;
+}
+
 int operation_open_store(Operation *op, Error *err) {
+    op->s->has_used_store = true;
     if (op->store_fd < 0)
         op->store_fd = store_open(&op->s->settings, err);
     return op->store_fd;
@@ -63,6 +72,7 @@ static int enter_registry(Operation *op) {
 static int start_job(Operation *op) {
     autodone(job_draft) JobDraft job = { .directory = INSIDE_OUTPUT, .stdin_fd = -1, .report_fd = -1 };
 
+    op->deadline_usec = now_usec() + op->timeout_ms * USEC_PER_MSEC;
     if (work_of(op)->compose(op, &job) < 0 || (job.report_fd < 0 && streams_open_report(op, &job) < 0))
         return -EINVAL;
     return sandbox_start(op->box, op->s, &job, op->egress_rules, &op->verdict);
@@ -75,6 +85,7 @@ static int start(Operation *op) {
     supervisor_milestone(op->s, "plan");
     if (enter_registry(op) < 0)
         return -EINVAL;
+    saving_begin(op);
     supervisor_milestone(op->s, "register");
     if (!op->box->is_ready && sandbox_prepare(op->box, op->s, &op->verdict) < 0)
         return -EINVAL;
@@ -145,12 +156,13 @@ static void finish(Operation *op) {
 
     reap(op);
     supervisor_milestone(op->s, "reap");
-    settle(op);
-    supervisor_milestone(op->s, "settle");
     collect(op);
     supervisor_milestone(op->s, "collect");
     note_cleanup(op, sandbox_tear_down(op->box, &err), &err);
     supervisor_milestone(op->s, "teardown");
+    saving_lock(op);
+    settle(op);
+    supervisor_milestone(op->s, "settle");
     publish(op);
     supervisor_milestone(op->s, "publish");
 }
@@ -210,8 +222,11 @@ void operation_rehearse(Operation *op, void (*before_go)(const Sandbox *box, voi
 }
 
 void operation_done(Operation *op) {
-    batch_done(&op->outputs);
-    batch_done(&op->logs);
+    run_done(&op->saving.run);
+    transit_done(&op->saving.transit);
+    batch_done(&op->saving.outputs);
+    batch_done(&op->saving.logs);
+    free(op->saving.logs_prefix);
     json_free(op->payload);
     strv_done(&op->limits_hit);
     buf_done(&op->report);
@@ -219,7 +234,8 @@ void operation_done(Operation *op) {
     close_fd(&op->stdin_fd);
     close_fd(&op->report_fd);
     free(op->work_state);
-    entries_done(&op->checked_out);
+    checkout_done(&op->checkout);
+    strv_done(&op->replaces);
     close_fd(&op->store_fd);
     json_free(op->egress_rules);
     sandbox_free(op->box);

@@ -3,8 +3,27 @@
 #pragma once
 
 #include "shared/store/batch.h"
+#include "supervisor/instance/store-wait.h"
 #include "supervisor/operations/capture.h"
 #include "supervisor/sandbox/sandbox.h"
+
+typedef enum BatchState {
+    BATCH_DROPPED,
+    BATCH_UNCHANGED,
+    BATCH_IN_TRANSIT,
+    BATCH_SETTLED, /* The run has each entry that is not skipped, and the result lists the batch. */
+} BatchState;
+
+/* What saving.c keeps between its calls. */
+typedef struct Saving {
+    Transit transit;
+    int transit_failure; /* why there is no transit folder, if so */
+    Error transit_error;
+    char *logs_prefix;
+    Batch outputs, logs;
+    BatchState outputs_state, logs_state;
+    Run run;
+} Saving;
 
 typedef struct Operation {
     Supervisor *s;
@@ -21,7 +40,10 @@ typedef struct Operation {
 
     /* These are set when its job is composed. */
     int store_fd;
-    Entries checked_out;
+    uint64_t deadline_usec; /* for the copying of its inputs and its job together */
+    Checkout checkout;
+    Strv replaces;     /* the folders of the run that its outputs replace whole */
+    bool keeps_modes;  /* An output that replaces a stored file takes over that file's mode. */
     void *work_state;  /* for the kind's own use; operation_done() passes it to free() */
     const char *input; /* the part of the standard input that has not yet gone into stdin_fd */
     size_t input_length;
@@ -32,8 +54,8 @@ typedef struct Operation {
     Buf report; /* what the handler wrote to report_fd */
     Strv limits_hit;
     Json *payload;
-    Batch outputs, logs;
-    bool outputs_saved, logs_saved;
+    uint64_t time_left_usec; /* of its timeout */
+    Saving saving;
 } Operation;
 
 Operation operation_new(Supervisor *s);
@@ -47,5 +69,7 @@ void operation_done(Operation *op);
 
 /* Sets the verdict, unless something went wrong earlier. Returns -ECANCELED. */
 PRINTF(3, 4) int operation_fail(Operation *op, Reason reason, const char *format, ...);
+/* Does the same for work in the store that this wait has stopped. */
+int operation_fail_waiting(Operation *op, const StoreWait *wait);
 /* Opens the store when it is first needed, and returns its descriptor, which the operation owns. */
 int operation_open_store(Operation *op, Error *err);

@@ -11,11 +11,11 @@ static void hit_limit(Operation *op, const char *key) {
     strv_add_unique(&op->limits_hit, key);
 }
 
-void overrun_of_time(Operation *op) {
+void overrun_of_time(Operation *op, const char *activity) {
     hit_limit(op, LIMIT_KEY(timeout_ms));
     operation_fail(op, REASON_TIMEOUT,
-                   "the operation was still running after %" PRIu64 " ms; raise timeoutMs if it needs longer",
-                   op->timeout_ms);
+                   "the operation was still %s after %" PRIu64 " ms; raise timeoutMs if it needs longer",
+                   activity, op->timeout_ms);
 }
 
 void overrun_of_output(Operation *op) {
@@ -46,6 +46,13 @@ static SizeText size_of_area(const Operation *op, Area area) {
     return format_bytes(area_max_bytes(&op->box->blueprint->plan.workspace, area));
 }
 
+/* The figures are all zero if they cannot be read. */
+static QuotaUsage room_in(const Operation *op, Area area) {
+    QuotaUsage room = { 0 };
+    (void) quota_read(op->box->workspace.area_fds[area], &room);
+    return room;
+}
+
 void overrun_of_area(Operation *op, Area area) {
     static const char *const places[] = { [AREA_OUTPUT] = INSIDE_OUTPUT,
                                           [AREA_LOGS] = INSIDE_LOGS,
@@ -57,17 +64,29 @@ void overrun_of_area(Operation *op, Area area) {
         return;
     }
     hit_limit(op, limit_of_area(area));
-    operation_fail(op, REASON_WORKSPACE_QUOTA_EXCEEDED,
-                   "%s is full, at its cap of %s or %" PRIu64 " files; write less there", places[area],
-                   size_of_area(op, area).text, area_max_files(&op->box->blueprint->plan.workspace, area));
+    QuotaUsage room = room_in(op, area);
+    if (room.max_inodes > 0 && room.free_inodes == 0)
+        operation_fail(op, REASON_WORKSPACE_QUOTA_EXCEEDED,
+                       "%s is full, at its cap of %" PRIu64 " files and folders; make fewer there",
+                       places[area], room.max_inodes);
+    else
+        operation_fail(op, REASON_WORKSPACE_QUOTA_EXCEEDED, "%s is full, at its cap of %s; write less there",
+                       places[area], size_of_area(op, area).text);
 }
 
-int overrun_foreseen(Operation *op, Area area, const char *what, uint64_t bytes) {
+int overrun_foreseen(Operation *op, Area area, const char *what, Tally needed) {
+    QuotaUsage room = room_in(op, area);
+
     hit_limit(op, limit_of_area(area));
+    /* The area's own folders have taken a few of its inodes. */
+    if (needed.entries + op->box->blueprint->plan.folders.count >= room.max_inodes && room.max_inodes > 0)
+        return reject(&op->verdict, REASON_WORKSPACE_QUOTA_EXCEEDED,
+                      "%s (%" PRIu64 " files and folders) would not fit under the workspace's cap of %" PRIu64
+                      " files",
+                      what, needed.entries, room.max_inodes);
     return reject(&op->verdict, REASON_WORKSPACE_QUOTA_EXCEEDED,
-                  "%s (%s) would not fit in the %s and %" PRIu64 " files that the workspace has for it", what,
-                  format_bytes(bytes).text, size_of_area(op, area).text,
-                  area_max_files(&op->box->blueprint->plan.workspace, area));
+                  "%s (%s, and more in whole blocks) would not fit in the %s that the workspace has for it",
+                  what, format_bytes(needed.bytes).text, size_of_area(op, area).text);
 }
 
 /* A caller's program may ignore a write that fails, so we look at the room that is left. Our own handlers

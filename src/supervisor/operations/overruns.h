@@ -11,8 +11,9 @@ uint64_t overruns_look(Operation *op);
 void overruns_check_usage(Operation *op);
 void overruns_check_workspace(Operation *op);
 
-void overrun_of_time(Operation *op);
+/* The activity is what the operation was still doing, such as "running". */
+void overrun_of_time(Operation *op, const char *activity);
 void overrun_of_output(Operation *op);
 void overrun_of_area(Operation *op, Area area);
 /* Refuses, before go, something that would not fit in an area. */
-int overrun_foreseen(Operation *op, Area area, const char *what, uint64_t bytes);
+int overrun_foreseen(Operation *op, Area area, const char *what, Tally needed);

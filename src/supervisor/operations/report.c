@@ -81,42 +81,54 @@ static void report_sandbox(const Operation *op, Keep *keep, Result *result) {
     report_limits(op, result);
 }
 
-/* Lists either the entries that were skipped or those that were saved. Returns how many there are, which may
- * be more than the list has room for. */
-static uint64_t list_artifacts(const Entries *entries, bool skipped, Json *list) {
-    uint64_t count = 0;
+/* If there are more entries than a result can list, they get their places in this order. What was skipped
+ * comes first, because the list is the only place where a caller can learn of it. */
+typedef enum Rank {
+    RANK_SKIPPED,
+    RANK_CHANGED,
+    RANK_UNTOUCHED,
+    RANK_UNLISTED,
+} Rank;
 
-    for (size_t i = 0; i < entries->count; i++) {
-        const Entry *entry = &entries->items[i];
-        if (skipped ? !entry->skipped : entry->skipped || entry->is_dir)
-            continue;
-        count++;
-        if (list->count >= ARTIFACTS_LISTED)
-            continue;
-
-        Json *item = json_append(list, json_new_object());
-        if (skipped) {
-            autofree char *path = text_printable(entry->path, KIB);
-            json_set_string(item, "path", path);
-            json_set_string(item, "skipped", entry->skipped);
-        } else {
-            json_set_string(item, "path", entry->path);
-            json_set_u64(item, "bytes", entry->bytes);
-            json_set_string(item, "sha256", hash_hex(&entry->hash));
-        }
-    }
-    return count;
+static Rank rank_of(const Entry *entry, bool all_fit) {
+    if (entry->skipped)
+        return RANK_SKIPPED;
+    if (!S_ISREG(entry->mode))
+        return RANK_UNLISTED;
+    return entry->is_untouched && !all_fit ? RANK_UNTOUCHED : RANK_CHANGED;
 }
 
-static void report_artifacts(const Operation *op, Keep *keep, Result *result) {
+static void list_artifact(const Entry *entry, Json *list) {
+    Json *item = json_append(list, json_new_object());
+
+    if (entry->skipped) {
+        autofree char *path = text_printable(entry->path, KIB);
+        json_set_string(item, "path", path);
+        json_set_string(item, "skipped", entry->skipped);
+    } else {
+        json_set_string(item, "path", entry->path);
+        json_set_u64(item, "bytes", entry->bytes);
+        json_set_string(item, "sha256", hash_hex(&entry->hash));
+    }
+}
+
+static void report_artifacts(const Saving *saving, Keep *keep, Result *result) {
+    const Entries none = { 0 };
+    const Entries *const batches[] = { saving->outputs_state == BATCH_SETTLED ? &saving->outputs.entries
+                                                                              : &none,
+                                       saving->logs_state == BATCH_SETTLED ? &saving->logs.entries : &none };
     Json *list = keep_json(keep, json_new_array());
 
-    /* What was skipped comes first, because this list is the only place where a caller can learn of it. */
-    for (int skipped = 1; skipped >= 0; skipped--) {
-        result->artifacts_total +=
-            op->outputs_saved ? list_artifacts(&op->outputs.entries, skipped, list) : 0;
-        result->artifacts_total += op->logs_saved ? list_artifacts(&op->logs.entries, skipped, list) : 0;
-    }
+    for (size_t i = 0; i < ELEMENTS(batches); i++)
+        ENTRIES_FOREACH (entry, batches[i])
+            result->artifacts_total += rank_of(entry, true) != RANK_UNLISTED;
+
+    bool all_fit = result->artifacts_total <= ARTIFACTS_LISTED;
+    for (Rank rank = 0; rank < RANK_UNLISTED; rank++)
+        for (size_t i = 0; i < ELEMENTS(batches); i++)
+            ENTRIES_FOREACH (entry, batches[i])
+                if (list->count < ARTIFACTS_LISTED && rank_of(entry, all_fit) == rank)
+                    list_artifact(entry, list);
     result->artifacts = list;
 }
 
@@ -147,7 +159,7 @@ Json *report_result(const Operation *op) {
 
     capture_report(&op->capture, &keep, &result);
     result.payload = op->payload;
-    report_artifacts(op, &keep, &result);
+    report_artifacts(&op->saving, &keep, &result);
     result.limits_hit = keep_json(&keep, json_new_strv(&op->limits_hit));
     if (s->settings.config_dir)
         result.cutover = gate_of(s, &keep);

@@ -1,13 +1,16 @@
 #include "supervisor/operations/saving.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "shared/protocol/names.h"
+#include "shared/store/save.h"
+#include "shared/store/store.h"
 #include "supervisor/operations/overruns.h"
+#include "supervisor/operations/work.h"
 
-static char *logs_prefix(const Operation *op) {
-    return xasprintf(RESERVED_FOLDER "/logs/%s", op->dispatch.identity.id);
-}
+/* However little is left of its timeout, an operation waits this long for its run's lock. */
+#define LOCK_GRACE_USEC (500 * USEC_PER_MSEC)
 
 static int fail_saving(Operation *op, int code, const Error *err) {
     if (code == -EEXIST)
@@ -18,79 +21,211 @@ static int fail_saving(Operation *op, int code, const Error *err) {
     return operation_fail(op, REASON_CLEANUP_FAILED, "%s", err->message);
 }
 
-static bool is_in_transit(const Batch *batch) {
-    return batch->transit.fd >= 0;
+/* The result lists the logs as skipped, and its status stays as it is. */
+static void give_up_logs(Saving *saving, const char *why) {
+    if (saving->logs_state != BATCH_IN_TRANSIT)
+        return;
+    ENTRIES_FOREACH (entry, &saving->logs.entries)
+        if (!entry->skipped && !S_ISDIR(entry->mode))
+            entry->skipped = why;
+    saving->logs_state = BATCH_SETTLED;
 }
 
-/* Marks as skipped the files that do not fit in room, so that the others can still be saved. */
-static void skip_beyond(Entries *entries, uint64_t room) {
-    for (Entry *entry = entries->items; entry < entries->items + entries->count; entry++) {
-        if (entry->skipped || entry->is_dir)
+static bool has_outputs_to_save(const Operation *op) {
+    return op->saving.outputs_state == BATCH_IN_TRANSIT && op->verdict.reason == REASON_NONE;
+}
+
+/* A failure is reported only if there turns out to be something to save, so a full store still runs programs.
+ */
+void saving_begin(Operation *op) {
+    const Identity *who = &op->dispatch.identity;
+    Saving *saving = &op->saving;
+
+    if (!kinds[op->dispatch.shape.kind].has_output)
+        return;
+    saving->transit_failure = operation_open_store(op, &saving->transit_error);
+    if (saving->transit_failure < 0)
+        return;
+    int r = transit_create(op->store_fd, who->org_id, who->run_id, &saving->transit);
+    saving->transit_failure =
+        r < 0 ? store_fail_write(op->store_fd, r, (Tally){ 0 }, &saving->transit_error) : 0;
+}
+
+static int copy_to_transit(Saving *saving, Batch *batch, int dir_fd, const Waiter *waiter, Error *err) {
+    if (saving->transit_failure >= 0)
+        return batch_copy(batch, dir_fd, &saving->transit, waiter, err);
+    *err = saving->transit_error;
+    return saving->transit_failure;
+}
+
+/* Returns the descriptor of the folder that it has listed. */
+static int list_folder(Operation *op, Area area, const Waiter *waiter, Error *err) {
+    static const Checkout nothing;
+    Saving *saving = &op->saving;
+
+    autoclose int fd =
+        workspace_open_folder(&op->box->workspace, area == AREA_OUTPUT ? SLOT_OUTPUT : SLOT_LOGS);
+    int r = fd < 0                ? fail(err, fd, "open the workspace")
+            : area == AREA_OUTPUT ? batch_list(&saving->outputs, fd, "", &op->checkout, waiter, err)
+                                  : batch_list(&saving->logs, fd, saving->logs_prefix, &nothing, waiter, err);
+    return r < 0 ? r : move_fd(&fd);
+}
+
+/* Sparse files and hard links are larger in the store than they were in the quota. */
+static bool outgrows_area(Operation *op, const Batch *batch, Area area) {
+    if (entries_tally(&batch->entries).bytes <= area_max_bytes(&op->box->blueprint->plan.workspace, area))
+        return false;
+    overrun_of_area(op, area);
+    return true;
+}
+
+static void collect_outputs(Operation *op) {
+    Saving *saving = &op->saving;
+    StoreWait wait = { op->s };
+    Waiter waiter = store_waiter(&wait);
+    Error err;
+
+    autoclose int fd = list_folder(op, AREA_OUTPUT, &waiter, &err);
+    if (fd >= 0 && outgrows_area(op, &saving->outputs, AREA_OUTPUT))
+        return;
+    if (fd >= 0 && batch_changes_nothing(&saving->outputs) && op->replaces.count == 0) {
+        saving->outputs_state = BATCH_UNCHANGED;
+        return;
+    }
+    if (fd >= 0 && work_of(op)->amend_outputs)
+        work_of(op)->amend_outputs(op);
+
+    int r = fd < 0 ? fd : copy_to_transit(saving, &saving->outputs, fd, &waiter, &err);
+    if (r == WAITER_STOPPED)
+        operation_fail_waiting(op, &wait);
+    else if (r < 0)
+        fail_saving(op, r, &err);
+    else
+        saving->outputs_state = BATCH_IN_TRANSIT;
+}
+
+/* Marks as skipped the logs that do not fit, so that the others can still be saved. */
+static void skip_beyond(Entries *entries, uint64_t max_bytes, uint64_t max_entries) {
+    Tally kept = { 0 };
+
+    ENTRIES_FOREACH (entry, entries) {
+        if (entry->skipped)
             continue;
-        if (entry->bytes > room)
+        if (kept.entries >= max_entries)
+            entry->skipped = "too_many";
+        else if (tally_all_bytes(kept) + entry->bytes > max_bytes)
             entry->skipped = "too_large";
         else
-            room -= entry->bytes;
+            tally_add(&kept, entry);
     }
 }
 
-static int copy_area_out(Operation *op, Batch *batch, Area area, const char *prefix, Error *err) {
-    const Plan *plan = &op->box->blueprint->plan;
-    const char *folder = area == AREA_OUTPUT ? SLOT_OUTPUT : SLOT_LOGS;
-
-    if (!strv_contains(&plan->folders, folder))
-        return 0;
-    autoclose int fd = workspace_open_folder(&op->box->workspace, folder);
-    int r = fd < 0 ? fail(err, fd, "open the workspace") : batch_list(batch, fd, prefix, err);
-    if (r < 0 || (batch->entries.count == 0 && (area == AREA_LOGS || op->dispatch.args.checkout.count == 0)))
-        return r;
-
-    /* Sparse files and hard links are larger in the store than they were in the quota. */
-    if (entries_bytes(&batch->entries) > area_max_bytes(&plan->workspace, area)) {
-        overrun_of_area(op, area);
-        if (area == AREA_OUTPUT)
-            return 0;
-        skip_beyond(&batch->entries, area_max_bytes(&plan->workspace, area));
-    }
-    r = operation_open_store(op, err);
-    return r < 0 ? r : batch_copy(batch, op->store_fd, fd, prefix, err);
-}
-
-static void collect_area(Operation *op, Batch *batch, Area area, const char *prefix) {
+static void collect_logs(Operation *op) {
+    const StoreRules *rules = &op->s->policy->manifest.store;
+    Saving *saving = &op->saving;
+    StoreWait wait = { op->s, .ignores_interruptions = true };
+    Waiter waiter = store_waiter(&wait);
     Error err;
-    int r = copy_area_out(op, batch, area, prefix, &err);
-    if (r < 0) {
-        batch_done(batch);
+
+    saving->logs_prefix = xasprintf(RESERVED_FOLDER "/logs/%s", op->dispatch.identity.id);
+    autoclose int fd = list_folder(op, AREA_LOGS, &waiter, &err);
+    if (fd >= 0 && saving->logs.entries.count == 0)
+        return;
+    if (fd >= 0) {
+        (void) outgrows_area(op, &saving->logs, AREA_LOGS);
+        skip_beyond(
+            &saving->logs.entries,
+            min_u64(rules->logs_max_bytes, area_max_bytes(&op->box->blueprint->plan.workspace, AREA_LOGS)),
+            rules->logs_max_files);
+    }
+
+    int r = fd < 0 ? fd : copy_to_transit(saving, &saving->logs, fd, &waiter, &err);
+    if (r < 0 && r != -ENOSPC) {
         fail_saving(op, r, &err);
+        return;
     }
+    saving->logs_state = BATCH_IN_TRANSIT;
+    if (r < 0)
+        give_up_logs(saving, "store_full");
 }
 
+/* The outputs go first, so that the logs cannot take the room that they need. */
 void saving_collect(Operation *op) {
-    autofree char *prefix = logs_prefix(op);
-    collect_area(op, &op->logs, AREA_LOGS, prefix);
-    if (op->verdict.reason == REASON_NONE)
-        collect_area(op, &op->outputs, AREA_OUTPUT, "");
+    const Strv *folders = &op->box->blueprint->plan.folders;
+
+    if (op->verdict.reason == REASON_NONE && strv_contains(folders, SLOT_OUTPUT))
+        collect_outputs(op);
+    if (strv_contains(folders, SLOT_LOGS))
+        collect_logs(op);
 }
 
-static bool publish(Operation *op, const Batch *batch, const Strv *replaces, const Entries *checked_out) {
+static bool run_was_deleted(Operation *op) {
+    if (!transit_is_revoked(&op->saving.transit))
+        return false;
+    if (has_outputs_to_save(op))
+        operation_fail(op, REASON_ARTIFACT_CONFLICT,
+                       "the run was deleted while the operation was in flight, so nothing was saved");
+    give_up_logs(&op->saving, "run_deleted");
+    return true;
+}
+
+void saving_lock(Operation *op) {
     const Identity *who = &op->dispatch.identity;
-    Publication publication = { who->org_id, who->run_id, &op->s->policy->manifest.store, replaces,
-                                checked_out };
+    Saving *saving = &op->saving;
+    bool has_failed = op->verdict.reason != REASON_NONE;
+    StoreWait wait = { op->s, now_usec() + max_u64(has_failed ? 0 : op->time_left_usec, LOCK_GRACE_USEC),
+                       .ignores_interruptions = has_failed };
+    Waiter waiter = store_waiter(&wait);
     Error err;
 
-    int r = batch_publish(batch, op->store_fd, &publication, &err);
-    return r >= 0 || fail_saving(op, r, &err) >= 0;
+    if ((!has_outputs_to_save(op) && saving->logs_state != BATCH_IN_TRANSIT) || run_was_deleted(op))
+        return;
+    int r = run_open(op->store_fd, who->org_id, who->run_id, RUN_CREATE, &waiter, &saving->run, &err);
+    if (r >= 0) {
+        (void) run_was_deleted(op);
+        return;
+    }
+
+    bool is_full = r == -ENOSPC || r == -EDQUOT;
+    if (is_full)
+        r = store_fail_write(op->store_fd, r, (Tally){ 0 }, &err);
+    if (r == WAITER_STOPPED && (has_outputs_to_save(op) || wait.stop.reason != REASON_TIMEOUT))
+        operation_fail_waiting(op, &wait);
+    else if (r != WAITER_STOPPED && (has_outputs_to_save(op) || !is_full))
+        fail_saving(op, r, &err);
+    give_up_logs(saving, is_full ? "store_full" : "run_unavailable");
+}
+
+static void commit(Operation *op) {
+    Saving *saving = &op->saving;
+    autodone(save) Save save = { &saving->run, &saving->transit, &op->s->policy->manifest.store };
+    Delivery outputs = { &saving->outputs, &op->dispatch.args.checkout, &op->replaces, op->keeps_modes };
+    Error err;
+
+    int r = has_outputs_to_save(op) ? save_add_outputs(&save, &outputs, &err) : 0;
+    if (r < 0)
+        fail_saving(op, r, &err);
+    if (saving->logs_state == BATCH_IN_TRANSIT)
+        save_add_logs(&save, &saving->logs);
+
+    r = save_commit(&save, &err);
+    if (r < 0 && (r != -ENOSPC || has_outputs_to_save(op)))
+        fail_saving(op, r, &err);
+    if (r == -ENOSPC)
+        give_up_logs(saving, "store_full");
+    if (r >= 0 && has_outputs_to_save(op))
+        saving->outputs_state = BATCH_SETTLED;
+    if (r >= 0 && saving->logs_state == BATCH_IN_TRANSIT)
+        saving->logs_state = BATCH_SETTLED;
 }
 
 void saving_publish(Operation *op) {
-    /* The logs go first. If they do not fit, the status is no longer ok, and then no output may be saved. */
-    if (is_in_transit(&op->logs)) {
-        autodone(strv) Strv earlier_logs = { 0 };
-        strv_take(&earlier_logs, logs_prefix(op));
-        op->logs_saved = publish(op, &op->logs, &earlier_logs, NULL);
-    }
-    if (is_in_transit(&op->outputs) && op->verdict.reason == REASON_NONE)
-        op->outputs_saved = publish(op, &op->outputs, &op->dispatch.args.checkout, &op->checked_out);
-    transit_done(&op->logs.transit);
-    transit_done(&op->outputs.transit);
+    Saving *saving = &op->saving;
+
+    if (saving->run.fd >= 0)
+        commit(op);
+    if (saving->outputs_state == BATCH_UNCHANGED && op->verdict.reason == REASON_NONE)
+        saving->outputs_state = BATCH_SETTLED;
+    run_done(&saving->run);
+    transit_done(&saving->transit);
 }

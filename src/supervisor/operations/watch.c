@@ -89,14 +89,14 @@ static int apply_back_pressure(const Watch *w) {
 }
 
 void watch_run(Operation *op) {
-    uint64_t deadline_usec = op->box->started_usec + op->timeout_ms * USEC_PER_MSEC;
+    uint64_t deadline_usec = op->deadline_usec;
     Watch w = { .op = op, .look_usec = op->box->started_usec + FIRST_LOOK_USEC };
     Verdict interrupted;
 
     int r = add_sources(&w);
     while (r >= 0 && !w.is_over && op->verdict.reason == REASON_NONE && (r = apply_back_pressure(&w)) >= 0) {
         if (now_usec() >= deadline_usec)
-            overrun_of_time(op);
+            overrun_of_time(op, "running");
         else if (now_usec() >= w.look_usec)
             w.look_usec = overruns_look(op);
         else if (supervisor_turn(op->s, min_u64(deadline_usec, w.look_usec), &interrupted) < 0)
@@ -106,4 +106,5 @@ void watch_run(Operation *op) {
         operation_fail(op, REASON_SANDBOX_SETUP_FAILED, "watch the sandbox: %s", strerror(-r));
     for (size_t i = 0; i < SOURCE_COUNT; i++)
         end_source(&w, i);
+    op->time_left_usec = deadline_usec - min_u64(deadline_usec, now_usec());
 }

@@ -13,6 +13,8 @@ typedef struct Work {
     void (*judge)(Operation *op, int wait_status);
     /* Sets op->payload from op->report, before anything is saved. It is called whatever the verdict. */
     void (*take_payload)(Operation *op);
+    /* Changes the entries of the outputs, once they are listed and before they are copied. */
+    void (*amend_outputs)(Operation *op);
     /* Is called after the outputs have been saved, if nothing has gone wrong. */
     void (*confirm)(Operation *op);
     /* Gives the message of a result that is ok. */

@@ -46,7 +46,8 @@ int storage_acquire(const Settings *settings, unsigned slot, const WorkspaceCaps
 int storage_mount(const Workspace *workspace, const WorkspaceCaps *caps, PassedFds *made, Error *err);
 /* Runs once the areas are empty, and waits until their space is free again. */
 int storage_release(const Workspace *workspace, Error *err);
-/* Runs after the reply. A backend that has no reclaim unit expires old runs here. */
+/* Runs after the reply. A backend that has no reclaim unit expires old runs here, and clears what lost
+ * supervisors left in transit. */
 void storage_tidy(const Settings *settings, const StoreRules *rules);
 
 /* Makes each flag unknown whose resource this backend does not have. limiter may be NULL. */

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "shared/host/quota.h"
 #include "shared/host/slots.h"
 #include "shared/plan/plan.h"
 #include "supervisor/sandbox/evidence.h"
@@ -10,6 +11,7 @@
 typedef struct Workspace {
     int slot_fd; /* -1 on the development backend, whose areas are not in a slot */
     int area_fds[AREA_COUNT];
+    QuotaUsage as_filled[AREA_COUNT]; /* all zero for an area that nothing was copied into */
 } Workspace;
 
 static inline Workspace workspace_closed(void) {
@@ -38,6 +40,9 @@ int workspace_open_folder(const Workspace *w, const char *folder);
 /* Fills in the three caps on the workspace, as statfs() gives them, and names the mechanism behind them. */
 int workspace_read_back(const Workspace *w, const char *mechanism, ReadBack *back, Error *err);
 
+/* Notes how much room is left after files were copied into an area. The area may be full already, and the
+ * program is not to blame for that. */
+void workspace_note_filled(Workspace *w, Area area);
 /* Returns an area that is full, or AREA_COUNT if none is. Only the writer sees ENOSPC, so this goes by the
  * room that is left. If the program failed, an area without room for one large write also counts as full. */
 Area workspace_full_area(const Workspace *w, bool program_failed);

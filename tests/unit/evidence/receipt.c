@@ -68,7 +68,7 @@ Test(keyring, says_what_is_wrong_and_adds_nothing) {
 
 Test(receipt, holds_only_for_its_key_record_and_purpose) {
     autodone(keyring) Keyring ring = { 0 };
-    autoptr(json) Json *record = record_of_deletion("org", "run", true);
+    autoptr(json) Json *record = record_of_deletion("org", "run", NULL, true);
     const Json *signed_record = NULL;
     SigningKey key;
 

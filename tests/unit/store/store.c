@@ -1,13 +1,19 @@
+#include "shared/store/store.h"
 #include "base/fs.h"
 #include "base/tree.h"
-#include "shared/store/batch.h"
-#include "shared/store/select.h"
+#include "shared/store/save.h"
 #include "support.h"
 
 static Settings settings;
 static StoreRules rules = { .run_max_bytes = 100, .run_max_files = 10, .run_lifetime_seconds = 3600 };
 static int store_fd;
 static Error err;
+
+static int wait_for_no_lock(UNUSED void *context, uint64_t pause_usec) {
+    return pause_usec > 0 ? WAITER_STOPPED : 0;
+}
+
+static const Waiter waiter = { wait_for_no_lock };
 
 static void open_store(void) {
     settings.root = (char *) test_dir();
@@ -17,53 +23,68 @@ static void open_store(void) {
 
 TestSuite(store, .init = open_store);
 
-/* Publishes what the test wrote below out/, and empties that. */
-static int publish(const Strv *replaces, const Entries *checked_out) {
-    autodone(batch) Batch batch = BATCH_EMPTY;
+/* Saves what the test wrote below out/, and empties that. Both arguments may be NULL. */
+static int publish(const Strv *selections, const Checkout *checkout) {
+    const Strv none = { 0 };
+    const Checkout nothing = { 0 };
+    autodone(batch) Batch batch = { 0 };
+    autodone(transit) Transit transit = TRANSIT_CLOSED;
+    autodone(run) Run run = RUN_CLOSED;
+    autodone(save) Save save = { &run, &transit, &rules };
     autoclose int fd = dir_make_at(test_dir_fd(), "out", 0700);
 
-    cr_assert_eq(batch_list(&batch, fd, "", &err), 0);
-    cr_assert_eq(batch_copy(&batch, store_fd, fd, "", &err), 0);
+    cr_assert_eq(transit_create(store_fd, "org", "run", &transit), 0);
+    cr_assert_eq(batch_list(&batch, fd, "", checkout ? checkout : &nothing, &waiter, &err), 0);
+    cr_assert_eq(batch_copy(&batch, fd, &transit, &waiter, &err), 0);
     cr_assert_eq(tree_clear(fd), 0);
-    return batch_publish(&batch, store_fd, &(Publication){ "org", "run", &rules, replaces, checked_out },
-                         &err);
+    cr_assert_eq(run_open(store_fd, "org", "run", RUN_CREATE, &waiter, &run, &err), 0);
+    int r = save_add_outputs(&save, &(Delivery){ &batch, selections ? selections : &none, &none }, &err);
+    return r < 0 ? r : save_commit(&save, &err);
 }
 
-/* Copies the selections to out/. */
-static int check_out(const Strv *selections, Entries *ret) {
+/* Copies the selections to out/, in place of what is there. */
+static int check_out(const Strv *selections, Checkout *ret) {
     autodone(run) Run run = RUN_CLOSED;
     autoclose int fd = dir_make_at(test_dir_fd(), "out", 0700);
 
-    (void) run_open(store_fd, "org", "run", RUN_READ, &run, &err);
-    int r = run_select(&run, selections, MISSING_REFUSED, ret, &err);
-    return r < 0 ? r : run_copy_out(&run, ret, fd, &err);
+    cr_assert_eq(tree_clear(fd), 0);
+    (void) run_open(store_fd, "org", "run", RUN_READ, &waiter, &run, &err);
+    int r = checkout_select(ret, &run, selections, MISSING_REFUSED, 100, &err);
+    if (r >= 0)
+        r = checkout_copy(ret, &run, fd, &waiter, &err);
+    return r < 0 ? r : checkout_seal(ret, fd, &err);
 }
 
-/* Describes a tree as one line of text, in the form "path=content folder/ ...". */
+/* Describes a tree as one line of text, in the form "path=content folder/ link>target ...". */
 static void assert_run_holds(const char *expected) {
     autodone(run) Run run = RUN_CLOSED;
-    autodone(entries) Entries all = { 0 };
     autodone(buf) Buf text = { 0 };
+    Entry entry;
 
-    (void) run_open(store_fd, "org", "run", RUN_READ, &run, &err);
-    cr_assert_eq(run_select_all(&run, &all, &err), 0);
-    for (size_t i = 0; i < all.count; i++) {
-        buf_printf(&text, "%s%s%s", i > 0 ? " " : "", all.items[i].path, all.items[i].is_dir ? "/" : "=");
-        if (!all.items[i].is_dir)
-            cr_assert_eq(file_read_at(run.files_fd, all.items[i].path, &text), 0);
+    (void) run_open(store_fd, "org", "run", RUN_READ, &waiter, &run, &err);
+    for (IndexCursor cursor = index_seek(&run.index, "", ""); index_next(&cursor, &entry);) {
+        buf_printf(&text, "%s%s", text.length > 0 ? " " : "", entry.path);
+        buf_printf(&text, "%s%s", S_ISDIR(entry.mode) ? "/" : entry.target ? ">" : "=", entry.target ?: "");
+        if (S_ISREG(entry.mode))
+            cr_assert_eq(file_read_at(run.files_fd, entry.path, &text), 0);
     }
     cr_assert_str_eq(buf_string(&text), expected);
 }
 
-Test(store, only_folders_and_files_with_usable_names_are_saved) {
+static void write_link(const char *path, const char *target) {
+    cr_assert_eq(symlinkat(target, test_dir_fd(), path), 0);
+}
+
+Test(store, a_link_goes_into_the_index_and_what_cannot_be_kept_is_left_out) {
     test_write("out/d/f", "1");
     test_write("out/bad\xff/inner", "2");
     test_write("out/.sandbox/logs/forged", "3");
-    cr_assert_eq(symlinkat("/etc/passwd", test_dir_fd(), "out/link"), 0);
+    write_link("out/link", "/etc/passwd");
     cr_assert_eq(mkfifoat(test_dir_fd(), "out/fifo", 0600), 0);
 
     cr_assert_eq(publish(NULL, NULL), 0);
-    assert_run_holds("d/ d/f=1");
+    assert_run_holds("d/ d/f=1 link>/etc/passwd");
+    cr_assert_eq(faccessat(store_fd, "org/run/files/link", F_OK, AT_SYMLINK_NOFOLLOW), -1);
 }
 
 Test(store, a_file_does_not_silently_replace_a_folder) {
@@ -78,7 +99,7 @@ Test(store, a_file_does_not_silently_replace_a_folder) {
 
 Test(store, a_checkout_is_replaced_whole_and_nothing_else_is) {
     autodone(strv) Strv selections = { 0 };
-    autodone(entries) Entries then = { 0 };
+    autodone(checkout) Checkout then = { 0 };
 
     test_write("out/repo/gone/f", "1");
     test_write("out/repo/turns", "2");
@@ -87,7 +108,7 @@ Test(store, a_checkout_is_replaced_whole_and_nothing_else_is) {
 
     strv_add_all(&selections, "repo/turns", "repo/");
     cr_assert_eq(check_out(&selections, &then), 0);
-    cr_assert_eq(then.count, 4);
+    cr_assert_eq(then.entries.count, 4);
     autoclose int fd = dir_open_at(test_dir_fd(), "out/repo");
     cr_assert_eq(tree_clear(fd), 0);
     test_write("out/repo/turns/folder", "4");
@@ -98,15 +119,15 @@ Test(store, a_checkout_is_replaced_whole_and_nothing_else_is) {
 
 Test(store, a_checkout_conflicts_with_a_change_and_not_with_a_look) {
     autodone(strv) Strv selections = { 0 };
-    autodone(entries) Entries first = { 0 }, second = { 0 };
+    autodone(checkout) Checkout first = { 0 }, second = { 0 };
 
     strv_add(&selections, "/");
     test_write("out/f", "1");
     cr_assert_eq(publish(NULL, NULL), 0);
+    cr_assert_eq(check_out(&selections, &second), 0);
     cr_assert_eq(check_out(&selections, &first), 0);
     cr_assert_eq(publish(&selections, &first), 0);
 
-    cr_assert_eq(check_out(&selections, &second), 0);
     test_write("out/f", "2");
     cr_assert_eq(publish(&selections, &first), 0);
 
@@ -116,7 +137,7 @@ Test(store, a_checkout_conflicts_with_a_change_and_not_with_a_look) {
     assert_run_holds("f=2");
 }
 
-Test(store, a_run_fills_to_its_limit_with_or_without_its_usage_file) {
+Test(store, a_run_fills_to_its_limit_with_or_without_its_mark) {
     rules.run_max_bytes = 4;
     test_write("out/a", "123");
     cr_assert_eq(publish(NULL, NULL), 0);
@@ -133,7 +154,7 @@ Test(store, a_run_fills_to_its_limit_with_or_without_its_usage_file) {
 
 Test(store, a_missing_selection_is_named_even_inside_one_that_is_there) {
     autodone(strv) Strv selections = { 0 };
-    autodone(entries) Entries entries = { 0 };
+    autodone(checkout) Checkout entries = { 0 };
 
     test_write("out/d/f", "1");
     cr_assert_eq(publish(NULL, NULL), 0);
@@ -150,17 +171,87 @@ Test(store, expiry_spares_what_is_fresh_or_held) {
     test_write("out/f", "1");
     cr_assert_eq(publish(NULL, NULL), 0);
     test_write("runs/.staging/orphan/1", "");
-    cr_assert_eq(transit_create(store_fd, &held), 0);
+    cr_assert_eq(transit_create(store_fd, "org", "run", &held), 0);
     cr_assert_eq(store_expire(&settings, &rules, &err), 0);
     cr_assert_eq(faccessat(held.parent_fd, "orphan", F_OK, 0), -1);
     cr_assert_eq(faccessat(held.parent_fd, held.name, F_OK, 0), 0);
 
-    cr_assert_eq(run_open(store_fd, "org", "run", RUN_READ, &run, &err), 0);
+    cr_assert_eq(run_open(store_fd, "org", "run", RUN_READ, &waiter, &run, &err), 0);
     cr_assert_eq(futimens(run.fd, long_ago), 0);
     cr_assert_eq(store_expire(&settings, &rules, &err), 0);
     run_done(&run);
     cr_assert_eq(store_expire(&settings, &rules, &err), 1);
     cr_assert_eq(faccessat(store_fd, "org", F_OK, 0), -1);
+}
+
+Test(store, a_write_within_the_tick_of_the_checkout_is_seen) {
+    autodone(strv) Strv selections = { 0 };
+    const struct timespec times[] = { { 5, 0 }, { 5, 0 } };
+
+    strv_add(&selections, "/");
+    for (char content[] = "0"; *content <= '9'; ++*content) {
+        autodone(checkout) Checkout then = { 0 };
+        cr_assert_eq(check_out(&selections, &then), 0);
+        test_write("out/f", content);
+        cr_assert_eq(utimensat(test_dir_fd(), "out/f", times, 0), 0);
+        cr_assert_eq(publish(&selections, &then), 0);
+        assert_run_holds((char[]){ 'f', '=', *content, '\0' });
+    }
+}
+
+/* A Waiter that tries to open the run as a reader, and then gives up. */
+static int try_to_read(void *ret_result, UNUSED uint64_t pause_usec) {
+    autodone(run) Run run = RUN_CLOSED;
+    *(int *) ret_result = run_open(store_fd, "org", "run", RUN_READ, &waiter, &run, &err);
+    return WAITER_STOPPED;
+}
+
+Test(store, a_writer_that_waits_keeps_new_readers_out) {
+    autodone(run) Run reader = RUN_CLOSED, late = RUN_CLOSED;
+
+    test_write("out/f", "1");
+    cr_assert_eq(publish(NULL, NULL), 0);
+    cr_assert_eq(run_open(store_fd, "org", "run", RUN_READ, &waiter, &reader, &err), 0);
+    cr_assert_eq(run_open(store_fd, "org", "run", RUN_READ, &waiter, &late, &err), 0);
+    run_done(&late);
+
+    int late_result = 0;
+    cr_assert_eq(
+        run_open(store_fd, "org", "run", RUN_CHANGE, &(Waiter){ try_to_read, &late_result }, &late, &err),
+        WAITER_STOPPED);
+    cr_assert_eq(late_result, WAITER_STOPPED);
+}
+
+/* Version 0.1 deletes the mark before it writes, and knows nothing of the index. */
+Test(store, links_outlive_a_writer_that_keeps_no_index_unless_it_took_their_places) {
+    test_write("out/d/f", "1");
+    test_write("out/gone/f", "2");
+    write_link("out/d/kept", "f");
+    write_link("out/d/covered", "f");
+    write_link("out/gone/link", "f");
+    cr_assert_eq(publish(NULL, NULL), 0);
+
+    test_write("runs/org/run/usage", "3 5\n");
+    test_write("runs/org/run/files/d/covered", "new");
+    autoclose int files_fd = dir_open_at(store_fd, "org/run/files");
+    cr_assert_eq(tree_remove_at(files_fd, "gone"), 0);
+    assert_run_holds("d/ d/covered=new d/f=1 d/kept>f");
+
+    test_write("runs/org/run/usage", "3 5\n");
+    test_write("runs/org/run/files/d/more", "3");
+    assert_run_holds("d/ d/covered=new d/f=1 d/kept>f d/more=3");
+}
+
+Test(store, a_damaged_index_is_refused_and_the_run_can_still_be_deleted) {
+    autodone(run) Run run = RUN_CLOSED;
+
+    test_write("out/f", "1");
+    cr_assert_eq(publish(NULL, NULL), 0);
+    autoclose int fd = open_beneath(store_fd, "org/run/index", O_WRONLY, 0);
+    cr_assert_eq(ftruncate(fd, 220), 0);
+    cr_assert_eq(run_open(store_fd, "org", "run", RUN_READ, &waiter, &run, &err), -EBADMSG);
+    assert_contains(err.message, "index is damaged");
+    cr_assert_eq(store_delete_run(store_fd, "org", "run", &waiter, &err), 1);
 }
 
 /* What users have stored must open in every later release, so this test spells out the layout on disk. Never

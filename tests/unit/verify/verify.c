@@ -225,7 +225,7 @@ Test(verify, only_a_failure_may_go_unsigned) {
 }
 
 Test(verify, a_receipt_is_for_one_operation) {
-    autoptr(json) Json *deletion = record_of_deletion("org", "run", true);
+    autoptr(json) Json *deletion = record_of_deletion("org", "run", NULL, true);
 
     sign(good);
     json_set_string(good, "stdout", "MARK");

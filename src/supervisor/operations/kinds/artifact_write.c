@@ -11,9 +11,10 @@ static int compose(Operation *op, JobDraft *job) {
     uint64_t bytes = op->content_fd >= 0 ? op->content_bytes : args->data_length;
 
     if (bytes != NOT_GIVEN && bytes > op->box->blueprint->plan.workspace.output_bytes)
-        return overrun_foreseen(op, AREA_OUTPUT, "the content", bytes);
+        return overrun_foreseen(op, AREA_OUTPUT, "the content", (Tally){ .bytes = bytes });
     job->handler = HANDLER_NAME_WRITE;
-    strv_add_all(&job->arguments, args->path, args->mode == 0755 ? "0755" : "0644");
+    strv_add_all(&job->arguments, args->path, "0644");
+    op->keeps_modes = args->mode == NOT_GIVEN;
     return op->content_fd >= 0 ? work_take_content_pipe(op, O_RDONLY, &job->stdin_fd)
                                : work_feed(op, job, args->data, args->data_length);
 }
@@ -39,11 +40,22 @@ static void judge(Operation *op, int wait_status) {
         check_upload(op);
 }
 
+static void amend_outputs(Operation *op) {
+    const Arguments *args = &op->dispatch.args;
+    Entry *written = entries_find(&op->saving.outputs.entries, args->path);
+
+    if (written && args->mode != NOT_GIVEN)
+        written->mode = (written->mode & S_IFMT) | (mode_t) args->mode;
+    if (written && args->modified_ms != NOT_GIVEN)
+        written->modified = (struct timespec){ (time_t) (args->modified_ms / 1000),
+                                               (long) (args->modified_ms % 1000 * 1000000) };
+}
+
 /* The payload describes the file as it was saved. */
 static void confirm(Operation *op) {
-    const Entry *written = entries_find(&op->outputs.entries, op->dispatch.args.path);
+    const Entry *written = entries_find(&op->saving.outputs.entries, op->dispatch.args.path);
 
-    if (!written || written->skipped || written->is_dir) {
+    if (!written || written->skipped || !S_ISREG(written->mode)) {
         operation_fail(op, REASON_SANDBOX_SETUP_FAILED, "the handler left no file");
         return;
     }
@@ -53,4 +65,6 @@ static void confirm(Operation *op) {
     json_set_string(op->payload, "sha256", hash_hex(&written->hash));
 }
 
-const Work artifact_write_work = { .compose = compose, .judge = judge, .confirm = confirm };
+const Work artifact_write_work = {
+    .compose = compose, .judge = judge, .amend_outputs = amend_outputs, .confirm = confirm
+};

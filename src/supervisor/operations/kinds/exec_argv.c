@@ -19,6 +19,12 @@ static int check_cwd(Operation *op) {
     autoclose int root_fd =
         rest ? workspace_open_folder(&op->box->workspace, in_output ? SLOT_OUTPUT : SLOT_INPUT) : -ENOENT;
     autoclose int fd = root_fd < 0 ? root_fd : open_beneath(root_fd, rest, O_PATH | O_DIRECTORY, 0);
+    if (fd == -ELOOP)
+        return reject(&op->verdict, REASON_PATH_NOT_ALLOWED,
+                      "args.cwd: %.200s leads through a link; name the folder itself", cwd);
+    if (fd == -EACCES || (fd >= 0 && faccessat(fd, ".", X_OK, AT_EACCESS) < 0 && errno == EACCES))
+        return reject(&op->verdict, REASON_PATH_NOT_ALLOWED,
+                      "args.cwd: the mode of %.200s, or of a folder above it, shuts its owner out", cwd);
     if (fd == -ENOENT || fd == -ENOTDIR)
         return reject(&op->verdict, REASON_PATH_NOT_ALLOWED,
                       "args.cwd: there is no folder %.200s; list it under checkout or inputs", cwd);

@@ -1,0 +1,174 @@
+#include "shared/store/checkout.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "shared/host/stamps.h"
+#include "shared/protocol/names.h"
+#include "shared/store/copy.h"
+
+/* A tick lasts 10 ms at most. If none comes, someone has set the clock back. */
+#define TICK_WAIT_USEC (100 * USEC_PER_MSEC)
+#define TICK_POLL_USEC 250
+
+struct CopyStamp {
+    uint64_t inode, changed_nsec;
+    struct timespec accessed;
+};
+
+static CopyStamp copy_stamp_of(const struct stat *st) {
+    return (CopyStamp){ st->st_ino, stamp_of(st).changed_nsec, st->st_atim };
+}
+
+/* Adds the folders that a selection needs and that are not selected themselves. Those that the previous
+ * selection needed too have been added already. */
+static void add_folders_for(const char *selection, const char *previous, const Run *run,
+                            const Entries *selected, Entries *folders) {
+    for (const char *slash = selection; (slash = strchr(slash + 1, '/'));) {
+        size_t length = (size_t) (slash - selection);
+        autofree char *path = xmemdup0(selection, length);
+        Entry folder;
+
+        if (strncmp(selection, previous, length + 1) == 0 || entries_find(selected, path))
+            continue;
+        bool is_stored = index_find(&run->index, path, &folder);
+        if (!is_stored)
+            folder = entry_of_new_folder(path);
+        entries_add(folders, &folder)->role = is_stored ? ROLE_PARENT : ROLE_MISSING;
+    }
+}
+
+int checkout_select(Checkout *c, const Run *run, const Strv *selections, Missing missing,
+                    uint64_t max_entries, Error *err) {
+    autodone(entries) Entries folders = { 0 };
+    autodone(strv) Strv sorted = { 0 };
+
+    int r = run_select(run, selections, missing, &c->entries, err);
+    if (r < 0)
+        return r;
+
+    STRV_FOREACH (selection, selections)
+        strv_add(&sorted, selection);
+    strv_sort(&sorted);
+    for (size_t i = 0; i < sorted.count && folders.count <= max_entries; i++)
+        add_folders_for(sorted.items[i], i > 0 ? sorted.items[i - 1] : "", run, &c->entries, &folders);
+    ENTRIES_FOREACH (folder, &folders)
+        entries_add(&c->entries, folder);
+    if (folders.count > 0)
+        entries_sort(&c->entries);
+    return 0;
+}
+
+static int set_time(int dir_fd, const Entry *entry) {
+    const struct timespec times[] = { entry->modified, entry->modified };
+    return utimensat(dir_fd, path_basename(entry->path), times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
+}
+
+static int copy_stored_file(const Run *run, Entry *entry, int dir_fd, CopyStamp *ret) {
+    autoclose int from_fd = run_open_entry(run, entry);
+    autoclose int fd =
+        from_fd < 0 ? from_fd : copy_file(entry, from_fd, dir_fd, entry->mode & KEPT_PERMISSIONS);
+    struct stat st;
+
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &st) < 0)
+        return -errno;
+    *ret = copy_stamp_of(&st);
+    return 0;
+}
+
+static int copy_entry(const Run *run, Entry *entry, OpenFolder *current, CopyStamp *ret) {
+    const char *name = path_basename(entry->path);
+
+    int dir_fd = open_folder_of(current, entry->path);
+    if (dir_fd < 0)
+        return dir_fd;
+    if (S_ISDIR(entry->mode))
+        return mkdirat(dir_fd, name, 0700) < 0 ? -errno : 0;
+    if (S_ISLNK(entry->mode))
+        return symlinkat(entry->target, dir_fd, name) < 0 ? -errno : set_time(dir_fd, entry);
+    return copy_stored_file(run, entry, dir_fd, ret);
+}
+
+/* A folder gets its mode and its time last, since filling it needs the right to write and moves its time. */
+static int finish_folder(const Entry *entry, OpenFolder *current) {
+    int dir_fd = open_folder_of(current, entry->path);
+    if (dir_fd < 0)
+        return dir_fd;
+    if (fchmodat(dir_fd, path_basename(entry->path), entry->mode & KEPT_PERMISSIONS, 0) < 0)
+        return -errno;
+    return set_time(dir_fd, entry);
+}
+
+int checkout_copy(Checkout *c, const Run *run, int dir_fd, const Waiter *waiter, Error *err) {
+    autodone(open_folder) OpenFolder current = OPEN_FOLDER_BELOW(dir_fd);
+    Entry *entries = c->entries.items, *entry = NULL;
+    int r = 0;
+
+    c->copies = xcalloc(c->entries.count + 1, sizeof(CopyStamp));
+    for (size_t i = 0; i < c->entries.count && r >= 0 && (r = waiter_check(waiter)) >= 0; i++)
+        r = copy_entry(run, entry = &entries[i], &current, &c->copies[i]);
+    for (size_t i = c->entries.count; i > 0 && r >= 0; i--)
+        if (S_ISDIR(entries[i - 1].mode))
+            r = finish_folder(entry = &entries[i - 1], &current);
+    return r >= 0
+               ? 0
+               : fail_unless_stopped(err, r, "copy \"%.200s\" into the workspace", entry ? entry->path : "");
+}
+
+/* Reads the filesystem's own clock, by touching a folder. */
+static int read_clock(int dir_fd, uint64_t *ret_nsec) {
+    struct stat st;
+
+    if (futimens(dir_fd, NULL) < 0 || fstat(dir_fd, &st) < 0)
+        return -errno;
+    *ret_nsec = stamp_of(&st).changed_nsec;
+    return 0;
+}
+
+int checkout_seal(Checkout *c, int dir_fd, Error *err) {
+    uint64_t deadline_usec = now_usec() + TICK_WAIT_USEC, copied_nsec = 0, now_nsec = 0;
+    struct statfs fs;
+
+    int r = fstatfs(dir_fd, &fs) < 0 ? -errno : read_clock(dir_fd, &copied_nsec);
+    for (size_t i = 0; i < c->entries.count; i++)
+        copied_nsec = max_u64(copied_nsec, c->copies[i].changed_nsec);
+    while (r >= 0 && (r = read_clock(dir_fd, &now_nsec)) >= 0 && now_nsec <= copied_nsec &&
+           now_usec() < deadline_usec)
+        usleep(TICK_POLL_USEC);
+    if (r < 0)
+        return fail(err, r, "read the workspace's clock");
+
+    c->sealed_nsec = now_nsec > copied_nsec ? copied_nsec : 0;
+    c->is_on_tmpfs = fs.f_type == TMPFS_MAGIC;
+    return 0;
+}
+
+void checkout_done(Checkout *c) {
+    entries_done(&c->entries);
+    free(c->copies);
+    *c = (Checkout){ 0 };
+}
+
+bool checkout_vouches_for(const Checkout *c, const Entry *entry, const struct stat *st) {
+    const CopyStamp *then = &c->copies[entry - c->entries.items], now = copy_stamp_of(st);
+
+    /* On tmpfs, a write through a shared mapping need not move ctime. Making the mapping moves atime. */
+    bool may_be_mapped = c->is_on_tmpfs && (now.accessed.tv_sec != then->accessed.tv_sec ||
+                                            now.accessed.tv_nsec != then->accessed.tv_nsec);
+    return c->sealed_nsec > 0 && now.inode == then->inode && now.changed_nsec == then->changed_nsec &&
+           !may_be_mapped;
+}
+
+bool checkout_may_have_made(const Checkout *c, int dir_fd, const char *name) {
+    struct statx st;
+
+    if (c->sealed_nsec == 0 || statx(dir_fd, name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &st) < 0 ||
+        !(st.stx_mask & STATX_BTIME))
+        return true;
+    return (uint64_t) st.stx_btime.tv_sec * 1000000000 + st.stx_btime.tv_nsec <= c->sealed_nsec;
+}

@@ -1,0 +1,18 @@
+/* Gets a save onto the disk with few flushes of the disk's cache.
+ *
+ * Each fsync() makes the disk flush its cache, which takes far longer than writing a small file. XFS and ext4
+ * keep one ordered journal, so there it is enough to write each file's data out, and then to sync one folder
+ * that has changed since. That commits all earlier changes too. On any other filesystem each file and folder
+ * is synced. syncfs() would be simpler, but it waits for the data of other tenants. */
+#pragma once
+
+#include "shared/store/waiter.h"
+
+/* Starts writing a file's data out, without waiting. Start all of a save's files before waiting for any. */
+void flush_start(int fd);
+
+/* What these have been given is durable after the next fsync() of a folder that has changed since. */
+int flush_file(int fd);
+int flush_folder(int dir_fd, const char *path);
+/* Flushes a folder and all that is below it. */
+int flush_tree(int dir_fd, const Waiter *waiter);

@@ -1,0 +1,93 @@
+#include "shared/store/transit.h"
+
+#include <sys/file.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/tree.h"
+#include "shared/protocol/names.h"
+
+#define TRANSIT_DIR ".staging"
+
+/* A folder is revoked by its mode, because changing that needs no room on a full disk. */
+#define REVOKED S_ISVTX
+
+static int lock(int fd, int operation) {
+    return TEMP_FAILURE_RETRY(flock(fd, operation)) < 0 ? -errno : 0;
+}
+
+/* The two ids together may be too long for a file's name, so their hash stands for them. */
+static char *name_prefix(const char *org_id, const char *run_id) {
+    autofree char *path = xasprintf("%s/%s", org_id, run_id);
+    Hash hash = hash_bytes(path, strlen(path));
+    return xasprintf("%.32s.", hash_hex(&hash));
+}
+
+int transit_create(int store_fd, const char *org_id, const char *run_id, Transit *ret) {
+    autofree char *prefix = name_prefix(org_id, run_id);
+    autodone(transit) Transit transit = { dir_make_at(store_fd, TRANSIT_DIR, 0700), -1, id_generate(prefix) };
+
+    /* transit_sweep() deletes every folder that is not locked. Holding the parent's lock keeps it from
+     * listing the new folder before we have locked that. */
+    int r = transit.parent_fd < 0 ? transit.parent_fd : lock(transit.parent_fd, LOCK_SH);
+    if (r >= 0)
+        r = mkdirat(transit.parent_fd, transit.name, 0700) < 0 ? -errno : 0;
+    if (r >= 0)
+        r = transit.fd = dir_open_at(transit.parent_fd, transit.name);
+    if (r >= 0)
+        r = lock(transit.fd, LOCK_EX);
+    if (r >= 0)
+        r = lock(transit.parent_fd, LOCK_UN);
+    if (r < 0)
+        return r;
+    *ret = (Transit){ move_fd(&transit.parent_fd), move_fd(&transit.fd), move_ptr(&transit.name) };
+    return 0;
+}
+
+void transit_done(Transit *transit) {
+    /* If this fails, transit_sweep() deletes the folder later. */
+    if (transit->parent_fd >= 0 && transit->name)
+        (void) tree_remove_at(transit->parent_fd, transit->name);
+    close_fd(&transit->fd);
+    close_fd(&transit->parent_fd);
+    free(move_ptr(&transit->name));
+}
+
+int transit_revoke_all(int store_fd, const char *org_id, const char *run_id) {
+    autofree char *prefix = name_prefix(org_id, run_id);
+    autodone(strv) Strv names = { 0 };
+    autoclose int parent_fd = dir_open_at(store_fd, TRANSIT_DIR);
+    if (parent_fd < 0)
+        return parent_fd == -ENOENT ? 0 : parent_fd;
+
+    int r = dir_list(parent_fd, &names);
+    STRV_FOREACH (name, &names)
+        if (startswith(name, prefix) && fchmodat(parent_fd, name, 0700 | REVOKED, 0) < 0 && errno != ENOENT)
+            return -errno;
+    return r;
+}
+
+bool transit_is_revoked(const Transit *transit) {
+    struct stat st;
+    return fstat(transit->fd, &st) < 0 || st.st_mode & REVOKED;
+}
+
+int transit_sweep(int store_fd) {
+    autodone(strv) Strv names = { 0 };
+    autoclose int parent_fd = dir_open_at(store_fd, TRANSIT_DIR);
+    if (parent_fd < 0)
+        return parent_fd == -ENOENT ? 0 : parent_fd;
+
+    int r = lock(parent_fd, LOCK_EX);
+    if (r >= 0)
+        r = dir_list(parent_fd, &names);
+    if (r >= 0)
+        r = lock(parent_fd, LOCK_UN);
+
+    for (size_t i = 0; i < names.count && r >= 0; i++) {
+        autoclose int fd = dir_open_at(parent_fd, names.items[i]);
+        if (fd >= 0 && lock(fd, LOCK_EX | LOCK_NB) >= 0)
+            r = tree_remove_at(parent_fd, names.items[i]);
+    }
+    return r;
+}

@@ -1,0 +1,29 @@
+/* A transit folder holds what is on its way into a run or out of it. It is locked while its owner lives, and
+ * anyone may delete it afterwards.
+ *
+ * An operation makes its folder when it starts, so the folder also stands for the operation's right to save.
+ * Deleting a run revokes all of the run's transit folders, and so nothing that was in flight brings it back.
+ */
+#pragma once
+
+#include "base/macro.h"
+
+/* In a transit folder, this one holds the new files and folders, each at the path that it will have. */
+#define TRANSIT_NEW "new"
+
+typedef struct Transit {
+    int parent_fd, fd;
+    char *name;
+} Transit;
+
+#define TRANSIT_CLOSED ((Transit){ -1, -1, NULL })
+
+int transit_create(int store_fd, const char *org_id, const char *run_id, Transit *ret);
+/* Deletes the folder and its contents. */
+void transit_done(Transit *transit);
+
+int transit_revoke_all(int store_fd, const char *org_id, const char *run_id);
+bool transit_is_revoked(const Transit *transit);
+
+/* Deletes the folders whose owners have died. */
+int transit_sweep(int store_fd);
