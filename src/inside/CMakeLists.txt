@@ -2,4 +2,5 @@
 add_inside_program(sandbox-init init/init.c init/landlock.c init/refusals.c)
 add_inside_program(capability-shell shell/handlers.c shell/shell.c)
 add_inside_program(true true/true.c)
+add_subdirectory(archiver)
 add_subdirectory(browser)

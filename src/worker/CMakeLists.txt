@@ -2,8 +2,8 @@ pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.74)
 
 add_module(worker
     answer.c call.c config.c gate.c http.c judge.c linger.c loop.c metrics.c probe.c queue.c
-    routes.c serve-control.c serve-dispatch.c serve-health.c serve-registry.c serve-transfer.c standby.c
-    submission.c worker.c
+    routes.c serve-control.c serve-dispatch.c serve-download.c serve-health.c serve-registry.c serve-upload.c
+    standby.c submission.c transfer.c worker.c
     USES worker-api host protocol policy verify registry-client PkgConfig::microhttpd PkgConfig::systemd)
 
 add_program(humanwork-sandbox-worker main.c backend-production.c USES worker PkgConfig::seccomp)

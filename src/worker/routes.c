@@ -38,6 +38,8 @@ static const QueryParameter download_query[] =
 static const QueryParameter upload_query[] =
     QUERY({ "id", QUERY_TEXT }, { "correlationId", QUERY_TEXT }, { "timeoutMs", QUERY_NUMBER },
           { "executable", QUERY_BOOL }, { "mode", QUERY_TEXT }, { "modifiedMs", QUERY_NUMBER });
+static const QueryParameter tree_query[] =
+    QUERY({ "id", QUERY_TEXT }, { "correlationId", QUERY_TEXT }, { "timeoutMs", QUERY_NUMBER });
 
 typedef struct Route {
     const char *method;
@@ -56,9 +58,15 @@ static const Route routes[] = {
     { "GET", RUNTIMES_ROUTE, serve_runtimes },
     { "GET", RUN_ROUTE "/artifacts", serve_listing, 0, listing_query },
     { "GET", RUN_ROUTE "/artifacts/", serve_listing, 0, listing_query },
-    { "GET", RUN_ROUTE "/artifacts/{path}", serve_download, 0, download_query },
-    { "PUT", RUN_ROUTE "/artifacts/{path}", serve_upload, ROUTE_BODY, upload_query },
+    { "GET", RUN_ROUTE "/artifacts/{path}", serve_artifact_download, 0, download_query },
+    { "PUT", RUN_ROUTE "/artifacts/{path}", serve_artifact_upload, ROUTE_BODY, upload_query },
     { "DELETE", RUN_ROUTE "/artifacts/{path}", serve_artifact_deletion },
+    { "GET", RUN_ROUTE "/trees", serve_tree_download, 0, tree_query },
+    { "PUT", RUN_ROUTE "/trees", serve_tree_upload, ROUTE_BODY, tree_query },
+    { "GET", RUN_ROUTE "/trees/", serve_tree_download, 0, tree_query },
+    { "PUT", RUN_ROUTE "/trees/", serve_tree_upload, ROUTE_BODY, tree_query },
+    { "GET", RUN_ROUTE "/trees/{path}", serve_tree_download, 0, tree_query },
+    { "PUT", RUN_ROUTE "/trees/{path}", serve_tree_upload, ROUTE_BODY, tree_query },
     { "DELETE", RUN_ROUTE, serve_run_deletion },
     { "GET", "/health", serve_health, ROUTE_OPEN },
     { "GET", "/ready", serve_ready, ROUTE_OPEN },

@@ -22,9 +22,12 @@ void routes_serve(Request *request, void *context);
 
 /* serve-dispatch.c */
 void serve_dispatch(const Routed *routed);
-/* serve-transfer.c */
-void serve_upload(const Routed *routed);
-void serve_download(const Routed *routed);
+/* serve-upload.c */
+void serve_artifact_upload(const Routed *routed);
+void serve_tree_upload(const Routed *routed);
+/* serve-download.c */
+void serve_artifact_download(const Routed *routed);
+void serve_tree_download(const Routed *routed);
 /* serve-control.c */
 void serve_runtimes(const Routed *routed);
 void serve_listing(const Routed *routed);

@@ -17,6 +17,7 @@ PRODUCTION = (
     "bin/sandbox-init",
     "bin/capability-shell",
     "bin/browser-action-adapter",
+    "bin/tree-archiver",
 )
 
 SPAWNERS = re.compile(r"v?fork|clone3?|exec[lv]p?e?|execveat|fexecve|posix_spawnp?|system|popen")

@@ -39,7 +39,11 @@ RULES = (
     Rule("sandbox-off", rf"(?i)sandbox(?:_?(?:enabled|mode))?{IS}(?:off|false|no|0|disabled|none)\b(?![ \t]*\w)"),
     Rule("sandbox-off", r"\b[A-Z_]*(?:(?:DISABLE|SKIP|NO)_(?:SANDBOX|SECCOMP|LANDLOCK|EVIDENCE|VERIFY)|UNSANDBOXED)"),
     Rule("degraded-success", r"(?i)degraded[-_ ]?(?:success|ok|mode)|allow[-_]?degraded|--unshare-\w+-try"),
-    Rule("direct-capability-shell", rf"{STARTS}(?:capability-shell|sandbox-init|browser-action-adapter)\b", DEPLOYMENT),
+    Rule(
+        "direct-capability-shell",
+        rf"{STARTS}(?:capability-shell|sandbox-init|browser-action-adapter|tree-archiver)\b",
+        DEPLOYMENT,
+    ),
     Rule("direct-capability-shell", r"capability-shell|sandbox-init", ("src/worker*.[ch]", "src/library/*.[ch]")),
     Rule("raw-bwrap", rf"{STARTS}bwrap\b(?![.\w-]| --version)", DEPLOYMENT),
     Rule("worker-spawns", SPAWN, ("src/worker*.[ch]", "src/library/*.[ch]", "src/registry*.[ch]", "src/links/*.[ch]")),

@@ -39,8 +39,13 @@ static void check_stays_inside(const char *path) {
 static void check_accepted(const Dispatch *d) {
     assert(id_is_valid(d->identity.id) && id_is_valid(d->identity.org_id) && id_is_valid(d->identity.run_id));
     assert(streq(d->identity.op, kinds[d->shape.kind].name));
-    assert(!d->args.path || !artifact_path_fault(d->args.path));
-    assert(d->shape.kind != OP_ARTIFACT_WRITE || !artifact_path_is_reserved(d->args.path));
+    if (d->shape.kind == OP_TREE_WRITE || d->shape.kind == OP_TREE_READ) {
+        autofree char *folder = artifact_path_tidy(d->args.path);
+        assert(endswith(d->args.path, "/") && (streq(folder, "/") || !artifact_path_fault(folder)));
+    } else
+        assert(!d->args.path || !artifact_path_fault(d->args.path));
+    assert(!d->args.path || !kinds[d->shape.kind].has_output || !artifact_path_is_reserved(d->args.path));
+    assert(d->args.mode == NOT_GIVEN || d->args.mode <= MODE_KEPT_BITS);
     STRV_FOREACH (path, &d->args.inputs)
         check_stays_inside(path);
     STRV_FOREACH (path, &d->args.checkout) {

@@ -120,6 +120,9 @@ class Worker:
     def artifact(self, path: str) -> str:
         return f"{self.run_path()}/artifacts/{quote(path)}"
 
+    def tree(self, path: str) -> str:
+        return f"{self.run_path()}/trees/{quote(path)}"
+
     def state(self, operation: str) -> str:
         return str(self.ask("GET", f"{OPS}/{operation}").json["state"])
 

@@ -35,6 +35,15 @@ int handle_browser_action(const Job *job) {
     return complain(STDERR_FILENO, "start", INSIDE_BROWSER_ADAPTER);
 }
 
+int handle_archiver(const Job *job) {
+    char *argv[8] = { INSIDE_ARCHIVER };
+
+    memcpy(argv + 1, job->arguments, min_u64(job->argument_count, ELEMENTS(argv) - 2) * sizeof *argv);
+    if (chdir(job->directory) == 0)
+        execve(INSIDE_ARCHIVER, argv, job->environment);
+    return complain(STDERR_FILENO, "start", INSIDE_ARCHIVER);
+}
+
 /* Stops at end-of-file or after limit bytes. Returns how many it copied, or -1. */
 static int64_t copy(int from_fd, int to_fd, uint64_t limit) {
     static char chunk[256 * KIB];

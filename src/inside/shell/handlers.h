@@ -14,5 +14,6 @@ typedef struct Job {
  * or becomes another program. wire.h lists the arguments of each. */
 int handle_exec_argv(const Job *job);
 int handle_browser_action(const Job *job);
+int handle_archiver(const Job *job);
 int handle_artifact_write(const Job *job);
 int handle_artifact_read(const Job *job);

@@ -16,9 +16,8 @@ static const struct {
     int (*handle)(const Job *job);
     size_t min_arguments;
 } handlers[] = {
-    { HANDLER_NAME_READ, handle_artifact_read, 2 },
-    { HANDLER_NAME_WRITE, handle_artifact_write, 2 },
-    { HANDLER_NAME_BROWSER, handle_browser_action, 1 },
+    { HANDLER_NAME_READ, handle_artifact_read, 2 },     { HANDLER_NAME_WRITE, handle_artifact_write, 2 },
+    { HANDLER_NAME_BROWSER, handle_browser_action, 1 }, { HANDLER_NAME_ARCHIVER, handle_archiver, 1 },
     { HANDLER_NAME_EXEC, handle_exec_argv, 1 },
 };
 
@@ -70,7 +69,8 @@ int main(void) {
     const char *name = job_read(passed.fds[JOB_TEXT], report_fd, &job);
     if (passed.count == JOB_STDIN)
         passed.fds[passed.count++] = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (dup2(passed.fds[JOB_STDIN], STDIN_FILENO) < 0 || dup2(report_fd, FD_REPORT) < 0)
+    if (dup2(passed.fds[JOB_STDIN], STDIN_FILENO) < 0 || dup2(report_fd, FD_REPORT) < 0 ||
+        (passed.count > JOB_STDOUT && dup2(passed.fds[JOB_STDOUT], STDOUT_FILENO) < 0))
         give_up(report_fd, "take the job's descriptors");
     passed_fds_done(&passed);
 

@@ -1,4 +1,4 @@
-/* The rules for an artifact's path, which is relative to its run. */
+/* The rules for an artifact's path, which is relative to its run, and for its mode. */
 #pragma once
 
 #include "base/macro.h"
@@ -6,6 +6,8 @@
 #define ARTIFACT_PATH_MAX_BYTES 1024
 /* The part of a run that holds logs. Callers can read there, and never write. */
 #define RESERVED_FOLDER ".sandbox"
+/* The bits of a mode that the store keeps: all but set-user-id and set-group-id. */
+#define MODE_KEPT_BITS 01777
 
 /* Returns NULL if the path can name an artifact as it stands. Otherwise returns what is wrong with it, as the
  * end of a sentence that begins with the path. */

@@ -62,6 +62,8 @@ static void add_folder(Planner *p, const char *in_slot, const char *inside, bool
 static void add_workspace(Planner *p) {
     if (kinds[p->plan.kind].has_output)
         add_folder(p, SLOT_OUTPUT, INSIDE_OUTPUT, true);
+    if (kinds[p->plan.kind].has_tmp)
+        add_folder(p, SLOT_TMP, INSIDE_TMP, true);
     if (!kinds[p->plan.kind].starts_programs)
         return;
 

@@ -73,7 +73,7 @@ static int reject_unknown_program(const Policy *policy, const char *name, Verdic
 
 int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict) {
     const OperationRules *rules = &policy->manifest.operations[shape->kind];
-    const char *op = kinds[shape->kind].name;
+    const char *op = kinds[shape->kind].name, *own_runtime = kinds[shape->kind].own_runtime;
     autodone(grant) Grant grant = { 0 };
 
     if (!rules->listed)
@@ -85,6 +85,12 @@ int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *
         return reject(verdict, REASON_NETWORK_NOT_PERMITTED,
                       "the manifest permits %s only with network \"%s\"", op,
                       rules->networks->items[0]->text);
+
+    if (own_runtime && !policy_runtime(policy, own_runtime))
+        return reject(verdict, REASON_RUNTIME_UNAVAILABLE,
+                      "%s needs the runtime %s, which this host's policy lacks", op, own_runtime);
+    if (own_runtime)
+        grant_add(&grant, policy, policy_runtime(policy, own_runtime));
 
     JSON_FOREACH (path, shape->allowed_executables) {
         const char *name = entry_point_name(path->text);

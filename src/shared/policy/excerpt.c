@@ -39,9 +39,12 @@ static bool read_with_its_parts(Policy *p, const Settings *settings, const Runti
 
 /* Returns false on any fault. The caller then loads the whole policy, which reports that fault. */
 static bool read_excerpt(Policy *p, const Settings *settings, const Buf *index, const Shape *shape) {
+    const char *own_runtime = kinds[shape->kind].own_runtime;
     Error ignored;
 
     if (index->length < sizeof(Hash) || policy_read_file(p, settings, 0, &ignored) < 0)
+        return false;
+    if (own_runtime && !read_with_its_parts(p, settings, policy_runtime(p, own_runtime)))
         return false;
     JSON_FOREACH (path, shape->allowed_executables)
         if (!read_with_its_parts(p, settings, look_up(p, index, entry_point_name(path->text))))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "shared/artifact-path/artifact-path.h"
 #include "shared/protocol/kinds.h"
 #include "shared/protocol/status.h"
 
@@ -10,8 +11,6 @@
 #define READ_MAX_BYTES (16 * MIB)
 /* The last moment of the year 2399. Both ext4 and XFS can store times a little beyond it. */
 #define MODIFIED_MS_MAX UINT64_C(13569465599999)
-/* The bits of a mode that the store keeps: all but set-user-id and set-group-id. */
-#define MODE_KEPT_BITS 01777
 
 /* Stands for a number that the caller left out. */
 #define NOT_GIVEN UINT64_MAX

@@ -25,10 +25,11 @@
          .has_output = true, .starts_programs = true, .own_program = INSIDE_BROWSER_ADAPTER) \
     KIND(OP_TREE_WRITE, tree_write, \
          .arguments = { ARG_WRITTEN_FOLDER, ARG_CONTENT, ARG_ENCODING }, \
-         .takes_content_pipe = true, .has_output = true) \
+         .takes_content_pipe = true, .has_output = true, .has_tmp = true, \
+         .own_program = INSIDE_ARCHIVER, .own_runtime = "system") \
     KIND(OP_TREE_READ, tree_read, \
          .arguments = { ARG_FOLDER }, \
-         .takes_content_pipe = true)
+         .takes_content_pipe = true, .own_program = INSIDE_ARCHIVER, .own_runtime = "system")
 
 #define KIND_ENUMERATOR(enumerator, ...) enumerator,
 typedef enum OperationKind {
@@ -70,11 +71,13 @@ typedef struct Kind {
     Argument arguments[ARG_COUNT]; /* ends with ARG_NONE */
     bool takes_content_pipe;       /* The content control may come before its dispatch. */
     bool has_output;               /* Its sandbox has /workspace/output, which is saved to the run. */
-    /* It runs programs that the caller names. Only such a kind gets runtimes, the rest of the workspace, an
-     * environment and a network. */
+    bool has_tmp;                  /* Its sandbox has /workspace/tmp, although it starts no programs. */
+    /* It runs programs that the caller names. Only such a kind gets the caller's runtimes, the rest of the
+     * workspace, the usual environment and a network. */
     bool starts_programs;
     bool reports_exit;       /* A result that is ok must have an exit code or a signal. */
     const char *own_program; /* the path in the sandbox of one more of our programs that it needs, or NULL */
+    const char *own_runtime; /* a runtime that it always gets, for own_program's libraries, or NULL */
 } Kind;
 
 extern const Kind kinds[OP_COUNT];

@@ -18,6 +18,7 @@ static const struct {
     [REASON_DUPLICATE_OPERATION] = { "duplicate_operation", STATUS_DENIED },
     [REASON_CAPACITY_EXHAUSTED] = { "capacity_exhausted", STATUS_DENIED },
     [REASON_PROXY_ONLY_UNAVAILABLE] = { "proxy_only_unavailable", STATUS_DENIED },
+    [REASON_INVALID_ARCHIVE] = { "invalid_archive", STATUS_DENIED },
     [REASON_TIMEOUT] = { "timeout", STATUS_TIMEOUT },
     [REASON_CANCELLED] = { "cancelled", STATUS_CANCELLED },
     [REASON_CANCELLED_BEFORE_START] = { "cancelled_before_start", STATUS_CANCELLED },

@@ -26,6 +26,7 @@ typedef enum Reason {
     REASON_DUPLICATE_OPERATION,
     REASON_CAPACITY_EXHAUSTED,
     REASON_PROXY_ONLY_UNAVAILABLE,
+    REASON_INVALID_ARCHIVE, /* only for tree_write, because the verifier of version 0.1.0 does not know it */
 
     REASON_TIMEOUT,
 

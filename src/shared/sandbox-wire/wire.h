@@ -15,6 +15,7 @@
 #define INSIDE_INIT INSIDE_BIN_DIR "/sandbox-init"
 #define INSIDE_SHELL INSIDE_BIN_DIR "/capability-shell"
 #define INSIDE_BROWSER_ADAPTER INSIDE_BIN_DIR "/browser-action-adapter"
+#define INSIDE_ARCHIVER INSIDE_BIN_DIR "/tree-archiver"
 
 #define INSIDE_INPUT "/workspace/input"
 #define INSIDE_OUTPUT "/workspace/output"
@@ -80,6 +81,7 @@ typedef struct Message {
 #define HANDLER_NAME_BROWSER "browser_action" /* takes the browser's path */
 #define HANDLER_NAME_WRITE "artifact_write"   /* takes the path and the mode, in octal */
 #define HANDLER_NAME_READ "artifact_read"     /* takes the offset and the length */
+#define HANDLER_NAME_ARCHIVER "archiver"      /* takes what archiver.h describes */
 
 /* The descriptors of MESSAGE_GO. */
 enum {
@@ -88,6 +90,7 @@ enum {
     JOB_TEXT,
     JOB_REPORT, /* the handler's answer, which is payload and never evidence */
     JOB_STDIN,  /* the program's input, the artifact's bytes, or the browser's steps; if absent, /dev/null */
+    JOB_STDOUT, /* if present, it takes the place of the sandbox's standard output; it needs JOB_STDIN */
     JOB_FDS,
 };
 
@@ -103,4 +106,9 @@ enum {
     HANDLER_STEP_FAILED = 1,
     HANDLER_BROKEN = 2,
     HANDLER_NO_SPACE = 3,
+    /* The rest are the archiver's refusals. */
+    HANDLER_BAD_ARCHIVE = 4,
+    HANDLER_BAD_PATH = 5,
+    HANDLER_TOO_LARGE = 6,
+    HANDLER_NO_SCRATCH = 7,
 };

@@ -70,7 +70,8 @@ static int enter_registry(Operation *op) {
 /* Composes the job and sends go. Whatever could refuse the dispatch has been checked by then, except the size
  * of a piped upload. */
 static int start_job(Operation *op) {
-    autodone(job_draft) JobDraft job = { .directory = INSIDE_OUTPUT, .stdin_fd = -1, .report_fd = -1 };
+    autodone(job_draft)
+        JobDraft job = { .directory = INSIDE_OUTPUT, .stdin_fd = -1, .stdout_fd = -1, .report_fd = -1 };
 
     op->deadline_usec = now_usec() + op->timeout_ms * USEC_PER_MSEC;
     if (work_of(op)->compose(op, &job) < 0 || (job.report_fd < 0 && streams_open_report(op, &job) < 0))

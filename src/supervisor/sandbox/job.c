@@ -6,6 +6,7 @@
 void job_draft_done(JobDraft *job) {
     strv_done(&job->arguments);
     close_fd(&job->stdin_fd);
+    close_fd(&job->stdout_fd);
     close_fd(&job->report_fd);
 }
 

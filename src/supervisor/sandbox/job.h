@@ -9,6 +9,7 @@ typedef struct JobDraft {
     const char *directory; /* where the handler starts */
     Strv arguments;
     int stdin_fd;  /* or -1 for /dev/null */
+    int stdout_fd; /* or -1 for the sandbox's own; a job that sets this must set stdin_fd too */
     int report_fd; /* where the handler writes its answer */
 } JobDraft;
 

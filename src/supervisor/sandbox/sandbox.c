@@ -205,13 +205,17 @@ int sandbox_start(Sandbox *box, Supervisor *s, const JobDraft *job, const Json *
         return -ECANCELED;
 
     const int fds[JOB_FDS] = {
-        [JOB_TEXT] = text_fd, [JOB_REPORT] = job->report_fd, [JOB_STDIN] = job->stdin_fd
+        [JOB_TEXT] = text_fd,
+        [JOB_REPORT] = job->report_fd,
+        [JOB_STDIN] = job->stdin_fd,
+        [JOB_STDOUT] = job->stdout_fd,
     };
+    size_t fd_count = job->stdin_fd < 0 ? JOB_STDIN : job->stdout_fd < 0 ? JOB_STDOUT : JOB_FDS;
     Message go = { .type = MESSAGE_GO,
                    .tasks_max = limiter_tasks_max(box->limiter),
                    .open_files_max = plan->open_files_max };
     uint64_t now = now_usec();
-    ssize_t n = send_with_fds(box->lifeline_fd, &go, sizeof go, fds, job->stdin_fd < 0 ? JOB_STDIN : JOB_FDS);
+    ssize_t n = send_with_fds(box->lifeline_fd, &go, sizeof go, fds, fd_count);
     if (n < 0)
         return blame_setup(verdict, (int) n, "start the job");
     box->started_usec = now;

@@ -53,6 +53,22 @@ Test(excerpt, grants_each_entry_point_what_the_whole_policy_does) {
         }
 }
 
+Test(excerpt, has_the_runtime_that_a_kind_always_gets) {
+    autoptr(json) Json *none = json_new_array();
+    Shape shape = { OP_TREE_READ, NETWORK_OFF, none };
+    autoptr(policy) Policy *excerpt = NULL;
+    autodone(grant) Grant grant = { 0 };
+    Verdict verdict;
+
+    cr_assert(is_read_whole(&build, "[]"));
+    cr_assert_eq(
+        policy_load_excerpt(fixture_settings(), test_dir_fd(), &build, &shape, &excerpt, &verdict.err), 0);
+    cr_assert_not(excerpt->is_whole);
+    cr_assert_eq(policy_admit(excerpt, &shape, &grant, &verdict), 0);
+    cr_assert(grant.runtime_count == 1 && streq(grant.runtimes[0]->name, "system"));
+    cr_assert_not_null(grant.runtimes[0]->mounts);
+}
+
 Test(excerpt, any_change_and_any_unknown_name_has_the_whole_policy_read) {
     static const char *const files[] = { "config/runtimes/mine.json", "config/runtimes/mine.json",
                                          "config/runtimes/tls.json", "config/seccomp/base-allowlist.json" };

@@ -1,0 +1,39 @@
+/* The folder that an archive is unpacked into. Nothing here follows a link, and a later entry replaces an
+ * earlier one of the same path. Paths are relative to the folder, and have no empty, "." or ".." parts. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "inside/archiver/faults.h"
+
+typedef struct Destination {
+    int fd;
+    uint64_t files, folders, links, bytes; /* what it holds now */
+
+    /* The folder of the latest entry stays open, because the next entry is usually in it too. */
+    char *parent_path;
+    int parent_fd;
+    void *pending_folders; /* a tsearch() tree of the folders whose mode and time are still to be set */
+} Destination;
+
+#define DESTINATION_CLOSED ((Destination){ .fd = -1, .parent_fd = -1 })
+
+/* Creates the folder below the current directory. An empty path means that directory itself. */
+int destination_open(Destination *d, const char *folder, Error *err);
+
+/* Each of these creates the missing folders above the path. An empty path is only for a folder, and means
+ * the destination itself. */
+int destination_add_folder(Destination *d, const char *path, mode_t mode, struct timespec modified,
+                           Error *err);
+int destination_add_link(Destination *d, const char *path, const char *target, struct timespec modified,
+                         Error *err);
+/* Returns a descriptor, through which the caller writes that many bytes and sets the time. */
+int destination_add_file(Destination *d, const char *path, mode_t mode, uint64_t bytes, Error *err);
+
+/* Finds the file or the link that a hard link repeats, and returns the folder that holds it. */
+int destination_find_original(const Destination *d, const char *path, struct stat *ret, Error *err);
+
+/* Gives the folders their modes and times. That waits until now, because a folder may be read-only, and
+ * because each entry changes its folder's time. */
+int destination_finish(Destination *d, Error *err);
+void destination_done(Destination *d);
