@@ -2,14 +2,20 @@ pkg_check_modules(elf REQUIRED IMPORTED_TARGET GLOBAL libelf)
 
 add_module(setup IN setup config.c image.c quota.c storage.c tool.c USES host)
 add_module(runtime-draft IN runtimes draft.c libraries.c USES plan PkgConfig::elf)
+add_module(folders
+    folders/draft.c folders/libarchive.c folders/link-check.c folders/merge.c folders/node.c folders/pack.c
+    folders/pump.c folders/unpack.c interrupt.c loader.c
+    USES protocol Threads::Threads ${CMAKE_DL_LIBS})
 
 # Each command registers itself (command.h), so its file must be listed here and not in a module.
 add_program(sandboxctl
     advice.c attest.c browse.c command.c compose.c dev.c development.c dispatch.c display.c doctor.c
-    document.c fetch.c github.c interrupt.c libcurl.c log.c main.c operations.c outputs.c progress.c records.c
+    document.c fetch.c github.c libcurl.c log.c main.c operations.c outputs.c progress.c records.c
     remote.c run.c runtimes/command.c setup/command.c target.c transfer.c verify.c
-    USES setup runtime-draft supervisor-client registry-client worker-api verify attestation journal ${CMAKE_DL_LIBS})
+    USES folders setup runtime-draft supervisor-client registry-client worker-api verify attestation journal)
 
-# Only libcurl's headers are used here. libcurl.c loads the library when it is first needed.
+# Only the headers of these two libraries are used here. loader.c loads each when it is first needed.
 pkg_check_modules(curl REQUIRED libcurl>=7.68)
 target_include_directories(sandboxctl SYSTEM PRIVATE ${curl_INCLUDE_DIRS})
+pkg_check_modules(archive_headers REQUIRED libarchive>=3.4)
+target_include_directories(folders SYSTEM PUBLIC ${archive_headers_INCLUDE_DIRS})
