@@ -10,8 +10,10 @@ add_module(folders
 # Each command registers itself (command.h), so its file must be listed here and not in a module.
 add_program(sandboxctl
     advice.c attest.c browse.c command.c compose.c dev.c development.c dispatch.c display.c doctor.c
-    document.c fetch.c github.c libcurl.c log.c main.c operations.c outputs.c progress.c records.c
-    remote.c run.c runtimes/command.c setup/command.c target.c transfer.c verify.c
+    document.c fetch.c github.c libcurl.c log.c main.c operations.c progress.c records.c
+    remote.c run.c runtimes/command.c setup/command.c target.c verify.c
+    artifacts/download.c artifacts/get.c artifacts/listing.c artifacts/ls.c artifacts/output-set.c
+    artifacts/outputs.c artifacts/put.c artifacts/rm.c artifacts/run-ref.c artifacts/upload.c
     USES folders setup runtime-draft supervisor-client registry-client worker-api verify attestation journal)
 
 # Only the headers of these two libraries are used here. loader.c loads each when it is first needed.

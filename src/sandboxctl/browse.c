@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sandboxctl/advice.h"
-#include "sandboxctl/compose.h"
+#include "sandboxctl/artifacts/download.h"
 #include "shared/protocol/names.h"
 #include "shared/protocol/result.h"
 
@@ -91,7 +91,9 @@ static int fetch(const Invocation *inv, const Json *result, const char *artifact
     autoptr(json) Json *read = NULL;
 
     const Result fields = result_read(result);
-    int r = artifact_get(inv, fields.org_id, fields.run_id, artifact, output, 0666, &read, err);
+    const RunRef run = { inv, fields.org_id, fields.run_id };
+    const Node file = node_of_new_file(artifact);
+    int r = download_file(&run, &file, output, &read, err);
     return r < 0 ? r : result_expect_ok(read, err);
 }
 

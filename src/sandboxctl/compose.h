@@ -1,5 +1,4 @@
-/* Builds and sends the dispatches that sandboxctl writes on a person's behalf, including those that move
- * files (transfer.c). */
+/* Builds and sends the dispatches that sandboxctl writes on a person's behalf. */
 #pragma once
 
 #include "sandboxctl/target.h"
@@ -25,18 +24,3 @@ int compose_call(const Invocation *inv, const Json *request, const Call *call, J
 /* Turns a result that is not ok into a failure with the result's reason and message. Returns -ECANCELED if
  * the operation was cancelled, -EACCES if it was denied, and -EIO otherwise. */
 int result_expect_ok(const Json *document, Error *err);
-
-/* These upload and download one file. They return 0 and the operation's result whatever its status is.
- * local_path may be "-", for standard input or output. A download replaces the local file only once it is
- * complete. Like cp, it writes through a link, and applies mode only to a new file. */
-int artifact_put(const Invocation *inv, const char *org_id, const char *run_id, const char *local_path,
-                 const char *path, Json **ret_result, Error *err);
-int artifact_get(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
-                 const char *local_path, mode_t mode, Json **ret_result, Error *err);
-/* Like artifact_get(), for a local path that the user did not choose: a link or a device at that path is
- * replaced, and never written through. */
-int artifact_get_over(const Invocation *inv, const char *org_id, const char *run_id, const char *path,
-                      const char *local_path, mode_t mode, Json **ret_result, Error *err);
-/* Lists a run's files as one array, asking for as many pages as that takes. prefix may be NULL. */
-int artifacts_list(const Invocation *inv, const char *org_id, const char *run_id, const char *prefix,
-                   Json **ret, Error *err);

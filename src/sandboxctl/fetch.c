@@ -37,6 +37,10 @@ static size_t on_upload(char *data, UNUSED size_t one, size_t room, void *contex
         t->failure = fail(t->err, -errno, "read the file to upload");
         return CURL_READFUNC_ABORT;
     }
+    if (n == 0 && t->fetch->gauge && t->fetch->gauge->has_failed) {
+        t->failure = fail(t->err, -EIO, "read the file to upload");
+        return CURL_READFUNC_ABORT;
+    }
     /* Ctrl-C also ends the program that feeds our input pipe. Abort, so that what it wrote so far is not
      * saved as if it were the whole file. */
     if (interrupts_count() > 0) {
@@ -154,13 +158,14 @@ static void set_transfer(CurlCall *t) {
         set_option(t, POSTFIELDS, f->json);
     } else if (f->upload_fd) {
         set_option(t, UPLOAD, 1L);
+        set_option(t, UPLOAD_BUFFERSIZE, (long) (256 * KIB));
         set_option(t, READFUNCTION, on_upload);
         set_option(t, READDATA, t);
         if (f->upload_bytes != NOT_GIVEN)
             set_option(t, INFILESIZE_LARGE, (curl_off_t) f->upload_bytes);
     }
     if (f->upload_fd || f->download_fd)
-        t->progress = progress_start(f->upload_fd ? "Uploading" : "Downloading");
+        t->progress = progress_start(f->upload_fd ? "Uploading" : "Downloading", f->gauge);
 }
 
 int fetch_perform(Fetch *f, Error *err) {

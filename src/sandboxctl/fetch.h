@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "base/error.h"
+#include "sandboxctl/folders/pump.h"
 
 typedef struct Fetch Fetch;
 struct Fetch {
@@ -22,6 +22,8 @@ struct Fetch {
      * `body`. For a 200 answer, on_body() is then called with the number of new bytes. */
     const int *download_fd;
     int (*on_body)(Fetch *fetch, size_t added, Error *err);
+
+    const Gauge *gauge; /* as in a Call; may be NULL */
 
     /* Called at the first SIGINT or SIGTERM. If it returns true, the request goes on until a second signal;
      * otherwise the request ends at once. Either ending gives -EINTR. If on_interrupt is NULL, the signals

@@ -9,9 +9,9 @@
 #define REDRAW_USEC (200 * USEC_PER_MSEC)
 #define ERASE_LINE "\r\033[K"
 
-Progress progress_start(const char *verb) {
+Progress progress_start(const char *verb, const Gauge *gauge) {
     uint64_t now = now_usec();
-    return (Progress){ verb, now, isatty(STDERR_FILENO) ? now + FIRST_DRAW_USEC : UINT64_MAX };
+    return (Progress){ verb, gauge, now, isatty(STDERR_FILENO) ? now + FIRST_DRAW_USEC : UINT64_MAX };
 }
 
 void progress_update(Progress *p, uint64_t done, uint64_t total) {
@@ -19,8 +19,14 @@ void progress_update(Progress *p, uint64_t done, uint64_t total) {
     if (!p->verb || now < p->next_usec)
         return;
 
+    if (p->gauge) {
+        done = p->gauge->done_bytes;
+        total = p->gauge->total_bytes;
+    }
+
+    /* More than the total can come if the files have grown since they were counted. */
     char share[64] = "";
-    if (total > 0)
+    if (total > 0 && done <= total)
         snprintf(share, sizeof share, " of %s (%u%%)", format_bytes(total).text,
                  (unsigned) (done * 100 / total));
     fprintf(stderr, ERASE_LINE "%s %s%s, %s/s", p->verb, format_bytes(done).text, share,

@@ -2,15 +2,18 @@
  * only after the first half second. */
 #pragma once
 
-#include "base/macro.h"
+#include "sandboxctl/folders/pump.h"
 
 typedef struct Progress {
     const char *verb;
+    const Gauge *gauge;
     uint64_t started_usec, next_usec;
     bool drawn;
 } Progress;
 
-Progress progress_start(const char *verb);
+/* gauge may be NULL. If it is not, its figures are shown in place of those that progress_update() is given.
+ */
+Progress progress_start(const char *verb, const Gauge *gauge);
 /* total is 0 if it is not known. */
 void progress_update(Progress *progress, uint64_t done, uint64_t total);
 /* Erases the line. */

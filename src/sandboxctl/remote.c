@@ -36,9 +36,20 @@ static int parse_answer(const Fetch *f, Json **ret, Error *err) {
     return 0;
 }
 
+/* A worker of an older version answers in these ways when it lacks a route or a parameter. */
+static bool is_unknown_to_worker(const Fetch *f, const char *reason, const char *message) {
+    return reason && message &&
+           (f->status == 405 || (f->status == 404 && streq(reason, "not_found")) ||
+            (f->status == 400 && startswith(message, "unknown parameter")));
+}
+
 static int refuse_answer(const Fetch *f, const Json *answer, Error *err) {
     const char *reason = json_string(json_get(answer, "reason"));
     const char *message = json_string(json_get(answer, "message"));
+
+    if (is_unknown_to_worker(f, reason, message))
+        return refuse(err, -EOPNOTSUPP, "%s answered HTTP %ld, %s: %s; check the URL, or upgrade that worker",
+                      f->base_url, f->status, reason, message);
     return refuse(err, f->status == 404 ? -ENOENT : -EREMOTEIO, "%s answered HTTP %ld, %s: %s", f->base_url,
                   f->status, reason ? reason : "no reason", message ? message : "no message");
 }
@@ -115,10 +126,11 @@ static int on_stream_data(Fetch *f, size_t added, Error *err) {
 static int add_parameters(Buf *target, const Json *object, const char *const *names, Error *err) {
     for (; *names; names++) {
         const Json *value = json_get(object, *names);
-        if (!value || !value->text)
+        const char *text = json_is_true(value) ? "true" : value ? value->text : NULL;
+        if (!text)
             continue;
         buf_printf(target, "%c%s=", strchr(target->data, '?') ? '&' : '?', *names);
-        if (url_append_escaped(target, value->text, err) < 0)
+        if (url_append_escaped(target, text, err) < 0)
             return -EINVAL;
     }
     return 0;
@@ -148,11 +160,15 @@ static int route_control(Remote *remote, Error *err) {
         return buf_append_string(&remote->target, RUNTIMES_ROUTE);
     case CONTROL_DELETE_RUN:
         return route_to_run(remote, "DELETE", "", err);
+    case CONTROL_DELETE_ARTIFACT:
+        if (route_to_run(remote, "DELETE", "/artifacts/", err) < 0)
+            return -EINVAL;
+        return url_append_escaped(&remote->target, control.path, err);
     case CONTROL_LIST_ARTIFACTS:
         if (route_to_run(remote, "GET", "/artifacts", err) < 0)
             return -EINVAL;
         return add_parameters(&remote->target, remote->request,
-                              (const char *const[]){ "prefix", "after", "limit", NULL }, err);
+                              (const char *const[]){ "prefix", "after", "limit", "details", NULL }, err);
     default:
         return refuse(err, -EINVAL, "a worker has no route for this control");
     }
@@ -160,19 +176,23 @@ static int route_control(Remote *remote, Error *err) {
 
 static int route_transfer(Remote *remote, Error *err) {
     const Call *call = remote->call;
+    const Json *args = json_get(remote->request, "args");
+    const char *op = json_string(json_get(remote->request, "op")),
+               *path = json_string(json_get(args, "path"));
+    bool is_tree = streq(op, kinds[OP_TREE_WRITE].name) || streq(op, kinds[OP_TREE_READ].name);
 
     remote->fetch.upload_fd = call->upload_fd;
     remote->fetch.upload_bytes = call->upload_bytes;
     remote->fetch.download_fd = call->download_fd;
-    if (route_to_run(remote, call->upload_fd ? "PUT" : "GET", "/artifacts/", err) < 0 ||
-        url_append_escaped(&remote->target, call->artifact_path, err) < 0 ||
+    remote->fetch.gauge = call->gauge;
+    /* A proxy may drop a "." from a URL, so the whole run has an empty path there. */
+    if (route_to_run(remote, call->upload_fd ? "PUT" : "GET", is_tree ? "/trees/" : "/artifacts/", err) < 0 ||
+        url_append_escaped(&remote->target, is_tree && streq(path, ".") ? "" : path, err) < 0 ||
         add_parameters(&remote->target, remote->request,
                        (const char *const[]){ "id", "correlationId", "timeoutMs", NULL }, err) < 0)
         return -EINVAL;
-    if (call->is_executable)
-        buf_append_string(&remote->target, "&executable=true");
-    return add_parameters(&remote->target, json_get(remote->request, "args"),
-                          (const char *const[]){ "offset", "length", NULL }, err);
+    return add_parameters(&remote->target, args,
+                          (const char *const[]){ "executable", "mode", "modifiedMs", NULL }, err);
 }
 
 static int route_dispatch(Remote *remote) {

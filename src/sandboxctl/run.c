@@ -6,9 +6,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sandboxctl/advice.h"
-#include "sandboxctl/compose.h"
+#include "sandboxctl/artifacts/listing.h"
+#include "sandboxctl/artifacts/outputs.h"
+#include "sandboxctl/artifacts/upload.h"
 #include "sandboxctl/interrupt.h"
-#include "sandboxctl/outputs.h"
 #include "shared/protocol/control.h"
 #include "shared/protocol/names.h"
 #include "shared/protocol/result.h"
@@ -119,32 +120,32 @@ static int fill_dispatch(const Invocation *inv, Json *dispatch, Error *err) {
     return r < 0 || !option_given(inv, "stdin") ? r : set_stdin(args, err);
 }
 
-/* Uploads the files of --input. If an upload fails, ret_failure gets its result, which the command then
- * reports in place of the program's. */
-static int put_inputs(const Invocation *inv, Json *dispatch, Json **ret_failure, Error *err) {
-    autodone(strv) Strv files = { 0 }, names = { 0 };
-    Json *args = json_get(dispatch, "args");
+/* Uploads the files and folders of --input. If an upload fails, ret_failure gets its result, which the
+ * command then reports in place of the program's. */
+static int put_inputs(const RunRef *ref, Json *args, Json **ret_failure, Error *err) {
+    autodone(strv) Strv sources = { 0 }, names = { 0 };
 
-    option_values(inv, "input", &files);
-    STRV_FOREACH (file, &files) {
-        if (strv_contains(&names, path_basename(file)))
-            return refuse(err, -EINVAL, "two inputs have the name %s", path_basename(file));
-        if (access(file, R_OK) < 0)
-            return fail(err, -errno, "read %s", file);
-        strv_add(&names, path_basename(file));
+    option_values(ref->inv, "input", &sources);
+    STRV_FOREACH (source, &sources) {
+        if (access(source, R_OK) < 0)
+            return fail(err, -errno, "read %s", source);
+        autofree char *name = upload_own_name(source);
+        if (!*name)
+            return refuse(err, -EINVAL, "%s has no name to appear under in /workspace/input", source);
+        if (strv_contains(&names, name))
+            return refuse(err, -EINVAL, "two inputs have the name %s", name);
+        strv_add(&names, name);
     }
 
-    STRV_FOREACH (file, &files) {
+    for (size_t i = 0; i < names.count; i++) {
         autoptr(json) Json *result = NULL;
-        int r =
-            artifact_put(inv, json_string(json_get(dispatch, "orgId")),
-                         json_string(json_get(dispatch, "runId")), file, path_basename(file), &result, err);
+        int r = upload(ref, sources.items[i], names.items[i], &result, err);
         if (r < 0 || result_status(result) != STATUS_OK) {
             *ret_failure = move_ptr(&result);
             return r;
         }
         Json *inputs = json_get(args, "inputs");
-        json_append(inputs ? inputs : json_set_array(args, "inputs"), json_new_string(path_basename(file)));
+        json_append(inputs ? inputs : json_set_array(args, "inputs"), json_new_string(names.items[i]));
     }
     return 0;
 }
@@ -223,12 +224,12 @@ static int present(const Invocation *inv, const Json *result, bool was_live, Err
 
 static int run(const Invocation *inv, Error *err) {
     autofree char *new_run = id_generate("run_");
-    autoptr(json) Json *dispatch = compose_dispatch(OP_EXEC_ARGV, option_value(inv, "org", DEFAULT_ORG),
-                                                    option_value(inv, "run", new_run));
+    const RunRef ref = { inv, option_value(inv, "org", DEFAULT_ORG), option_value(inv, "run", new_run) };
+    autoptr(json) Json *dispatch = compose_dispatch(OP_EXEC_ARGV, ref.org_id, ref.run_id);
     autoptr(json) Json *result = NULL;
     const char *output_dir = option_value(inv, "output-dir", NULL);
     bool is_live = !option_given(inv, "json") && !option_given(inv, "truncate"), was_dropped = false;
-    autodone(outputs) Outputs outputs = { 0 };
+    autodone(nodes) Nodes before = { 0 };
 
     /* Create the folder before the program runs, so that a mistyped name does not waste the program's
      * work. */
@@ -238,9 +239,9 @@ static int run(const Invocation *inv, Error *err) {
 
     int r = fill_dispatch(inv, dispatch, err);
     if (r >= 0)
-        r = put_inputs(inv, dispatch, &result, err);
-    if (r >= 0 && !result && output_dir)
-        r = outputs_expect(inv, dispatch, &outputs, err);
+        r = put_inputs(&ref, json_get(dispatch, "args"), &result, err);
+    if (r >= 0 && !result && output_dir && (option_given(inv, "run") || option_given(inv, "input")))
+        r = listing_read(&ref, "", &before, err);
     if (r >= 0 && !result)
         r = compose_call(inv, dispatch,
                          &(Call){ .on_event = is_live ? print_event : NULL, .context = &was_dropped },
@@ -251,7 +252,7 @@ static int run(const Invocation *inv, Error *err) {
     if (r >= 0)
         r = present(inv, result, is_live, err);
     if (r >= 0 && output_dir && result_status(result) == STATUS_OK &&
-        (r = outputs_fetch(inv, &outputs, result, output_dir, err)) < 0)
+        (r = outputs_fetch(&ref, &(Finished){ &before, dispatch, result }, output_dir, err)) < 0)
         log_notice("not every file was fetched; they are in the run %s", result_read(result).run_id);
 
     /* Exit as if SIGPIPE had ended us, like any other program whose output is piped into head. */
@@ -263,10 +264,11 @@ static int run(const Invocation *inv, Error *err) {
 static const Option run_options[] = {
     { "json", NULL, "Print the whole result, and not the program's output" },
     { "allow", "NAME", "A further runtime, by its name or an entry point's" },
-    { "input", "FILE", "Upload a file, to appear in /workspace/input" },
+    { "input", "FILE", "Upload a file or a folder, to appear in /workspace/input" },
     { "artifact", "PATH", "A file or folder/ of the run, to appear in /workspace/input" },
     { "checkout", "PATH", "A file or folder/ of the run, to change in /workspace/output" },
     { "output-dir", "DIR", "Download what the program leaves in /workspace/output" },
+    KEEP_LINKS_OPTION,
     { "cwd", "DIR", "Where the program starts (default: /workspace/output)" },
     { "stdin", NULL, "Pass standard input to the program" },
     { "timeout", "MS", "End the program after this long" },

@@ -33,7 +33,7 @@ typedef struct Local {
      * from_fd and to_fd are those two, in the order of the copy. */
     int pipe_fd, from_fd, to_fd;
     Buf chunk;
-    uint64_t moved;
+    uint64_t moved_bytes, total_bytes; /* the total is 0 if it is not known */
     Progress progress;
     int content_failure; /* the error that stopped the copy, or 0 */
 } Local;
@@ -95,6 +95,8 @@ static int catch_signals(Local *l, Exchange *x) {
 static int move_content(Local *l) {
     if (l->chunk.length == 0) {
         ssize_t n = buf_read(&l->chunk, l->from_fd);
+        if (n == 0 && l->call->upload_fd && l->call->gauge && l->call->gauge->has_failed)
+            return -EIO;
         return n < 0 ? (int) n : n > 0;
     }
 
@@ -107,9 +109,8 @@ static int move_content(Local *l) {
     if (r < 0)
         return r;
     buf_drop_front(&l->chunk, (size_t) n);
-    l->moved += (uint64_t) n;
-    progress_update(&l->progress, l->moved,
-                    l->call->upload_fd && l->call->upload_bytes != NOT_GIVEN ? l->call->upload_bytes : 0);
+    l->moved_bytes += (uint64_t) n;
+    progress_update(&l->progress, l->moved_bytes, l->total_bytes);
     return 1;
 }
 
@@ -137,8 +138,11 @@ static int open_content(Local *l, Exchange *x, int *ret_theirs) {
     l->pipe_fd = move_fd(is_upload ? &p.write : &p.read);
     l->from_fd = is_upload ? *l->call->upload_fd : l->pipe_fd;
     l->to_fd = is_upload ? l->pipe_fd : *l->call->download_fd;
-    l->progress = progress_start(is_upload ? "Uploading" : "Downloading");
-    buf_reserve(&l->chunk, 64 * KIB);
+    l->progress = progress_start(is_upload ? "Uploading" : "Downloading", l->call->gauge);
+    l->total_bytes = is_upload && l->call->upload_bytes != NOT_GIVEN ? l->call->upload_bytes : 0;
+    buf_reserve(&l->chunk, 256 * KIB);
+    /* A larger pipe only saves time, so it is no failure if the kernel refuses. */
+    (void) fcntl(l->pipe_fd, F_SETPIPE_SZ, (int) MIB);
 
     x->content_fd = ret_theirs;
     x->content_bytes = is_upload ? l->call->upload_bytes : NOT_GIVEN;
@@ -157,7 +161,11 @@ static int finish_download(Local *l) {
 }
 
 static int on_event(const Json *event, void *context) {
-    const Call *call = ((Local *) context)->call;
+    Local *l = context;
+    const Call *call = l->call;
+
+    if (call->download_fd && streq(json_string(json_get(event, "event")), "content"))
+        l->total_bytes = json_u64_or(json_get(event, "bytes"), 0);
     return call->on_event ? call->on_event(event, call->context) : 0;
 }
 

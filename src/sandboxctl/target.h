@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sandboxctl/command.h"
+#include "sandboxctl/folders/pump.h"
 
 /* One request, which is a dispatch or a control. Ctrl-C cancels a dispatch, and its result is still
  * returned. */
@@ -15,15 +16,16 @@ typedef struct Call {
     int (*on_event)(const Json *event, void *context);
     void *context;
 
-    /* These are only for put and get. Their request is an artifact operation whose content travels
-     * separately. */
-    const char *artifact_path;
-    bool is_executable;
+    /* These are only for put and get. Their request is an artifact or tree operation whose content
+     * travels separately. */
     const int *upload_fd;   /* read to its end */
     uint64_t upload_bytes;  /* or NOT_GIVEN */
     const int *download_fd; /* receives the bytes, which are complete only if the result is ok */
+    /* If a pump is at the other end of that descriptor, this is its gauge. It gives the progress, and an
+     * upload whose pump has failed is abandoned. */
+    const Gauge *gauge;
 } Call;
 
 /* Gives a dispatch's result or a control's answer. The result of a download from a worker has only status,
- * reason and message. */
+ * reason and message. Returns -EOPNOTSUPP if a worker does not know the route or one of its parameters. */
 int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err);

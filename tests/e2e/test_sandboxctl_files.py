@@ -1,31 +1,13 @@
 """What sandboxctl does to local files, pipes and signals. It is the same with --dev and with --url."""
 
-import fcntl
 import os
 import signal
-import struct
-import termios
 
 import pytest
 
-from harness import PATIENCE_S, wait_until
+from harness import PATIENCE_S
 from harness.worker import serve
-
-
-class Ctl:
-    def __init__(self, sandbox, worker):
-        self.sandbox = sandbox
-        self.options = ["--org", sandbox.org_id, "--run", sandbox.run_id, *(["--url", worker.url] if worker else [])]
-        self.env = worker.env if worker else {}
-
-    def __call__(self, command, *args, **options):
-        return self.sandbox.ctl(command, *self.options, *args, env=self.env, **options)
-
-    def stalled(self, command, *args):
-        """Started with its output on a pipe that nobody reads, and that is full by now."""
-        process = self.sandbox.spawn(command, *self.options, *args, env=self.env)
-        wait_until(lambda: struct.unpack("i", fcntl.ioctl(process.stdout, termios.FIONREAD, bytes(4)))[0] > 32768)
-        return process
+from sandboxctl_support import Ctl
 
 
 @pytest.fixture(params=["dev", "url"])
@@ -79,11 +61,11 @@ def test_get_writes_through_links_and_keeps_a_files_mode(ctl, tmp_path):
 
 
 def test_beyond_the_results_list_only_outputs_are_fetched(sandbox, tmp_path):
-    """Links fill the list, since they are quicker than files to fetch."""
+    """FIFOs fill the list, since what was skipped comes first in it."""
     ctl = Ctl(sandbox, None)
     for name in ("older", "changed", "tree/kept"):
         sandbox.put(name, "old")
-    code = "import os\nfor i in range(1001): os.symlink('x', f'l{i}')\n"
+    code = "import os\nfor i in range(1001): os.mkfifo(f'l{i}')\n"
     code += "for name in ('changed', 'new'): print(1, file=open(name, 'w'))"
     done = ctl("run", "--checkout", "tree/", "--output-dir", tmp_path, "--", "python3", "-c", code, check=True)
     assert {path.name for path in tmp_path.rglob("*")} == {"changed", "new", "tree", "kept"}
