@@ -1,23 +1,12 @@
 """The state directory's disk runs short, through something that no quota of ours holds."""
 
-import os
-
 import pytest
 
+from disks import fill
 from harness import wait_until
 from registry import replies, start_sleeper
 
 MIB = 1 << 20
-
-
-def fill(sandbox, leaving):
-    """Takes all but this many bytes of the disk, and returns the file that holds them."""
-    path = sandbox.root / "filler"
-    sandbox.undo.callback(path.unlink, missing_ok=True)
-    disk = os.statvfs(sandbox.root)
-    with path.open("wb") as file:
-        os.posix_fallocate(file.fileno(), 0, disk.f_bavail * disk.f_frsize - leaving)
-    return path
 
 
 def health(sandbox):

@@ -15,7 +15,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fs.h"
-
+#include "shared/host/quota.h"
 #include "supervisor/sandbox/anteroom.h"
 
 #define KILL_USEC (10 * USEC_PER_SEC)
@@ -159,22 +159,32 @@ int probe_cgroup_kill(const Limits *limits, Error *err) {
     return r < 0 ? fail(err, r, "kill a process through its cgroup") : 0;
 }
 
-static int check_limit(int dir_fd, unsigned slot, Area area, const WorkspaceCaps *caps, Error *err) {
-    autofree char *path = xasprintf("%u/%s", slot, area_name(area));
-    autoclose int fd = dir_open_at(dir_fd, path);
-    return fd < 0 ? fail(err, fd, "open quota slot %u", slot) : area_check_quota(fd, slot, area, caps, err);
-}
-
-int probe_quota(const Settings *settings, const WorkspaceCaps *caps, Error *err) {
+int probe_quota(const Settings *settings, const WorkspaceCaps *caps, LowQuota *ret_low, Error *err) {
     autofree char *path = xasprintf("%s/" SLOTS_DIR, settings->root);
     autoclose int slots_fd = dir_open_at(AT_FDCWD, path);
-    if (slots_fd < 0)
-        return fail(err, slots_fd, "find slots with project quotas");
+    QuotaUsage disk, usage;
+    LowQuota low = { 0 };
 
-    int r = 0;
-    for (unsigned i = 0; i < settings->slots * AREA_COUNT && r >= 0; i++)
-        r = check_limit(slots_fd, i / AREA_COUNT, i % AREA_COUNT, caps, err);
-    return r;
+    int r = slots_fd < 0 ? slots_fd : quota_read(slots_fd, &disk);
+    if (r < 0)
+        return fail(err, r, "find slots with project quotas");
+
+    for (unsigned slot = 0; slot < settings->slots; slot++)
+        for (Area area = 0; area < AREA_COUNT; area++) {
+            autofree char *name = xasprintf("%u/%s", slot, area_name(area));
+            autoclose int fd = dir_open_at(slots_fd, name);
+            if (fd < 0)
+                return fail(err, fd, "open quota slot %u", slot);
+            r = area_check_quota(fd, slot, area, caps, err);
+            if (r < 0)
+                return r;
+
+            uint64_t possible = area_files_on_disk(caps, area, disk.max_inodes);
+            if (low.files == 0 && quota_read(fd, &usage) >= 0 && usage.max_inodes < possible)
+                low = (LowQuota){ area, usage.max_inodes, possible };
+        }
+    *ret_low = low;
+    return 0;
 }
 
 int probe_disk(const Settings *settings, const WorkspaceCaps *caps, Error *err) {

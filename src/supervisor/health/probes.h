@@ -19,8 +19,14 @@ int probe_landlock(Error *err);
 int probe_controller(Controller controller, const Limits *limits, dev_t disk, Error *err);
 int probe_cgroup_kill(const Limits *limits, Error *err);
 
-/* Reads the limits of every slot back. */
-int probe_quota(const Settings *settings, const WorkspaceCaps *caps, Error *err);
+/* An area that has a lower cap on files than `sandboxctl setup` would now give it, as after an upgrade. */
+typedef struct LowQuota {
+    Area area;
+    uint64_t files, possible_files; /* both 0 if there is no such area */
+} LowQuota;
+
+/* Reads the limits of every slot back. A low quota is no failure. */
+int probe_quota(const Settings *settings, const WorkspaceCaps *caps, LowQuota *ret_low, Error *err);
 /* Checks that the slots' disk has room for a workspace. Returns -ENOENT on a host that has no slots. */
 int probe_disk(const Settings *settings, const WorkspaceCaps *caps, Error *err);
 /* Checks, in a leased workspace, that an allocation past a limit fails. */

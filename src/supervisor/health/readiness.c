@@ -237,13 +237,25 @@ static void check_disk(Survey *v) {
                                "free some space on the state directory's disk, or enlarge it");
 }
 
+static void judge_quota(Survey *v, LowQuota low) {
+    if (v->quota_code < 0 || low.files == 0) {
+        judge(v, "quota", v->quota_code, "every slot has its limits", &v->quota_err,
+              CURE_SETUP "; it makes an XFS image where the disk has no project quotas");
+        return;
+    }
+    autofree char *detail = xasprintf("every slot has its limits, but %s has room for only %" PRIu64 " files",
+                                      area_name(low.area), low.files);
+    autofree char *cure = xasprintf(CURE_SETUP ", which raises that to %" PRIu64, low.possible_files);
+    add_check(v, "quota", "GO", detail, cure);
+}
+
 static void check_sandbox(Survey *v) {
+    LowQuota low = { 0 };
     Error err;
 
-    v->quota_code = probe_quota(&v->s->settings, &v->s->policy->manifest.workspace, &v->quota_err);
+    v->quota_code = probe_quota(&v->s->settings, &v->s->policy->manifest.workspace, &low, &v->quota_err);
     int r = v->can_launch ? rehearse(v, "true", "", &err) : refuse(&err, -EBUSY, NOT_TRIED);
-    judge(v, "quota", v->quota_code, "every slot has its limits", &v->quota_err,
-          CURE_SETUP "; it makes an XFS image where the disk has no project quotas");
+    judge_quota(v, low);
     if (r == -EBUSY)
         add_check(v, "sandbox", "SKIPPED", err.message, NULL);
     else
