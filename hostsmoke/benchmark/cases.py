@@ -1,6 +1,5 @@
 """What is measured. Each case adds its figures to one document, in milliseconds and MiB."""
 
-import contextlib
 import json
 import math
 import operator
@@ -9,10 +8,10 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from benchmark import growth, peers
+from benchmark import growth, peers, trees
 from benchmark.peers import Trial
 from benchmark.stack import Json, Stack, expect, request, wait_until
 
@@ -199,27 +198,12 @@ def cancel(stack: Stack, samples: int, figures: Json) -> None:
     }
 
 
-@contextlib.contextmanager
-def _same_cpu_limit(stack: Stack) -> Iterator[list[str]]:
-    """A command prefix. The development backend has no CPU limit, so there it is empty."""
-    if not stack.is_production:
-        yield []
-        return
-    cgroup = Path("/sys/fs/cgroup/bench")
-    cgroup.mkdir()
-    try:
-        (cgroup / "cpu.max").write_text(f"{peers.CPU_QUOTA} {peers.CPU_PERIOD}")
-        yield ["sh", "-c", f'echo 0 > {cgroup}/cgroup.procs && exec "$@"', "sh"]
-    finally:
-        cgroup.rmdir()
-
-
 def pandas(stack: Stack, samples: int, figures: Json) -> None:
     env = {"PATH": "/usr/bin", "LANG": "C.UTF-8", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     job, rounds = ("python3", "-c", PANDAS_JOB), []
     for _ in range(2 * STANDBYS):  # So that the worker expects Python, as one that serves such jobs does.
         stack.operate(request("python3", "-V"))
-    with _same_cpu_limit(stack) as limited:
+    with peers.limited(stack, "cpu.max", f"{peers.CPU_QUOTA} {peers.CPU_PERIOD}") as limited:
         # The first round warms the caches. The instruction clock is steady, and slow.
         for _ in range(1 + max(samples // (30 if stack.is_production else 5), 1)):
             time.sleep(5 * QUIET_S)
@@ -264,12 +248,16 @@ ALL: dict[str, Callable[[Stack, int, Json], None]] = {
     "pandas": pandas,
     "growth": growth.measure,
 }
+TREES = "trees"  # This case takes so long that it runs only when it is named, and it has options of its own.
 
 
-def measure(stack: Stack, names: Sequence[str], samples: int) -> Json:
+def measure(stack: Stack, names: Sequence[str], samples: int, tree_options: trees.Options) -> Json:
     figures: Json = {}
     for name in names:
         print(f"measuring {name}", file=sys.stderr, flush=True)
         stack.reconnect()
-        ALL[name](stack, samples, figures)
+        if name == TREES:
+            figures[TREES] = trees.measure(stack, tree_options)
+        else:
+            ALL[name](stack, samples, figures)
     return figures

@@ -30,6 +30,21 @@ def time_command(argv: Sequence[str], env: Mapping[str, str] = {"PATH": "/usr/bi
     return seconds
 
 
+@contextlib.contextmanager
+def limited(stack: Stack, cgroup_file: str, value: str) -> Iterator[list[str]]:
+    """A prefix that runs a command under this limit. The development backend has no such limits, so there it is empty."""
+    if not stack.is_production:
+        yield []
+        return
+    cgroup = Path("/sys/fs/cgroup/bench")
+    cgroup.mkdir()
+    try:
+        (cgroup / cgroup_file).write_text(value)
+        yield ["sh", "-c", f'echo 0 > {cgroup}/cgroup.procs && exec "$@"', "sh"]
+    finally:
+        cgroup.rmdir()
+
+
 def _bwrap(true: Path) -> list[str]:
     return f"/usr/bin/bwrap --unshare-all --die-with-parent --ro-bind {true} /true --proc /proc --dev /dev /true".split()
 

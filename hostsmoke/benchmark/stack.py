@@ -104,6 +104,7 @@ class Supervisor:
 class Stack:
     programs: Path
     root: Path
+    config_dir: Path
     socket_path: Path
     port: int
     token: str
@@ -176,7 +177,8 @@ def installed_stack() -> Iterator[Stack]:
     if not token:
         raise RuntimeError("the worker has no token")
     socket_path = Path("/run/humanwork-sandbox/supervisor.sock")
-    stack = Stack(INSTALLED, Path("/var/lib/humanwork-sandbox"), socket_path, 8080, token[1], is_production=True)
+    root, config_dir = Path("/var/lib/humanwork-sandbox"), Path("/etc/humanwork/sandbox")
+    stack = Stack(INSTALLED, root, config_dir, socket_path, 8080, token[1], is_production=True)
     wait_until(stack.is_ready, "the worker")
     yield stack
     stack.reconnect()  # A worker that is restarted would wait for this connection.
@@ -187,9 +189,11 @@ def development_stack(build: Path) -> Iterator[Stack]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        root = Path(folder)
-        stack = Stack(build / "bin", root, root / "run/supervisor.sock", port, uuid.uuid4().hex, is_production=False)
-        env = os.environ | {"HUMANWORK_SANDBOX_ROOT": folder, "SANDBOX_WORKER_TOKEN": stack.token}
+        root, config_dir = Path(folder), Path(folder, "config")
+        config_dir.mkdir()
+        stack = Stack(build / "bin", root, config_dir, root / "run/supervisor.sock", port, uuid.uuid4().hex, is_production=False)
+        env = os.environ | {"HUMANWORK_SANDBOX_ROOT": folder, "HUMANWORK_SANDBOX_CONFIG_DIR": str(config_dir)}
+        env["SANDBOX_WORKER_TOKEN"] = stack.token
         command = [str(stack.programs / "sandboxctl"), "dev", "--listen", f"127.0.0.1:{port}"]
         with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             stack.server_pid = server.pid

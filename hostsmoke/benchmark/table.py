@@ -28,6 +28,24 @@ def _ratios(ours: Json, theirs: Json) -> str:
     return ", ".join(f"{what} {ours[row][column] / theirs[row][column]:.2f} x" for what, (row, column) in compared.items())
 
 
+def _tree_times(row: Json) -> str:
+    return f"{row['ms']:10.1f} " + (f"{row['peerMs']:10.1f} {row['ratio']:6.2f}" if "peer" in row else f"{'':17}")
+
+
+def _trees(figures: Json) -> Iterator[str]:
+    columns = f"{'ours':>10} {'peer':>10} {'x peer':>6}"
+    for files, rows in figures["sizes"].items():
+        has_limit = "ioLimitCost" in rows["upload"]
+        heading = f"{f'{files} files, in ms':28} {'peer':16}{columns}"
+        yield heading + (f" | no I/O limit: {columns} | {'the limit costs us':18}" if has_limit else "")
+        for case, row in rows.items():
+            unlimited = f" | {'':13} {_tree_times(row['withoutIoLimit'])} | {row['ioLimitCost']:.2f} x" if has_limit else ""
+            yield f"{case:28} {row.get('peer', ''):16}{_tree_times(row)}{unlimited}".rstrip()
+    for case, growth in figures.get("growth", {}).items():
+        smallest, *_, largest = figures["sizes"]
+        yield f"from {smallest} to {largest} files, {case}: {growth} x the time"
+
+
 def _lines(figures: Json) -> Iterator[str]:
     if "latency" in figures:
         yield from _latency(figures)
@@ -53,6 +71,8 @@ def _lines(figures: Json) -> Iterator[str]:
         yield f"the worker, at rest after large requests: {figures['workerAfterLargeRequestsMiB']} MiB"
     for name, row in figures.get("growth", {}).items():
         yield f"10 x {row['usual']} {name}: {row['time']} x the time, {row['memory']} x the memory"
+    if "trees" in figures:
+        yield from _trees(figures["trees"])
     for name, other in figures.get("against", {}).items():
         yield f"{name}:"
         yield from (f"  {line}" for line in _lines(other))

@@ -4,6 +4,7 @@ import json
 import subprocess
 from xml.etree import ElementTree
 
+from benchmark import table
 from harness import CHECKOUT
 
 
@@ -31,3 +32,22 @@ def test_it_measures_another_build_in_the_same_run():
     assert "a write, an exec and a read" in own and "a write, an exec and a read" in theirs
     assert f"this build over {other}: with a standby" in theirs
     assert f"this build's standby over that of {other}: p50" in theirs
+
+
+def test_it_compares_trees_of_each_size_with_the_usual_tools():
+    command = [CHECKOUT / "hostsmoke/bench", "--only=native", "--case=trees", "--files", "120", "1200", "--rounds=1", "--json"]
+    figures = json.loads(subprocess.check_output(command))
+    trees = figures["native"]["trees"]
+    small, large = trees["sizes"]["120"], trees["sizes"]["1200"]
+
+    assert {case: row.get("peer") for case, row in large.items()} == {
+        "upload": "tar x, sync",
+        "download": "tar c",
+        "check out, change nothing": "cp -a, rm -r",
+        "check out, change one file": "cp -a, rm -r",
+        "list every page": None,
+        "write one byte": "in an empty run",
+    }
+    assert all(row["ratio"] == round(row["ms"] / row["peerMs"], 2) for row in large.values() if "peer" in row)
+    assert trees["growth"] == {case: round(large[case]["ms"] / small[case]["ms"], 2) for case in large}
+    assert f"from 120 to 1200 files, upload: {trees['growth']['upload']} x the time" in table.render(figures)
