@@ -13,17 +13,17 @@
 
 #define BUFFER_BYTES (64 * KIB)
 
-typedef struct Download {
+typedef struct Downloading {
     Transfer transfer;
     bool is_tree;
     bool has_begun;    /* The supervisor has sent the content event. */
     uint64_t expected; /* the size, or NOT_GIVEN until it is known */
     uint64_t received, sent;
     bool verified;
-} Download;
+} Downloading;
 
 /* An archive is named after its folder, or after the run if it holds the whole of it. */
-static char *file_name_of(const Download *d) {
+static char *file_name_of(const Downloading *d) {
     const Dispatch *dispatch = &d->transfer.submission->dispatch;
     autofree char *path = artifact_path_tidy(dispatch->args.path ?: "");
     const char *name = path_basename(path);
@@ -48,7 +48,7 @@ static char *disposition_of(const char *name) {
 
 /* Hostile code may have chosen the bytes, so the headers tell a browser to save them, and never to show or
  * run them. */
-static void begin_answer(Download *d) {
+static void begin_answer(Downloading *d) {
     Request *request = d->transfer.request;
 
     if (request_is_answered(request)) {
@@ -64,7 +64,7 @@ static void begin_answer(Download *d) {
     request_add_header(request, OPERATION_HEADER, d->transfer.submission->dispatch.identity.id);
 }
 
-static void read_pipe(Download *d) {
+static void read_pipe(Downloading *d) {
     Buf *buffer = &d->transfer.buffer;
     size_t wanted = min_u64(BUFFER_BYTES - buffer->length, d->expected - d->received);
 
@@ -76,7 +76,7 @@ static void read_pipe(Download *d) {
     }
 }
 
-static void watch_pipe(Download *d) {
+static void watch_pipe(Downloading *d) {
     Transfer *t = &d->transfer;
     bool wants_more = !t->submission->ended && d->received < d->expected && t->buffer.length < BUFFER_BYTES;
 
@@ -84,7 +84,7 @@ static void watch_pipe(Download *d) {
 }
 
 static void on_pipe_readable(void *context) {
-    Download *d = context;
+    Downloading *d = context;
 
     read_pipe(d);
     watch_pipe(d);
@@ -94,7 +94,7 @@ static void on_pipe_readable(void *context) {
 }
 
 static void on_event(void *context, const Json *event, UNUSED const char *line, UNUSED size_t length) {
-    Download *d = context;
+    Downloading *d = context;
 
     if (d->has_begun || !streq(json_string(json_get(event, "event")), "content"))
         return;
@@ -105,13 +105,13 @@ static void on_event(void *context, const Json *event, UNUSED const char *line, 
 }
 
 /* Once the result has come, whatever has not been read is in the pipe. */
-static uint64_t count_archive(const Download *d) {
+static uint64_t count_archive(const Downloading *d) {
     int unread;
     return ioctl(d->transfer.pipe.read, FIONREAD, &unread) < 0 ? NOT_GIVEN : d->received + (uint64_t) unread;
 }
 
 static void on_outcome(void *context, const SubmissionOutcome *outcome) {
-    Download *d = context;
+    Downloading *d = context;
     Transfer *t = &d->transfer;
     bool ok = outcome->result && outcome->reason == REASON_NONE;
     const char *size_field = d->is_tree ? "payload.archiveBytes" : "payload.bytes";
@@ -132,7 +132,7 @@ static void on_outcome(void *context, const SubmissionOutcome *outcome) {
 }
 
 static ssize_t on_read(void *context, char *data, size_t room) {
-    Download *d = context;
+    Downloading *d = context;
     Transfer *t = &d->transfer;
 
     if (t->submission->ended && !d->verified)
@@ -161,9 +161,9 @@ static void serve_download(const Routed *routed, OperationKind kind) {
         .request = { .on_read = on_read, .on_end = transfer_free, .ends_with_client = true },
         .on_pipe = on_pipe_readable,
     };
-    Download *d = new0(Download);
+    Downloading *d = new0(Downloading);
 
-    *d = (Download){ .is_tree = kind == OP_TREE_READ, .expected = NOT_GIVEN };
+    *d = (Downloading){ .is_tree = kind == OP_TREE_READ, .expected = NOT_GIVEN };
     transfer_start(&d->transfer, routed, kind, &hooks);
     transfer_submit(&d->transfer, routed, LENGTH_UNKNOWN);
 }

@@ -6,13 +6,13 @@
 #include "shared/sandbox-wire/archiver.h"
 #include "worker/transfer.h"
 
-typedef struct Upload {
+typedef struct Uploading {
     Transfer transfer;
     bool body_ended; /* The whole body has arrived. */
-} Upload;
+} Uploading;
 
 static void fill_pipe(void *context) {
-    Upload *u = context;
+    Uploading *u = context;
     Transfer *t = &u->transfer;
 
     ssize_t n = t->buffer.length > 0 ? write(t->pipe.write, t->buffer.data, t->buffer.length) : 0;
@@ -39,7 +39,7 @@ static void on_body(void *context, const char *data, size_t length) {
 }
 
 static void on_complete(void *context) {
-    Upload *u = context;
+    Uploading *u = context;
 
     u->body_ended = true;
     fill_pipe(u);
@@ -51,7 +51,7 @@ static void serve_upload(const Routed *routed, OperationKind kind, const char *w
         .request = { on_body, on_complete, NULL, transfer_free, .ends_with_client = true },
         .on_pipe = fill_pipe,
     };
-    Transfer *t = &new0(Upload)->transfer;
+    Transfer *t = &new0(Uploading)->transfer;
     uint64_t length = request_length(routed->request);
 
     transfer_start(t, routed, kind, &hooks);

@@ -2,5 +2,5 @@ pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive>=3.6)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 
 add_program(tree-archiver
-    decompressor.c destination.c main.c pack.c reader.c unpack.c upload.c zip.c
+    decompressor.c main.c new-tree.c pack.c reader.c unpack.c upload.c zip.c
     USES artifact-path PkgConfig::archive PkgConfig::zlib)

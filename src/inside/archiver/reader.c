@@ -9,7 +9,7 @@
 /* A tar archive ends with two blocks of zeros. */
 #define TAR_END_MARK_BYTES 1024
 
-struct Reader {
+struct ArchiveReader {
     Upload upload;
     struct archive *archive;
     char *name; /* of the current entry */
@@ -29,7 +29,7 @@ static int refuse_unknown_format(Error *err) {
 }
 
 static ssize_t feed_tar(UNUSED struct archive *archive, void *context, const void **ret_block) {
-    Reader *r = context;
+    ArchiveReader *r = context;
 
     ssize_t n = decompressor_read(&r->decompressor, ret_block, &r->decompressor_error);
     if (n < 0)
@@ -39,7 +39,7 @@ static ssize_t feed_tar(UNUSED struct archive *archive, void *context, const voi
 
 /* Says why libarchive failed. It asks for more only when it needs more, so if it met the end of the data, the
  * archive is cut off. */
-static int explain(const Reader *r, Error *err) {
+static int explain(const ArchiveReader *r, Error *err) {
     if (r->decompressor_fault < 0)
         return refuse(err, r->decompressor_fault, "%s", r->decompressor_error.message);
     return r->decompressor.has_ended ? refuse_cut_off(err)
@@ -58,7 +58,7 @@ static void keep_names_as_they_are(struct archive *archive) {
     archive_entry_free(entry);
 }
 
-static int open_tar(Reader *r, Error *err) {
+static int open_tar(ArchiveReader *r, Error *err) {
     int code = decompressor_start(&r->decompressor, &r->upload, err);
     if (code < 0)
         return code;
@@ -68,8 +68,8 @@ static int open_tar(Reader *r, Error *err) {
     return 0;
 }
 
-int reader_open(uint64_t max_bytes, Reader **ret, Error *err) {
-    autoptr(reader) Reader *r = new0(Reader);
+int reader_open(uint64_t max_bytes, ArchiveReader **ret, Error *err) {
+    autoptr(reader) ArchiveReader *r = new0(ArchiveReader);
 
     r->zip.fd = -1;
     r->archive = archive_read_new();
@@ -88,7 +88,7 @@ int reader_open(uint64_t max_bytes, Reader **ret, Error *err) {
 }
 
 /* libarchive also ends a tar archive without complaint where the data stops between two entries. */
-static int finish_tar(Reader *r, Error *err) {
+static int finish_tar(ArchiveReader *r, Error *err) {
     bool starts_with_end_mark = archive_filter_bytes(r->archive, 0) <= TAR_END_MARK_BYTES;
     const void *ignored;
     ssize_t n;
@@ -106,7 +106,7 @@ static int finish_tar(Reader *r, Error *err) {
     return starts_with_end_mark && r->decompressor.gave_nonzero ? refuse_unknown_format(err) : 0;
 }
 
-static int take_name(Reader *r, const char *name, Error *err) {
+static int take_name(ArchiveReader *r, const char *name, Error *err) {
     free(move_ptr(&r->name));
     if (r->is_zip)
         return zip_decode_name(&r->zip, name, &r->name, err);
@@ -114,14 +114,14 @@ static int take_name(Reader *r, const char *name, Error *err) {
     return 0;
 }
 
-static mode_t mode_of(const Reader *r, struct archive_entry *entry) {
+static mode_t mode_of(const ArchiveReader *r, struct archive_entry *entry) {
     mode_t mode = r->is_zip ? zip_decode_mode(&r->zip, archive_entry_mode(entry)) : archive_entry_mode(entry);
 
     /* A final slash makes a folder. libarchive misses that in a name which it could not decode. */
     return S_ISREG(mode) && endswith(r->name, "/") ? S_IFDIR | (mode & ALLPERMS) | 0111 : mode;
 }
 
-int reader_next(Reader *r, ArchiveEntry *ret, Error *err) {
+int reader_next(ArchiveReader *r, ArchiveEntry *ret, Error *err) {
     struct archive_entry *entry;
 
     int status = archive_read_next_header(r->archive, &entry);
@@ -153,16 +153,16 @@ int reader_next(Reader *r, ArchiveEntry *ret, Error *err) {
     return 1;
 }
 
-int reader_content(Reader *r, Extent *ret, Error *err) {
+int reader_content(ArchiveReader *r, Extent *ret, Error *err) {
     int status = archive_read_data_block(r->archive, &ret->data, &ret->length, &ret->offset);
     return status == ARCHIVE_OK ? 1 : status == ARCHIVE_EOF ? 0 : explain(r, err);
 }
 
-uint64_t reader_bytes(const Reader *r) {
+uint64_t reader_bytes(const ArchiveReader *r) {
     return r->upload.bytes;
 }
 
-void reader_free(Reader *r) {
+void reader_free(ArchiveReader *r) {
     archive_read_free(r->archive);
     decompressor_done(&r->decompressor);
     zip_done(&r->zip);

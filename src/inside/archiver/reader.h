@@ -6,7 +6,7 @@
 
 #include "inside/archiver/faults.h"
 
-typedef struct Reader Reader;
+typedef struct ArchiveReader ArchiveReader;
 
 /* The strings last until the next reader_next(). */
 typedef struct ArchiveEntry {
@@ -25,13 +25,13 @@ typedef struct Extent {
     int64_t offset;
 } Extent;
 
-int reader_open(uint64_t max_bytes, Reader **ret, Error *err);
+int reader_open(uint64_t max_bytes, ArchiveReader **ret, Error *err);
 /* Returns 1 with an entry, or 0 once the whole upload has been read and found complete. */
-int reader_next(Reader *reader, ArchiveEntry *ret, Error *err);
+int reader_next(ArchiveReader *reader, ArchiveEntry *ret, Error *err);
 /* Returns 1 with the next part of the current entry's content, or 0 at its end. */
-int reader_content(Reader *reader, Extent *ret, Error *err);
+int reader_content(ArchiveReader *reader, Extent *ret, Error *err);
 /* Returns how many bytes of the upload have been read. */
-uint64_t reader_bytes(const Reader *reader);
+uint64_t reader_bytes(const ArchiveReader *reader);
 
-void reader_free(Reader *reader);
-DEFINE_AUTOPTR(Reader, reader, reader_free)
+void reader_free(ArchiveReader *reader);
+DEFINE_AUTOPTR(ArchiveReader, reader, reader_free)

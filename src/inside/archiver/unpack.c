@@ -8,7 +8,7 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "inside/archiver/destination.h"
+#include "inside/archiver/new-tree.h"
 #include "inside/archiver/reader.h"
 #include "shared/artifact-path/artifact-path.h"
 #include "shared/sandbox-wire/archiver.h"
@@ -19,8 +19,8 @@
 typedef struct Unpacker {
     const char *prefix; /* the folder's path in the run, with a final slash; empty for the whole run */
     TreeLimits limits, used;
-    Reader *reader;
-    Destination destination;
+    ArchiveReader *reader;
+    NewTree tree;
     Json *skipped;
     uint64_t skipped_total;
 } Unpacker;
@@ -28,7 +28,7 @@ typedef struct Unpacker {
 static void unpacker_done(Unpacker *u) {
     if (u->reader)
         reader_free(u->reader);
-    destination_done(&u->destination);
+    new_tree_done(&u->tree);
     json_free(u->skipped);
 }
 
@@ -73,7 +73,7 @@ static int set_time(int fd, struct timespec modified, Error *err) {
     return futimens(fd, times) < 0 ? fail(err, -errno, "set its time") : 0;
 }
 
-static int write_content(Reader *reader, int fd, uint64_t bytes, Error *err) {
+static int write_content(ArchiveReader *reader, int fd, uint64_t bytes, Error *err) {
     uint64_t position = 0;
     Extent extent;
     int r;
@@ -102,8 +102,7 @@ static int add_file(Unpacker *u, const char *path, const ArchiveEntry *entry, Er
     if (r < 0)
         return r;
 
-    autoclose int fd =
-        destination_add_file(&u->destination, path, entry->mode & MODE_KEPT_BITS, entry->bytes, err);
+    autoclose int fd = new_tree_add_file(&u->tree, path, entry->mode & MODE_KEPT_BITS, entry->bytes, err);
     r = fd < 0 ? fd : write_content(u->reader, fd, entry->bytes, err);
     return r < 0 ? r : set_time(fd, entry->modified, err);
 }
@@ -127,7 +126,7 @@ static int copy_file(Unpacker *u, const char *path, int dir_fd, const char *name
     autoclose int from_fd = open_regardless(dir_fd, name, mode);
     if (from_fd < 0)
         return fail(err, from_fd, "open the file that it repeats");
-    autoclose int to_fd = destination_add_file(&u->destination, path, mode, bytes, err);
+    autoclose int to_fd = new_tree_add_file(&u->tree, path, mode, bytes, err);
     if (to_fd < 0)
         return to_fd;
     r = file_copy(from_fd, to_fd, bytes);
@@ -143,7 +142,7 @@ static int add_hard_link(Unpacker *u, const char *path, const char *original_nam
     if (!original)
         return refuse(err, FAULT_BAD_PATH, "it is a hard link to \"%.200s\", which is outside the folder",
                       original_name);
-    autoclose int dir_fd = destination_find_original(&u->destination, original, &st, err);
+    autoclose int dir_fd = new_tree_find_original(&u->tree, original, &st, err);
     if (dir_fd < 0)
         return dir_fd;
     if (streq(path, original)) /* GNU tar writes this for a file that it was given twice. */
@@ -152,7 +151,7 @@ static int add_hard_link(Unpacker *u, const char *path, const char *original_nam
         return copy_file(u, path, dir_fd, path_basename(original), &st, err);
     if (readlinkat(dir_fd, path_basename(original), target, sizeof target - 1) < 0)
         return fail(err, -errno, "read the link that it repeats");
-    return destination_add_link(&u->destination, path, target, st.st_mtim, err);
+    return new_tree_add_link(&u->tree, path, target, st.st_mtim, err);
 }
 
 static void skip(Unpacker *u, const char *path, mode_t mode) {
@@ -184,10 +183,9 @@ static int add_entry(Unpacker *u, const ArchiveEntry *entry, Error *err) {
     if (entry->original)
         return add_hard_link(u, path, entry->original, err);
     if (is_folder)
-        return destination_add_folder(&u->destination, path, entry->mode & MODE_KEPT_BITS, entry->modified,
-                                      err);
+        return new_tree_add_folder(&u->tree, path, entry->mode & MODE_KEPT_BITS, entry->modified, err);
     if (S_ISLNK(entry->mode))
-        return destination_add_link(&u->destination, path, entry->target, entry->modified, err);
+        return new_tree_add_link(&u->tree, path, entry->target, entry->modified, err);
     if (S_ISREG(entry->mode))
         return add_file(u, path, entry, err);
     skip(u, path, entry->mode);
@@ -218,10 +216,10 @@ static int report(Unpacker *u, Error *err) {
     autoptr(json) Json *summary = json_new_object();
 
     json_set_u64(summary, "archiveBytes", reader_bytes(u->reader));
-    json_set_u64(summary, "files", u->destination.files);
-    json_set_u64(summary, "folders", u->destination.folders);
-    json_set_u64(summary, "links", u->destination.links);
-    json_set_u64(summary, "bytes", u->destination.bytes);
+    json_set_u64(summary, "files", u->tree.files);
+    json_set_u64(summary, "folders", u->tree.folders);
+    json_set_u64(summary, "links", u->tree.links);
+    json_set_u64(summary, "bytes", u->tree.bytes);
     json_set(summary, "skipped", move_ptr(&u->skipped));
     json_set_u64(summary, "skippedTotal", u->skipped_total);
 
@@ -234,16 +232,16 @@ int unpack(const char *folder, TreeLimits limits, Error *err) {
     autodone(unpacker) Unpacker u = {
         .prefix = streq(folder, "/") ? "" : folder,
         .limits = limits,
-        .destination = DESTINATION_CLOSED,
+        .tree = NEW_TREE_CLOSED,
         .skipped = json_new_array(),
     };
 
     int r = reader_open(archive_max_bytes(limits.bytes), &u.reader, err);
     if (r >= 0)
-        r = destination_open(&u.destination, u.prefix, err);
+        r = new_tree_open(&u.tree, u.prefix, err);
     if (r >= 0)
         r = add_entries(&u, err);
     if (r >= 0)
-        r = destination_finish(&u.destination, err);
+        r = new_tree_finish(&u.tree, err);
     return r < 0 ? r : report(&u, err);
 }

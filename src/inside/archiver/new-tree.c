@@ -1,4 +1,4 @@
-#include "inside/archiver/destination.h"
+#include "inside/archiver/new-tree.h"
 
 #include <search.h>
 
@@ -24,19 +24,19 @@ static void pending_free(void *pending) {
     free(pending);
 }
 
-static void forget_pending(Destination *d, const char *path) {
-    PendingFolder **found = tfind(&(PendingFolder){ (char *) path }, &d->pending_folders, compare_pending);
+static void forget_pending(NewTree *t, const char *path) {
+    PendingFolder **found = tfind(&(PendingFolder){ (char *) path }, &t->pending_folders, compare_pending);
     if (!found)
         return;
 
     PendingFolder *pending = *found;
-    tdelete(pending, &d->pending_folders, compare_pending);
+    tdelete(pending, &t->pending_folders, compare_pending);
     pending_free(pending);
 }
 
-int destination_open(Destination *d, const char *folder, Error *err) {
-    d->fd = dir_make_at(AT_FDCWD, *folder ? folder : ".", DEFAULT_FOLDER_MODE);
-    return d->fd < 0 ? fail(err, d->fd, "create the folder") : 0;
+int new_tree_open(NewTree *t, const char *folder, Error *err) {
+    t->fd = dir_make_at(AT_FDCWD, *folder ? folder : ".", DEFAULT_FOLDER_MODE);
+    return t->fd < 0 ? fail(err, t->fd, "create the folder") : 0;
 }
 
 static int open_folder(int dir_fd, const char *path) {
@@ -44,16 +44,16 @@ static int open_folder(int dir_fd, const char *path) {
 }
 
 /* Opens a folder part by part, and creates the parts that are missing. */
-static int make_folders(Destination *d, const char *path, Error *err) {
+static int make_folders(NewTree *t, const char *path, Error *err) {
     autofree char *so_far = xstrdup(path);
-    autoclose int fd = open_folder(d->fd, "");
+    autoclose int fd = open_folder(t->fd, "");
 
     for (char *part = so_far, *end; fd >= 0 && part; part = end ? end + 1 : NULL) {
         end = strchr(part, '/');
         if (end)
             *end = '\0';
         if (mkdirat(fd, part, DEFAULT_FOLDER_MODE) == 0)
-            d->folders++;
+            t->folders++;
         else if (errno != EEXIST)
             return fail(err, -errno, "create its folder");
 
@@ -70,43 +70,43 @@ static int make_folders(Destination *d, const char *path, Error *err) {
 }
 
 /* Makes parent_fd the folder that holds the path. */
-static int enter_parent(Destination *d, const char *path, Error *err) {
+static int enter_parent(NewTree *t, const char *path, Error *err) {
     autofree char *parent = path_dirname(path);
 
-    if (streq(parent, d->parent_path))
+    if (streq(parent, t->parent_path))
         return 0;
-    int fd = open_folder(d->fd, parent);
+    int fd = open_folder(t->fd, parent);
     if (fd < 0)
-        fd = make_folders(d, parent, err);
+        fd = make_folders(t, parent, err);
     if (fd < 0)
         return fd;
 
-    close_fd(&d->parent_fd);
-    free(d->parent_path);
-    d->parent_fd = fd;
-    d->parent_path = move_ptr(&parent);
+    close_fd(&t->parent_fd);
+    free(t->parent_path);
+    t->parent_fd = fd;
+    t->parent_path = move_ptr(&parent);
     return 0;
 }
 
 /* Removes what an earlier entry left at the path, whose parent has been entered. */
-static int remove_earlier(Destination *d, const char *path, Error *err) {
+static int remove_earlier(NewTree *t, const char *path, Error *err) {
     const char *name = path_basename(path);
     struct stat st;
 
-    if (fstatat(d->parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
-        unlinkat(d->parent_fd, name, S_ISDIR(st.st_mode) ? AT_REMOVEDIR : 0) < 0)
+    if (fstatat(t->parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+        unlinkat(t->parent_fd, name, S_ISDIR(st.st_mode) ? AT_REMOVEDIR : 0) < 0)
         return errno == ENOTEMPTY
                    ? refuse(err, FAULT_BAD_PATH, "it would replace a folder that holds earlier entries")
                    : fail(err, -errno, "replace the earlier entry of that name");
 
     if (S_ISDIR(st.st_mode)) {
-        forget_pending(d, path);
-        d->folders--;
+        forget_pending(t, path);
+        t->folders--;
     } else if (S_ISLNK(st.st_mode))
-        d->links--;
+        t->links--;
     else {
-        d->files--;
-        d->bytes -= (uint64_t) st.st_size;
+        t->files--;
+        t->bytes -= (uint64_t) st.st_size;
     }
     return 0;
 }
@@ -119,70 +119,69 @@ static int create_at(int dir_fd, const char *name, mode_t mode, const char *targ
     return r < 0 ? -errno : r;
 }
 
-static int create(Destination *d, const char *path, mode_t mode, const char *target, Error *err) {
+static int create(NewTree *t, const char *path, mode_t mode, const char *target, Error *err) {
     const char *name = path_basename(path);
     struct stat st;
 
-    int r = enter_parent(d, path, err);
+    int r = enter_parent(t, path, err);
     if (r < 0)
         return r;
-    r = create_at(d->parent_fd, name, mode, target);
+    r = create_at(t->parent_fd, name, mode, target);
     if (r == -EEXIST) {
-        if (S_ISDIR(mode) && fstatat(d->parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+        if (S_ISDIR(mode) && fstatat(t->parent_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
             S_ISDIR(st.st_mode))
             return 0;
-        r = remove_earlier(d, path, err);
+        r = remove_earlier(t, path, err);
         if (r < 0)
             return r;
-        r = create_at(d->parent_fd, name, mode, target);
+        r = create_at(t->parent_fd, name, mode, target);
     }
     if (r == -ENAMETOOLONG && target)
         return refuse(err, FAULT_BAD_PATH, "it is a link whose target is too long to keep");
     if (r < 0)
         return fail(err, r, "create it");
 
-    d->folders += S_ISDIR(mode);
-    d->links += S_ISLNK(mode);
-    d->files += S_ISREG(mode);
+    t->folders += S_ISDIR(mode);
+    t->links += S_ISLNK(mode);
+    t->files += S_ISREG(mode);
     return r;
 }
 
-int destination_add_folder(Destination *d, const char *path, mode_t mode, struct timespec modified,
-                           Error *err) {
-    int r = *path ? create(d, path, S_IFDIR, NULL, err) : 0;
+int new_tree_add_folder(NewTree *t, const char *path, mode_t mode, struct timespec modified, Error *err) {
+    int r = *path ? create(t, path, S_IFDIR, NULL, err) : 0;
     if (r < 0)
         return r;
 
-    forget_pending(d, path);
+    forget_pending(t, path);
     PendingFolder *pending = new0(PendingFolder);
     *pending = (PendingFolder){ xstrdup(path), mode, modified };
-    if (!tsearch(pending, &d->pending_folders, compare_pending))
+    if (!tsearch(pending, &t->pending_folders, compare_pending))
         abort();
     return 0;
 }
 
-int destination_add_link(Destination *d, const char *path, const char *target, struct timespec modified,
-                         Error *err) {
+int new_tree_add_link(NewTree *t, const char *path, const char *target, struct timespec modified,
+                      Error *err) {
     const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, modified };
 
     if (!*target)
         return refuse(err, FAULT_BAD_ARCHIVE, "it is a link with no target");
-    int r = create(d, path, S_IFLNK, target, err);
-    if (r >= 0 && utimensat(d->parent_fd, path_basename(path), times, AT_SYMLINK_NOFOLLOW) < 0)
+    int r = create(t, path, S_IFLNK, target, err);
+    if (r >= 0 && utimensat(t->parent_fd, path_basename(path), times, AT_SYMLINK_NOFOLLOW) < 0)
         return fail(err, -errno, "set its time");
     return r;
 }
 
-int destination_add_file(Destination *d, const char *path, mode_t mode, uint64_t bytes, Error *err) {
-    int fd = create(d, path, S_IFREG | mode, NULL, err);
+int new_tree_add_file(NewTree *t, const char *path, mode_t mode, uint64_t bytes, Error *err) {
+    int fd = create(t, path, S_IFREG | mode, NULL, err);
     if (fd >= 0)
-        d->bytes += bytes;
+        t->bytes += bytes;
     return fd;
 }
 
-int destination_find_original(const Destination *d, const char *path, struct stat *ret, Error *err) {
+int new_tree_find_original(const NewTree *t, const char *path, struct stat *ret, Error *err) {
     autofree char *parent = path_dirname(path);
-    autoclose int fd = open_folder(d->fd, parent);
+    autoclose int fd = open_folder(t->fd, parent);
 
     if (fd == -ELOOP)
         return refuse(err, FAULT_BAD_PATH, "it is a hard link that leads through a link, to \"%.200s\"",
@@ -213,16 +212,16 @@ static void finish_folder(const void *node, VISIT visit, void *context) {
         f->code = -errno;
 }
 
-int destination_finish(Destination *d, Error *err) {
-    Finishing f = { d->fd, 0 };
+int new_tree_finish(NewTree *t, Error *err) {
+    Finishing f = { t->fd, 0 };
 
-    twalk_r(d->pending_folders, finish_folder, &f);
+    twalk_r(t->pending_folders, finish_folder, &f);
     return f.code < 0 ? fail(err, f.code, "set a folder's mode and time") : 0;
 }
 
-void destination_done(Destination *d) {
-    tdestroy(d->pending_folders, pending_free);
-    free(d->parent_path);
-    close_fd(&d->parent_fd);
-    close_fd(&d->fd);
+void new_tree_done(NewTree *t) {
+    tdestroy(t->pending_folders, pending_free);
+    free(t->parent_path);
+    close_fd(&t->parent_fd);
+    close_fd(&t->fd);
 }

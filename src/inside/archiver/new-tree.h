@@ -6,7 +6,7 @@
 
 #include "inside/archiver/faults.h"
 
-typedef struct Destination {
+typedef struct NewTree {
     int fd;
     uint64_t files, folders, links, bytes; /* what it holds now */
 
@@ -14,26 +14,24 @@ typedef struct Destination {
     char *parent_path;
     int parent_fd;
     void *pending_folders; /* a tsearch() tree of the folders whose mode and time are still to be set */
-} Destination;
+} NewTree;
 
-#define DESTINATION_CLOSED ((Destination){ .fd = -1, .parent_fd = -1 })
+#define NEW_TREE_CLOSED ((NewTree){ .fd = -1, .parent_fd = -1 })
 
 /* Creates the folder below the current directory. An empty path means that directory itself. */
-int destination_open(Destination *d, const char *folder, Error *err);
+int new_tree_open(NewTree *t, const char *folder, Error *err);
 
 /* Each of these creates the missing folders above the path. An empty path is only for a folder, and means
- * the destination itself. */
-int destination_add_folder(Destination *d, const char *path, mode_t mode, struct timespec modified,
-                           Error *err);
-int destination_add_link(Destination *d, const char *path, const char *target, struct timespec modified,
-                         Error *err);
+ * the folder itself. */
+int new_tree_add_folder(NewTree *t, const char *path, mode_t mode, struct timespec modified, Error *err);
+int new_tree_add_link(NewTree *t, const char *path, const char *target, struct timespec modified, Error *err);
 /* Returns a descriptor, through which the caller writes that many bytes and sets the time. */
-int destination_add_file(Destination *d, const char *path, mode_t mode, uint64_t bytes, Error *err);
+int new_tree_add_file(NewTree *t, const char *path, mode_t mode, uint64_t bytes, Error *err);
 
 /* Finds the file or the link that a hard link repeats, and returns the folder that holds it. */
-int destination_find_original(const Destination *d, const char *path, struct stat *ret, Error *err);
+int new_tree_find_original(const NewTree *t, const char *path, struct stat *ret, Error *err);
 
 /* Gives the folders their modes and times. That waits until now, because a folder may be read-only, and
  * because each entry changes its folder's time. */
-int destination_finish(Destination *d, Error *err);
-void destination_done(Destination *d);
+int new_tree_finish(NewTree *t, Error *err);
+void new_tree_done(NewTree *t);
