@@ -14,9 +14,9 @@ from pathlib import Path
 
 from harness import helper
 
-_HEADER = struct.Struct("III52x")  # Plan, in shim.c
+_HEADER = struct.Struct("III52x64s")  # Plan, in shim.c
 _EFFECT_BYTES = 64
-_EFFECTS_MAX = 8192
+_EFFECTS_MAX = 65536
 
 
 class Mode(enum.IntEnum):
@@ -24,6 +24,7 @@ class Mode(enum.IntEnum):
     ONCE = 1
     LASTING = 2
     KILL = 3
+    FULL = 4
 
 
 class Faults:
@@ -35,15 +36,16 @@ class Faults:
         self.env = {
             "LD_PRELOAD": str(shutil.copy(helper("fault-shim.so"), self._folder)),
             "FAULT_FILE": str(self._plan),
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0:detect_leaks=0",
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "")
+            + ":verify_asan_link_order=0:detect_leaks=0",
         }
         self.arm(Mode.WATCH)
 
-    def arm(self, mode: Mode, step: int = 0) -> None:
-        """For the next supervisor; steps count from 1. One that still runs keeps its own plan."""
+    def arm(self, mode: Mode, step: int = 0, first_effect: str = "") -> None:
+        """For the next supervisor; one that still runs keeps its own plan. Step 1 is the first effect that starts so."""
         self._step = step
         fresh = self._plan.with_suffix(".new")
-        fresh.write_bytes(_HEADER.pack(mode, step, 0))
+        fresh.write_bytes(_HEADER.pack(mode, step, 0, first_effect.encode()))
         os.truncate(fresh, _HEADER.size + _EFFECTS_MAX * _EFFECT_BYTES)
         fresh.chmod(0o666)
         fresh.replace(self._plan)
@@ -52,7 +54,10 @@ class Faults:
         """What the supervisor has done or tried, each as a call and perhaps the end of a path."""
         with self._plan.open("rb") as plan:
             count = min(_HEADER.unpack(plan.read(_HEADER.size))[2], _EFFECTS_MAX)
-            return [plan.read(_EFFECT_BYTES).rstrip(b"\0 ").decode(errors="replace") for _ in range(count)]
+            return [
+                plan.read(_EFFECT_BYTES).rstrip(b"\0 ").decode(errors="replace")
+                for _ in range(count)
+            ]
 
     def fired(self) -> str | None:
         """The effect that was spoilt, or None if the supervisor ended before that step."""

@@ -6,6 +6,7 @@
  * alone, so that the test can see what the supervisor had to say. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -17,7 +18,7 @@
 #include "base/macro.h"
 
 #define CONNECTION_FD 3
-#define EFFECTS_MAX 8192
+#define EFFECTS_MAX 65536
 #define FIRST_HIGH_FD 900
 #define DEATH_TIMEOUT_MS 60000
 
@@ -26,6 +27,7 @@ typedef enum Mode {
     MODE_ONCE,
     MODE_LASTING, /* fails the effect, and every later use of the same call */
     MODE_KILL,    /* SIGKILL for the supervisor, just before the effect */
+    MODE_FULL,    /* From the effect on, every call that can need room on a disk fails with ENOSPC. */
 } Mode;
 
 typedef struct Plan {
@@ -33,6 +35,7 @@ typedef struct Plan {
     uint32_t step; /* from 1 */
     atomic_uint count;
     char broken_call[52];
+    char first_effect[64];         /* Counting starts at the first effect that begins with this. */
     char effects[EFFECTS_MAX][64]; /* "call path" */
 } Plan;
 
@@ -93,14 +96,40 @@ static bool is_spared(int fd) {
                                    st.st_ino == connection.st_ino);
 }
 
+static bool needs_room(const char *call, int fd) {
+    static const char *const calls[] = { "create",   "mkdirat", "renameat",        "renameat2",
+                                         "sendfile", "fsync",   "copy_file_range", "sync_file_range" };
+    struct stat st;
+
+    for (size_t i = 0; i < ELEMENTS(calls); i++)
+        if (streq(call, calls[i]))
+            return true;
+    return streq(call, "write") && fstat(fd, &st) == 0 && S_ISREG(st.st_mode);
+}
+
+static int fault_code(void) {
+    return plan->mode == MODE_FULL ? ENOSPC : EIO;
+}
+
+static const char *open_call_name(long flags) {
+    return flags & O_CREAT ? "create" : "open";
+}
+
 static bool should_fail(const char *call, int fd, const char *path) {
     if (!plan || is_spared(fd))
         return false;
 
+    char effect[sizeof plan->effects[0]];
+    (void) snprintf(effect, sizeof effect, "%.20s %.42s", call,
+                    path ? path + (strlen(path) > 42 ? strlen(path) - 42 : 0) : "");
+    if (plan->count == 0 && !startswith(effect, plan->first_effect))
+        return false;
+
     unsigned step = ++plan->count;
     if (step <= EFFECTS_MAX)
-        (void) snprintf(plan->effects[step - 1], sizeof plan->effects[0], "%.20s %.42s", call,
-                        path ? path + (strlen(path) > 42 ? strlen(path) - 42 : 0) : "");
+        memcpy(plan->effects[step - 1], effect, strlen(effect));
+    if (plan->mode == MODE_FULL)
+        return step >= plan->step && needs_room(call, fd);
     if (step != plan->step || plan->mode == MODE_WATCH)
         return streq(plan->broken_call, call);
 
@@ -121,7 +150,7 @@ static bool should_fail(const char *call, int fd, const char *path) {
             real = (Function *) dlsym(RTLD_NEXT, #name);                        \
         if (!should_fail(call, (int) (fd), (const char *) (path)))              \
             return real(a, b, c, d, e, f);                                      \
-        errno = EIO;                                                            \
+        errno = fault_code();                                                   \
         return -1;                                                              \
     }
 
@@ -135,8 +164,8 @@ INTERPOSE(open, "open", -1, a)
 INTERPOSE(open64, "open", -1, a)
 INTERPOSE(__open_2, "open", -1, a)
 INTERPOSE(__open64_2, "open", -1, a)
-INTERPOSE(openat, "open", -1, b)
-INTERPOSE(openat64, "open", -1, b)
+INTERPOSE(openat, open_call_name(c), -1, b)
+INTERPOSE(openat64, open_call_name(c), -1, b)
 INTERPOSE(__openat_2, "open", -1, b)
 INTERPOSE(__openat64_2, "open", -1, b)
 INTERPOSE(read, "read", a, NULL)
@@ -155,6 +184,7 @@ EFFECT_ON_FD(sendmsg)   EFFECT_ON_FD(sendto)    EFFECT_ON_FD(recvmsg)  EFFECT_ON
 EFFECT(copy_file_range) EFFECT(sendfile)        EFFECT(splice)         EFFECT(ftruncate)
 EFFECT(fsync)           EFFECT(fdatasync)       EFFECT(syncfs)         EFFECT(flock)
 EFFECT(fchmod)          EFFECT(fchown)          EFFECT(futimens)       EFFECT(fstatfs)
+EFFECT(sync_file_range) EFFECT_ON_PATH(readlinkat, b)
 EFFECT(pipe2)           EFFECT(socketpair)      EFFECT(socket)         EFFECT(connect)
 EFFECT(bind)            EFFECT(listen)          EFFECT(dup2)           EFFECT(dup3)
 EFFECT(close_range)     EFFECT(epoll_create1)   EFFECT(signalfd)       EFFECT(timerfd_create)
@@ -166,7 +196,6 @@ EFFECT(open_tree)       EFFECT(mount_setattr)   EFFECT(pidfd_open)     EFFECT(pi
 
 static const char *raw_call_name(long number) {
     switch (number) {
-    case SYS_openat2:           return "open";
     case SYS_clone:             return "clone";
     case SYS_clone3:            return "clone3";
     case SYS_close_range:       return "close_range";
@@ -190,10 +219,11 @@ long shim_syscall(long number, long a, long b, long c, long d, long e, long f) {
     if (!real)
         real = (long (*)(long, ...)) dlsym(RTLD_NEXT, "syscall");
 
-    const char *call = raw_call_name(number);
+    const char *call = number == SYS_openat2 ? open_call_name((long) ((const struct open_how *) c)->flags)
+                                             : raw_call_name(number);
     if (!call || !should_fail(call, -1, number == SYS_openat2 ? (const char *) b : NULL))
         return real(number, a, b, c, d, e, f);
-    errno = EIO;
+    errno = fault_code();
     return -1;
 }
 // NOLINTEND(performance-no-int-to-ptr)

@@ -206,7 +206,7 @@ int commit_changes(int run_fd, int files_fd, const Index *index, Entries *change
     if (r < 0 && roll_back(&c) < 0)
         return r;
     if (r >= 0 && fsync(run_fd) < 0)
-        return -EIO;
+        return COMMIT_UNSYNCED;
     if (r >= 0)
         index_note_stored(index, run_fd, name);
     if (renameat(run_fd, SAVING_DIR, transit->parent_fd, transit->name) < 0)

@@ -15,9 +15,12 @@
 
 #define SAVING_DIR "saving"
 
+/* The run has the changes, but the disk has not confirmed it. */
+#define COMMIT_UNSYNCED (-EINPROGRESS)
+
 /* The caller holds the run's lock for writing. The changes are sorted, and list every entry that is added,
  * changed or removed, also below a folder that is. The index is out of date afterwards. A failure leaves the
- * run as it was, unless it is that of the last sync. */
+ * run as it was, unless it is COMMIT_UNSYNCED. */
 int commit_changes(int run_fd, int files_fd, const Index *index, Entries *changes, const Transit *transit);
 
 /* Whether a save in this run was cut short. */

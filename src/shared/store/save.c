@@ -251,6 +251,10 @@ int save_commit(Save *save, Error *err) {
     int r = commit_changes(run->fd, run->files_fd, &run->index, &save->changes, save->transit);
     if (r >= 0)
         return 0;
+    if (r == COMMIT_UNSYNCED)
+        return refuse(
+            err, -EIO,
+            "the run has the changes, but the disk did not confirm them, so a power cut may undo them");
 
     /* -EEXIST would pass for a conflict. */
     return store_fail_write(run->store_fd, r == -EEXIST ? -EIO : r, entries_tally(&save->changes), err);
