@@ -22,7 +22,7 @@ typedef struct StoreControl {
 } StoreControl;
 
 static void add_details(const Entry *entry, Json *item) {
-    autofree char *mode = xasprintf("%04o", entry->mode & KEPT_PERMISSIONS);
+    autofree char *mode = xasprintf("%04o", entry->mode & MODE_KEPT_BITS);
     autodone(buf) Buf target = { 0 };
 
     json_set_string(item, "type", entry_type_name(entry));

@@ -41,20 +41,13 @@ def faults(sandbox):
 def converse(sandbox, faults, request, start="", mode=Mode.WATCH, step=0):
     """Returns the reply, or None if there was none, and the effects from the start to the supervisor's end."""
     faults.arm(mode, step, start)
-    with sandbox.connect(
-        faults.env
-    ) if sandbox.is_dev else sandbox.connect() as connection:
+    with sandbox.connect(faults.env) if sandbox.is_dev else sandbox.connect() as connection:
         connection.send(request)
         reply = connection.receive()
     if connection.process:
         connection.process.wait(PATIENCE_S)
     else:
-        wait_until(
-            lambda: not any(
-                name.startswith("humanwork-sandbox-supervisor")
-                for name in sandbox.processes().values()
-            )
-        )
+        wait_until(lambda: not any(name.startswith("humanwork-sandbox-supervisor") for name in sandbox.processes().values()))
     effects = faults.effects()
     faults.arm(Mode.WATCH)
     return reply, effects
@@ -63,31 +56,19 @@ def converse(sandbox, faults, request, start="", mode=Mode.WATCH, step=0):
 def steps_of(sandbox, effects, mode):
     """An effect that changes nothing is left out, since a fault there is the same as one at the next effect."""
     calls = NEED_ROOM + (OTHER_CHANGES if mode == Mode.KILL else [])
-    steps = [
-        step for step, effect in enumerate(effects, 1) if effect.split()[0] in calls
-    ]
-    return (
-        steps
-        if sandbox.is_dev or os.environ.get("FAULT_SWEEP_STEPS") == "all"
-        else steps[:: len(steps) // 8]
-    )
+    steps = [step for step, effect in enumerate(effects, 1) if effect.split()[0] in calls]
+    return steps if sandbox.is_dev or os.environ.get("FAULT_SWEEP_STEPS") == "all" else steps[:: len(steps) // 8]
 
 
 def copy_of_run(sandbox, name):
     run_id = f"{sandbox.run_id}_{name}"
-    subprocess.run(
-        ["cp", "-a", run_folder(sandbox), run_folder(sandbox, run_id)], check=True
-    )
-    ask(
-        sandbox, "listArtifacts", runId=run_id
-    )  # This brings the copy's index up to date.
+    subprocess.run(["cp", "-a", run_folder(sandbox), run_folder(sandbox, run_id)], check=True)
+    ask(sandbox, "listArtifacts", runId=run_id)  # This brings the copy's index up to date.
     return run_id
 
 
 def without_logs(tree):
-    return {
-        path: value for path, value in tree.items() if not path.startswith(".sandbox")
-    }
+    return {path: value for path, value in tree.items() if not path.startswith(".sandbox")}
 
 
 def sweep(sandbox, faults, mode, request_for, start):
@@ -111,10 +92,7 @@ def sweep(sandbox, faults, mode, request_for, start):
         elif reply and tree == old:
             assert reply["reason"] == "artifact_quota_exceeded", where
         elif reply:
-            assert (
-                "a power cut may" in reply["message"]
-                or reply["reason"] == "registry_unavailable"
-            ), where
+            assert "a power cut may" in reply["message"] or reply["reason"] == "registry_unavailable", where
         outcomes["new" if tree == new else "old"] += 1
         wait_until(lambda: not unfinished(sandbox), f"leftovers to go after {where}")
         shutil.rmtree(run_folder(sandbox, run_id))
@@ -126,9 +104,7 @@ def sweep(sandbox, faults, mode, request_for, start):
 @pytest.mark.parametrize("mode", [Mode.KILL, Mode.FULL], ids=["kill", "full_disk"])
 def test_a_save_is_all_or_nothing(sandbox, faults, mode):
     def request_for(run_id):
-        return sandbox.exec_request(
-            ["env", "sh", "-c", CHANGES], checkout=["t/"], runId=run_id
-        )
+        return sandbox.exec_request(["env", "sh", "-c", CHANGES], checkout=["t/"], runId=run_id)
 
     sweep(sandbox, faults, mode, request_for, SAVE_BEGINS)
 
@@ -136,12 +112,7 @@ def test_a_save_is_all_or_nothing(sandbox, faults, mode):
 @pytest.mark.parametrize("mode", [Mode.KILL, Mode.FULL], ids=["kill", "full_disk"])
 def test_a_deletion_is_all_or_nothing(sandbox, faults, mode):
     def request_for(run_id):
-        return {
-            "control": "deleteArtifact",
-            "orgId": sandbox.org_id,
-            "runId": run_id,
-            "path": "t/",
-        }
+        return {"control": "deleteArtifact", "orgId": sandbox.org_id, "runId": run_id, "path": "t/"}
 
     sweep(sandbox, faults, mode, request_for, "flock")
 
@@ -154,11 +125,7 @@ def test_a_kill_at_each_effect_of_a_rollback_still_leaves_the_old_tree(sandbox, 
         save = sandbox.exec_request(["env", "sh", "-c", CHANGES], checkout=["t/"])
         converse(sandbox, faults, save, "renameat index", Mode.KILL, 1)
         assert (run_folder(sandbox) / "saving").exists()
-        listing = {
-            "control": "listArtifacts",
-            "orgId": sandbox.org_id,
-            "runId": sandbox.run_id,
-        }
+        listing = {"control": "listArtifacts", "orgId": sandbox.org_id, "runId": sandbox.run_id}
         return converse(sandbox, faults, listing, "open saving", mode, step)[1]
 
     for step in steps_of(sandbox, cut_short_and_list(), Mode.KILL):
@@ -166,17 +133,10 @@ def test_a_kill_at_each_effect_of_a_rollback_still_leaves_the_old_tree(sandbox, 
         assert contents(sandbox) == old, step
 
 
-def test_two_thousand_rewritten_files_are_all_old_after_a_kill_among_their_renames(
-    sandbox, faults
-):
+def test_two_thousand_rewritten_files_are_all_old_after_a_kill_among_their_renames(sandbox, faults):
     def rewrite(content):
         return sandbox.exec_request(
-            [
-                "python3",
-                "-c",
-                f"for n in range(2000): open(str(n), 'w').write('{content}')",
-            ],
-            checkout=["."],
+            ["python3", "-c", f"for n in range(2000): open(str(n), 'w').write('{content}')"], checkout=["."]
         )
 
     output(sandbox.dispatch(rewrite("old")))
@@ -191,37 +151,17 @@ def test_the_cost_of_a_save_and_of_a_page_does_not_grow_with_the_run(sandbox, fa
     """Costs are counted as effects, so that the machine's speed does not matter."""
 
     def costs(run_id, count):
-        output(
-            sandbox.python(
-                f"for n in range({count}): open(f'f{{n:05}}', 'w').write('x')",
-                runId=run_id,
-            )
-        )
-        page = {
-            "control": "listArtifacts",
-            "orgId": sandbox.org_id,
-            "runId": run_id,
-            "after": "f00500",
-            "limit": 100,
-        }
-        write = sandbox.request(
-            "artifact_write", {"path": "byte", "content": "x"}, runId=run_id
-        )
-        change = sandbox.exec_request(
-            ["truncate", "-s2", "f00007"], checkout=["."], runId=run_id
-        )
+        output(sandbox.python(f"for n in range({count}): open(f'f{{n:05}}', 'w').write('x')", runId=run_id))
+        page = {"control": "listArtifacts", "orgId": sandbox.org_id, "runId": run_id, "after": "f00500", "limit": 100}
+        write = sandbox.request("artifact_write", {"path": "byte", "content": "x"}, runId=run_id)
+        change = sandbox.exec_request(["truncate", "-s2", "f00007"], checkout=["."], runId=run_id)
         _, paged = converse(sandbox, faults, page)
         _, written = converse(sandbox, faults, write, SAVE_BEGINS)
         _, changed = converse(sandbox, faults, change)
 
         # Checking out opens each file in the store and creates its copy. Saving opens only the one that changed.
-        opened = collections.Counter(
-            effect for effect in changed if effect.startswith(("open f0", "create f0"))
-        )
-        assert {effect for effect, times in opened.items() if times > 1} == {
-            "open f00007",
-            "create f00007",
-        }
+        opened = collections.Counter(effect for effect in changed if effect.startswith(("open f0", "create f0")))
+        assert {effect for effect, times in opened.items() if times > 1} == {"open f00007", "create f00007"}
         assert (run_folder(sandbox, run_id) / "index.recent").stat().st_size < 1000
         return len(paged), len(written)
 

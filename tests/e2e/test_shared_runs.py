@@ -20,29 +20,20 @@ def fill(sandbox, count):
 def test_a_run_that_is_deleted_stays_deleted(sandbox, existed):
     if existed:
         sandbox.put("f", "old")
-    with paused(
-        sandbox, "open('late', 'w').close(); open('../logs/log', 'w').close()", id="op"
-    ) as operation:
+    with paused(sandbox, "open('late', 'w').close(); open('../logs/log', 'w').close()", id="op") as operation:
         assert ask(sandbox, "deleteRun") == {"deleted": existed}
         result = operation.result()
 
     assert result["reason"] == "artifact_conflict" and "deleted" in result["message"]
-    assert result["artifacts"] == [
-        {"path": ".sandbox/logs/op/log", "skipped": "run_deleted"}
-    ]
+    assert result["artifacts"] == [{"path": ".sandbox/logs/op/log", "skipped": "run_deleted"}]
     assert not run_folder(sandbox).exists()
 
 
 def test_a_new_run_of_the_same_name_is_safe_from_what_was_in_flight_on_the_old(sandbox):
-    with paused(sandbox, "open('late', 'w').close()") as old, paused(
-        sandbox, "open('f', 'w')", runId="other"
-    ) as other:
+    with paused(sandbox, "open('late', 'w').close()") as old, paused(sandbox, "open('f', 'w')", runId="other") as other:
         ask(sandbox, "deleteRun")
         sandbox.put("new", "")
-        assert (old.result()["reason"], other.result()["status"]) == (
-            "artifact_conflict",
-            "ok",
-        )
+        assert (old.result()["reason"], other.result()["status"]) == ("artifact_conflict", "ok")
     assert list(listed(sandbox)) == ["new"]
 
 
@@ -50,10 +41,7 @@ def test_a_new_run_of_the_same_name_is_safe_from_what_was_in_flight_on_the_old(s
     "code, saves",
     [
         ("open('repo/f').read()", []),
-        (
-            "import os; open('repo/lock', 'w').close(); os.remove('repo/lock'); os.chmod('repo/f', 0o644)",
-            [],
-        ),
+        ("import os; open('repo/lock', 'w').close(); os.remove('repo/lock'); os.chmod('repo/f', 0o644)", []),
         ("open('report', 'w').write(open('repo/f').read())", ["report"]),
     ],
 )
@@ -69,19 +57,10 @@ def test_only_reading_a_checkout_is_no_conflict(sandbox, code, saves):
     assert sandbox.get("repo/f") == b"second"
 
 
-@pytest.mark.parametrize(
-    "theirs",
-    [
-        "os.symlink('f', 'repo/link')",
-        "os.chmod('repo/f', 0o600)",
-        "os.chmod('repo', 0o700)",
-    ],
-)
+@pytest.mark.parametrize("theirs", ["os.symlink('f', 'repo/link')", "os.chmod('repo/f', 0o600)", "os.chmod('repo', 0o700)"])
 def test_a_change_to_a_link_or_a_mode_conflicts_like_any_other(sandbox, theirs):
     sandbox.put("repo/f", "first")
-    with paused(
-        sandbox, "open('repo/mine', 'w').close()", checkout=["repo/"]
-    ) as writer:
+    with paused(sandbox, "open('repo/mine', 'w').close()", checkout=["repo/"]) as writer:
         output(sandbox.python(f"import os; {theirs}", checkout=["repo/"]))
         assert writer.result()["reason"] == "artifact_conflict"
     assert "repo/mine" not in listed(sandbox)
@@ -89,9 +68,7 @@ def test_a_change_to_a_link_or_a_mode_conflicts_like_any_other(sandbox, theirs):
 
 def test_clients_that_list_without_a_pause_do_not_keep_a_write_out(sandbox):
     fill(sandbox, 40_000)
-    ask(
-        sandbox, "listArtifacts"
-    )  # This starts the registry, which the threads must not each do.
+    ask(sandbox, "listArtifacts")  # This starts the registry, which the threads must not each do.
     stop, pages = threading.Event(), [0] * 4
 
     def list_until_stopped(number):
@@ -112,22 +89,13 @@ def test_clients_that_list_without_a_pause_do_not_keep_a_write_out(sandbox):
 def test_a_checkout_counts_towards_the_timeout(sandbox):
     fill(sandbox, 30_000)
     result = sandbox.run(["true"], checkout=["."], timeoutMs=20)
-    assert (result["status"], result["exitCode"], result["limitsHit"]) == (
-        "timeout",
-        None,
-        ["timeoutMs"],
-    )
+    assert (result["status"], result["exitCode"], result["limitsHit"]) == ("timeout", None, ["timeoutMs"])
     assert "copying files" in result["message"]
 
 
 WAITS = {
     "to_read": ("artifact_read", {"path": "f"}, fcntl.LOCK_EX, "launch"),
-    "to_save": (
-        "artifact_write",
-        {"path": "f", "content": "new"},
-        fcntl.LOCK_SH,
-        "teardown",
-    ),
+    "to_save": ("artifact_write", {"path": "f", "content": "new"}, fcntl.LOCK_SH, "teardown"),
 }
 
 
@@ -161,12 +129,6 @@ def test_a_cancel_ends_a_wait_for_the_lock(sandbox, wait):
 def test_logs_do_not_wait_for_the_lock_for_ever(sandbox):
     sandbox.put("f", "old")
     with locked(sandbox):
-        result = sandbox.python(
-            "open('../logs/log', 'w').close(); print('x' * 999)",
-            id="op",
-            stdioMaxBytes=10,
-        )
+        result = sandbox.python("open('../logs/log', 'w').close(); print('x' * 999)", id="op", stdioMaxBytes=10)
     assert result["reason"] == "output_cap_exceeded"
-    assert result["artifacts"] == [
-        {"path": ".sandbox/logs/op/log", "skipped": "run_unavailable"}
-    ]
+    assert result["artifacts"] == [{"path": ".sandbox/logs/op/log", "skipped": "run_unavailable"}]

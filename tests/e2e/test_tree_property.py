@@ -22,8 +22,7 @@ def kept_part(tree):
     return {
         path: (oct(int(mode, 8) & ~0o6000), time, content)
         for path, (mode, time, content) in tree.items()
-        if not stat.S_ISFIFO(int(mode, 8))
-        and not set(path.split(b"/")) & set(tree_changes.BAD_NAMES)
+        if not stat.S_ISFIFO(int(mode, 8)) and not set(path.split(b"/")) & set(tree_changes.BAD_NAMES)
     }
 
 
@@ -41,9 +40,7 @@ def copy_kept_part(source, target):
             elif stat.S_ISLNK(int(mode, 8)):
                 os.symlink(content, copy)
             else:
-                with tree_changes.opened(path, os.O_RDONLY) as fd, open(
-                    copy, "wb"
-                ) as file:
+                with tree_changes.opened(path, os.O_RDONLY) as fd, open(copy, "wb") as file:
                     file.write(os.read(fd, 1 << 20))
         for path, status in reversed(opened):
             if stat.S_ISDIR(status.st_mode):
@@ -58,12 +55,7 @@ def copy_kept_part(source, target):
 
 def follow(sandbox, tmp_path, seed, rounds):
     def in_sandbox(code):
-        return sandbox.run(
-            ["python3", "-"],
-            stdin=f"{SOURCE}\n{code}",
-            checkout=["."],
-            stdioMaxBytes=4 << 20,
-        )
+        return sandbox.run(["python3", "-"], stdin=f"{SOURCE}\n{code}", checkout=["."], stdioMaxBytes=4 << 20)
 
     plain, expected, saves = tmp_path / "start", {}, 0
     plain.mkdir()
@@ -77,29 +69,15 @@ def follow(sandbox, tmp_path, seed, rounds):
 
         result = in_sandbox(f"change(*{arguments})")
         if result["reason"] == "artifact_conflict":
-            assert any(
-                set(path.split(b"/")) & set(tree_changes.BAD_NAMES) for path in tree
-            ), result["message"]
+            assert any(set(path.split(b"/")) & set(tree_changes.BAD_NAMES) for path in tree), result["message"]
         else:
             output(result)
             plain, expected, saves = kept, kept_part(tree), saves + 1
-            hashes = {
-                item["path"].encode(): item["sha256"]
-                for item in result["artifacts"]
-                if "sha256" in item
-            }
-            assert hashes == {
-                path: content.hex()
-                for path, (mode, _, content) in expected.items()
-                if stat.S_ISREG(int(mode, 8))
-            }
+            hashes = {item["path"].encode(): item["sha256"] for item in result["artifacts"] if "sha256" in item}
+            assert hashes == {path: content.hex() for path, (mode, _, content) in expected.items() if stat.S_ISREG(int(mode, 8))}
 
-        assert (
-            ast.literal_eval(output(in_sandbox("print(describe())"))) == expected
-        ), arguments
-        stored = {
-            path.encode(): content for path, (_, content) in contents(sandbox).items()
-        }
+        assert ast.literal_eval(output(in_sandbox("print(describe())"))) == expected, arguments
+        stored = {path.encode(): content for path, (_, content) in contents(sandbox).items()}
         assert stored.keys() == expected.keys()
         assert all(
             hashlib.sha256(content).digest() == expected[path][2]

@@ -14,49 +14,11 @@ from collections.abc import Iterator
 
 NAMES = [
     name.encode()
-    for name in (
-        "a",
-        "a.b",
-        "a-b",
-        "ab",
-        " ",
-        "-rf",
-        "é",
-        "e\u0301",
-        "名",
-        "\\",
-        "*",
-        '"',
-        "...",
-        "n" * 255,
-        "index",
-    )
+    for name in ("a", "a.b", "a-b", "ab", " ", "-rf", "é", "e\u0301", "名", "\\", "*", '"', "...", "n" * 255, "index")
 ]
 BAD_NAMES = [b"\xff", b"line\nbreak", b"\x7f", b"\xed\xa0\x80"]
-TARGETS = [
-    *NAMES[:4],
-    b".",
-    b"..",
-    b"/",
-    b"/etc/passwd",
-    b"../../../..",
-    b"dangling/x",
-    b"\xff\n",
-    b"x/" * 2000,
-]
-FILE_MODES = [
-    0o644,
-    0o600,
-    0o755,
-    0o444,
-    0o666,
-    0o000,
-    0o200,
-    0o111,
-    0o4755,
-    0o2644,
-    0o1644,
-]
+TARGETS = [*NAMES[:4], b".", b"..", b"/", b"/etc/passwd", b"../../../..", b"dangling/x", b"\xff\n", b"x/" * 2000]
+FILE_MODES = [0o644, 0o600, 0o755, 0o444, 0o666, 0o000, 0o200, 0o111, 0o4755, 0o2644, 0o1644]
 FOLDER_MODES = [0o755, 0o700, 0o555, 0o000, 0o1777, 0o2775]
 SIZES = [0, 1, 100, 4096, 65536, 65537, 200_000]
 
@@ -134,36 +96,19 @@ def rewrite(dice: random.Random, path: bytes) -> None:
     status = os.lstat(path)
     with opened(path, os.O_WRONLY) as fd:
         os.write(fd, dice.randbytes(min(status.st_size, 8)))
-    os.chmod(
-        path, status.st_mode
-    )  # A write clears the set-id bits, unless root makes it.
+    os.chmod(path, status.st_mode)  # A write clears the set-id bits, unless root makes it.
     set_time(path, status.st_mtime_ns)
 
 
 def change_once(dice: random.Random) -> None:
     found = dict(walk())
-    folders = [
-        b".",
-        *(
-            path
-            for path, status in found.items()
-            if stat.S_ISDIR(status.st_mode) and len(path) < 300
-        ),
-    ]
+    folders = [b".", *(path for path, status in found.items() if stat.S_ISDIR(status.st_mode) and len(path) < 300)]
     files = [path for path, status in found.items() if stat.S_ISREG(status.st_mode)]
     name = dice.choice(BAD_NAMES if dice.random() < 0.02 else NAMES)
-    new, old = os.path.normpath(os.path.join(dice.choice(folders), name)), dice.choice(
-        [*found] or [b"a"]
-    )
-    are_apart = not (new + b"/").startswith(old + b"/") and not old.startswith(
-        new + b"/"
-    )
+    new, old = os.path.normpath(os.path.join(dice.choice(folders), name)), dice.choice([*found] or [b"a"])
+    are_apart = not (new + b"/").startswith(old + b"/") and not old.startswith(new + b"/")
 
-    action = dice.choice(
-        ["create"] * 5
-        + ["rewrite"] * 2
-        + ["replace", "remove", "rename", "hard link", "mode", "time"]
-    )
+    action = dice.choice(["create"] * 5 + ["rewrite"] * 2 + ["replace", "remove", "rename", "hard link", "mode", "time"])
     if action == "create" or not files:
         create(dice, new)
     elif action == "rewrite":
@@ -191,12 +136,6 @@ def change(seed: int, count: int) -> None:
     # Folders come last. Each keeps its old mode and time or gets new ones, whatever the clock has done to it.
     for path, status in reversed([*walk()]):
         if stat.S_ISDIR(status.st_mode):
-            old = (
-                before[path]
-                if path in before
-                and stat.S_ISDIR(before[path].st_mode)
-                and dice.random() < 0.7
-                else None
-            )
+            old = before[path] if path in before and stat.S_ISDIR(before[path].st_mode) and dice.random() < 0.7 else None
             os.chmod(path, old.st_mode if old else dice.choice(FOLDER_MODES))
             set_time(path, old.st_mtime_ns if old else dice.randrange(2 * 10**18))

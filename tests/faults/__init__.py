@@ -36,8 +36,7 @@ class Faults:
         self.env = {
             "LD_PRELOAD": str(shutil.copy(helper("fault-shim.so"), self._folder)),
             "FAULT_FILE": str(self._plan),
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "")
-            + ":verify_asan_link_order=0:detect_leaks=0",
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0:detect_leaks=0",
         }
         self.arm(Mode.WATCH)
 
@@ -54,10 +53,7 @@ class Faults:
         """What the supervisor has done or tried, each as a call and perhaps the end of a path."""
         with self._plan.open("rb") as plan:
             count = min(_HEADER.unpack(plan.read(_HEADER.size))[2], _EFFECTS_MAX)
-            return [
-                plan.read(_EFFECT_BYTES).rstrip(b"\0 ").decode(errors="replace")
-                for _ in range(count)
-            ]
+            return [plan.read(_EFFECT_BYTES).rstrip(b"\0 ").decode(errors="replace") for _ in range(count)]
 
     def fired(self) -> str | None:
         """The effect that was spoilt, or None if the supervisor ended before that step."""

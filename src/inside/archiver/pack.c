@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "shared/sandbox-wire/tree-spool.h"
+#include "shared/sandbox-wire/parcel.h"
 
 #define BLOCK_BYTES (128 * KIB)
 
@@ -18,24 +18,24 @@ static int fail_writing(struct archive *writer, Error *err) {
     return refuse(err, -EIO, "write the archive: %s", archive_error_string(writer) ?: "no reason is given");
 }
 
-static int read_spool(void *data, size_t length, Error *err) {
+static int read_parcel(void *data, size_t length, Error *err) {
     if (fread_unlocked(data, 1, length, stdin) != length)
-        return refuse(err, -EIO, "the spool ends in the middle of an entry");
+        return refuse(err, -EIO, "the parcel ends in the middle of an entry");
     return 0;
 }
 
 static int read_text(uint64_t length, char text[static PATH_MAX], Error *err) {
     if (length >= PATH_MAX)
-        return refuse(err, -EIO, "the spool has a path of %" PRIu64 " bytes", length);
+        return refuse(err, -EIO, "the parcel has a path of %" PRIu64 " bytes", length);
     text[length] = '\0';
-    return read_spool(text, length, err);
+    return read_parcel(text, length, err);
 }
 
 static int copy_content(struct archive *writer, uint64_t bytes, Error *err) {
     static char block[BLOCK_BYTES];
 
     for (size_t length; (length = min_u64(bytes, sizeof block)) > 0; bytes -= length) {
-        if (read_spool(block, length, err) < 0)
+        if (read_parcel(block, length, err) < 0)
             return -EIO;
         if (archive_write_data(writer, block, length) != (ssize_t) length)
             return fail_writing(writer, err);
@@ -43,7 +43,7 @@ static int copy_content(struct archive *writer, uint64_t bytes, Error *err) {
     return 0;
 }
 
-static int pack_entry(struct archive *writer, struct archive_entry *entry, const SpoolHeader *header,
+static int pack_entry(struct archive *writer, struct archive_entry *entry, const ParcelHeader *header,
                       Error *err) {
     uint64_t file_bytes = S_ISREG(header->mode) ? header->content_bytes : 0;
     char path[PATH_MAX], target[PATH_MAX];
@@ -67,11 +67,11 @@ static int pack_entry(struct archive *writer, struct archive_entry *entry, const
 }
 
 int pack(int archive_fd, int size_fd, Error *err) {
-    static char spool_buffer[BLOCK_BYTES];
+    static char parcel_buffer[BLOCK_BYTES];
     autoptr(writer) struct archive *writer = archive_write_new();
     autoptr(entry) struct archive_entry *entry = archive_entry_new();
 
-    if (!writer || !entry || setvbuf(stdin, spool_buffer, _IOFBF, sizeof spool_buffer) != 0)
+    if (!writer || !entry || setvbuf(stdin, parcel_buffer, _IOFBF, sizeof parcel_buffer) != 0)
         abort();
     /* The pax format keeps long names, names that are not ASCII, and fractions of a second. */
     if (archive_write_set_format_pax(writer) != ARCHIVE_OK ||
@@ -81,15 +81,15 @@ int pack(int archive_fd, int size_fd, Error *err) {
         return fail_writing(writer, err);
 
     for (int next; (next = getchar_unlocked()) != EOF;) {
-        SpoolHeader header;
+        ParcelHeader header;
         (void) ungetc(next, stdin);
-        if (read_spool(&header, sizeof header, err) < 0 || pack_entry(writer, entry, &header, err) < 0) {
+        if (read_parcel(&header, sizeof header, err) < 0 || pack_entry(writer, entry, &header, err) < 0) {
             archive_write_fail(writer); /* Otherwise, freeing the writer would give the archive an end. */
             return -EIO;
         }
     }
     if (ferror(stdin))
-        return fail(err, -errno, "read the spool");
+        return fail(err, -errno, "read the parcel");
     if (archive_write_close(writer) != ARCHIVE_OK)
         return fail_writing(writer, err);
     if (size_fd >= 0 && dprintf(size_fd, "%" PRId64, archive_filter_bytes(writer, -1)) < 0)

@@ -9,10 +9,10 @@
  * the archive on standard input, and reports one JSON object:
  *   {"archiveBytes", "files", "folders", "links", "bytes", "skipped": [{"path", "type"}], "skippedTotal"} */
 #define ARCHIVER_UNPACK "unpack"
-/* Reads a spool (tree-spool.h) on standard input, writes a tar archive to standard output, and reports the
+/* Reads a parcel (parcel.h) on standard input, writes a tar archive to standard output, and reports the
  * archive's size in decimal. */
 #define ARCHIVER_PACK "pack"
-/* Reads a spool on standard input, and reports the tar archive itself. */
+/* Reads a parcel on standard input, and reports the tar archive itself. */
 #define ARCHIVER_PACK_INLINE "pack-inline"
 
 #define ARCHIVER_SKIPPED_LISTED 100

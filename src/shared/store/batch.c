@@ -47,7 +47,7 @@ static int open_written(int dir_fd, const char *name, mode_t mode) {
         return -errno;
 
     autoclose int fd = open_beneath(dir_fd, name, O_RDONLY, 0);
-    return fd < 0 ? fd : fchmod(fd, mode & KEPT_PERMISSIONS) < 0 ? -errno : move_fd(&fd);
+    return fd < 0 ? fd : fchmod(fd, mode & MODE_KEPT_BITS) < 0 ? -errno : move_fd(&fd);
 }
 
 static int read_target(Entry *entry, const TreeEntry *found) {

@@ -70,7 +70,7 @@ static int set_time(int dir_fd, const Entry *entry) {
 static int copy_stored_file(const Run *run, Entry *entry, int dir_fd, CopyStamp *ret) {
     autoclose int from_fd = run_open_entry(run, entry);
     autoclose int fd =
-        from_fd < 0 ? from_fd : copy_file(entry, from_fd, dir_fd, entry->mode & KEPT_PERMISSIONS);
+        from_fd < 0 ? from_fd : copy_file(entry, from_fd, dir_fd, entry->mode & MODE_KEPT_BITS);
     struct stat st;
 
     if (fd < 0)
@@ -99,7 +99,7 @@ static int finish_folder(const Entry *entry, OpenFolder *current) {
     int dir_fd = open_folder_of(current, entry->path);
     if (dir_fd < 0)
         return dir_fd;
-    if (fchmodat(dir_fd, path_basename(entry->path), entry->mode & KEPT_PERMISSIONS, 0) < 0)
+    if (fchmodat(dir_fd, path_basename(entry->path), entry->mode & MODE_KEPT_BITS, 0) < 0)
         return -errno;
     return set_time(dir_fd, entry);
 }

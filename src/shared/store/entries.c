@@ -9,7 +9,7 @@
 Entry entry_of(const char *path, const struct stat *st) {
     return (Entry){
         .path = path,
-        .mode = st->st_mode & (S_IFMT | KEPT_PERMISSIONS),
+        .mode = st->st_mode & (S_IFMT | MODE_KEPT_BITS),
         .bytes = S_ISREG(st->st_mode) || S_ISLNK(st->st_mode) ? (uint64_t) st->st_size : 0,
         .modified = st->st_mtim,
         .inode = st->st_ino,

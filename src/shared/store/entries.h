@@ -4,9 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
-
-/* The permission bits that are kept. The set-id bits are not among them. */
-#define KEPT_PERMISSIONS 01777
+#include "shared/artifact-path/artifact-path.h"
 
 /* Why an entry is part of a checkout. */
 typedef enum Role {

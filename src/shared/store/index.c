@@ -17,26 +17,24 @@ static int write_mark(int run_fd) {
     return file_replace_at(run_fd, MARK_FILE, MARK "\n", strlen(MARK "\n"), 0600, FILE_VOLATILE);
 }
 
-int index_open(int run_fd, int files_fd, Index *ret) {
-    autodone(index) Index index = { 0 };
+int index_open(int run_fd, int files_fd, Index *index) {
     autofree char *mark = NULL;
     struct stat files;
 
-    int r = fstat(files_fd, &files) < 0 ? -errno : table_open(run_fd, INDEX_BASE_FILE, &index.base);
+    *index = (Index){ 0 };
+    int r = fstat(files_fd, &files) < 0 ? -errno : table_open(run_fd, INDEX_BASE_FILE, &index->base);
     if (r >= 0)
-        r = table_open(run_fd, INDEX_RECENT_FILE, &index.recent);
+        r = table_open(run_fd, INDEX_RECENT_FILE, &index->recent);
     if (r < 0)
         return r;
-    if (index.recent.header.base_id != index.base.header.id)
-        table_done(&index.recent); /* The base has taken these changes in. */
+    if (index->recent.header.base_id != index->base.header.id)
+        table_done(&index->recent); /* The base has taken these changes in. */
 
     /* The stamp of files/ gives away a run that was restored from a backup. */
-    const TableHeader *newest = index.recent.image ? &index.recent.header : &index.base.header;
-    index.is_current = newest->files_inode == files.st_ino &&
-                       newest->files_changed_nsec == stamp_of(&files).changed_nsec &&
-                       file_read_value_at(run_fd, MARK_FILE, &mark) >= 0 && streq(mark, MARK);
-    *ret = index;
-    index = (Index){ 0 };
+    const TableHeader *newest = index->recent.image ? &index->recent.header : &index->base.header;
+    index->is_current = newest->files_inode == files.st_ino &&
+                        newest->files_changed_nsec == stamp_of(&files).changed_nsec &&
+                        file_read_value_at(run_fd, MARK_FILE, &mark) >= 0 && streq(mark, MARK);
     return 0;
 }
 

@@ -18,8 +18,8 @@ typedef struct Index {
     bool is_current;
 } Index;
 
-/* Returns -EBADMSG if a table is damaged. */
-int index_open(int run_fd, int files_fd, Index *ret);
+/* Returns -EBADMSG if a table is damaged. The caller must call index_done() even if this fails. */
+int index_open(int run_fd, int files_fd, Index *index);
 void index_done(Index *index);
 
 /* Rebuilds, in memory, an index that is not current. Files and folders are taken from files/. The old index

@@ -24,21 +24,21 @@ static void add_removals(Entries *changes, const Run *run, const char *selection
 }
 
 /* Works out the changes that one batch makes. */
-typedef struct Merge {
+typedef struct Merging {
     const Save *save;
     const Delivery *outputs;
     Entries selected; /* what the run has now in the selections that the batch replaces */
     Strv left_alone;  /* the paths of a checkout that the sandbox only read, and others have changed since */
     Entries changes;
-} Merge;
+} Merging;
 
-static void merge_done(Merge *m) {
+static void merging_done(Merging *m) {
     entries_done(&m->selected);
     strv_done(&m->left_alone);
     entries_done(&m->changes);
 }
 
-static int take_over_mode(const Merge *m, Entry *change, const Entry *old) {
+static int take_over_mode(const Merging *m, Entry *change, const Entry *old) {
     autofree char *name = xasprintf(TRANSIT_NEW "/%s", change->path);
 
     change->mode = old->mode;
@@ -53,7 +53,7 @@ static int refuse_other_type(const Entry *old, Error *err) {
 }
 
 /* Adds an entry at a path that no selection covers. */
-static int merge_unselected(Merge *m, const Entry *entry, Error *err) {
+static int merge_unselected(Merging *m, const Entry *entry, Error *err) {
     Entry old;
     bool exists = index_find(&m->save->run->index, entry->path, &old);
 
@@ -72,7 +72,7 @@ static int merge_unselected(Merge *m, const Entry *entry, Error *err) {
     return r < 0 ? fail(err, r, "keep the mode of \"%.200s\"", entry->path) : 0;
 }
 
-static int merge_entry(Merge *m, const Entry *entry, Error *err) {
+static int merge_entry(Merging *m, const Entry *entry, Error *err) {
     const Entry *old = entries_find(&m->selected, entry->path);
 
     if (m->left_alone.count > 0 && selections_cover(&m->left_alone, entry->path))
@@ -88,7 +88,7 @@ static int merge_entry(Merge *m, const Entry *entry, Error *err) {
     return 0;
 }
 
-static int merge_batch(Merge *m, Error *err) {
+static int merge_batch(Merging *m, Error *err) {
     const Delivery *o = m->outputs;
     const Run *run = m->save->run;
     bool is_checkout = o->checked_out->count > 0;
@@ -145,7 +145,7 @@ static Tally tally_of_logs(const Index *index) {
 }
 
 /* Only growth is refused, so a run that is over its limits can still be changed and cleared. */
-static int check_growth(const Merge *m, Error *err) {
+static int check_growth(const Merging *m, Error *err) {
     const Index *index = &m->save->run->index;
     const StoreRules *rules = m->save->rules;
     Tally all = index_tally(index, ""), logs = tally_of_logs(index);
@@ -164,13 +164,13 @@ static int check_growth(const Merge *m, Error *err) {
     return 0;
 }
 
-static void take_changes(Save *save, const Merge *m) {
+static void take_changes(Save *save, const Merging *m) {
     ENTRIES_FOREACH (change, &m->changes)
         entries_add(&save->changes, change);
 }
 
 int save_add_outputs(Save *save, const Delivery *outputs, Error *err) {
-    autodone(merge) Merge m = { save, outputs };
+    autodone(merging) Merging m = { save, outputs };
 
     int r = merge_batch(&m, err);
     if (r >= 0)
@@ -206,7 +206,7 @@ void save_add_logs(Save *save, const Batch *logs) {
     const Index *index = &save->run->index;
     const Strv own_folder = { (char *[]){ (char *) logs->prefix, NULL }, 1 };
     const Delivery outputs = { logs, &(Strv){ 0 }, &own_folder };
-    autodone(merge) Merge m = { save, &outputs };
+    autodone(merging) Merging m = { save, &outputs };
     autodone(entries) Entries others = { 0 };
 
     /* Only we write to the reserved folder, so it has no file in the place of a folder. */

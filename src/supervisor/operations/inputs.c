@@ -2,27 +2,27 @@
 
 #include "base/fs.h"
 #include "shared/host/quota.h"
-#include "shared/store/spool.h"
+#include "shared/store/parcel.h"
 #include "shared/store/store.h"
 #include "supervisor/operations/overruns.h"
 
-#define SPOOL_FILE "spool"
+#define PARCEL_FILE "parcel"
 
 /* The operation's run, open for reading. */
-typedef struct Source {
+typedef struct RunSource {
     Operation *op;
     StoreWait wait;
     Waiter waiter;
     Run run;
-} Source;
+} RunSource;
 
-#define SOURCE_CLOSED ((Source){ .run = RUN_CLOSED })
+#define RUN_SOURCE_CLOSED ((RunSource){ .run = RUN_CLOSED })
 
-static void source_done(Source *source) {
+static void run_source_done(RunSource *source) {
     run_done(&source->run);
 }
 
-static int blame_store(Source *source, int code) {
+static int blame_store(RunSource *source, int code) {
     Operation *op = source->op;
 
     if (code == WAITER_STOPPED)
@@ -32,7 +32,7 @@ static int blame_store(Source *source, int code) {
 }
 
 /* A run that does not exist counts as empty. */
-static int source_open(Source *source, Operation *op) {
+static int run_source_open(RunSource *source, Operation *op) {
     const Identity *who = &op->dispatch.identity;
 
     source->op = op;
@@ -51,7 +51,7 @@ static int read_room(Operation *op, Area area, QuotaUsage *ret) {
     return r < 0 ? blame_setup(&op->verdict, r, "read the workspace's free space") : 0;
 }
 
-static int copy_in(Source *source, Area area, const Strv *selections, Checkout *checkout) {
+static int copy_in(RunSource *source, Area area, const Strv *selections, Checkout *checkout) {
     Operation *op = source->op;
     Error *err = &op->verdict.err;
     bool is_output = area == AREA_OUTPUT;
@@ -84,53 +84,53 @@ static int copy_in(Source *source, Area area, const Strv *selections, Checkout *
 
 int inputs_copy_in(Operation *op) {
     const Dispatch *d = &op->dispatch;
-    autodone(source) Source source = SOURCE_CLOSED;
+    autodone(run_source) RunSource source = RUN_SOURCE_CLOSED;
     autodone(checkout) Checkout inputs = { 0 };
 
     if (d->args.inputs.count == 0 && d->args.checkout.count == 0) {
         store_touch_run(&op->s->settings, d->identity.org_id, d->identity.run_id);
         return 0;
     }
-    if (source_open(&source, op) < 0 || copy_in(&source, AREA_SCRATCH, &d->args.inputs, &inputs) < 0 ||
+    if (run_source_open(&source, op) < 0 || copy_in(&source, AREA_SCRATCH, &d->args.inputs, &inputs) < 0 ||
         copy_in(&source, AREA_OUTPUT, &d->args.checkout, &op->checkout) < 0)
         return -EINVAL;
     return 0;
 }
 
 int inputs_open_artifact(Operation *op, const char *path, uint64_t *ret_bytes) {
-    autodone(source) Source source = SOURCE_CLOSED;
+    autodone(run_source) RunSource source = RUN_SOURCE_CLOSED;
 
-    if (source_open(&source, op) < 0)
+    if (run_source_open(&source, op) < 0)
         return -EINVAL;
     return blame_store(&source, run_open_file(&source.run, path, ret_bytes, &op->verdict.err));
 }
 
-static int fill_spool(Source *source, const char *folder, Entries *entries) {
+static int fill_parcel(RunSource *source, const char *folder, Entries *entries) {
     int area_fd = source->op->box->workspace.area_fds[AREA_SCRATCH];
     Error *err = &source->op->verdict.err;
 
-    autoclose int fd = open_beneath(area_fd, SPOOL_FILE, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    autoclose int read_fd = fd < 0 ? fd : open_beneath(area_fd, SPOOL_FILE, O_RDONLY, 0);
-    int r = read_fd < 0 ? read_fd : unlinkat(area_fd, SPOOL_FILE, 0) < 0 ? -errno : 0;
+    autoclose int fd = open_beneath(area_fd, PARCEL_FILE, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    autoclose int read_fd = fd < 0 ? fd : open_beneath(area_fd, PARCEL_FILE, O_RDONLY, 0);
+    int r = read_fd < 0 ? read_fd : unlinkat(area_fd, PARCEL_FILE, 0) < 0 ? -errno : 0;
     if (r < 0)
         return fail(err, r, "create a file in the workspace");
-    r = spool_write(&source->run, folder, entries, fd, &source->waiter, err);
+    r = parcel_write(&source->run, folder, entries, fd, &source->waiter, err);
     return r < 0 ? r : move_fd(&read_fd);
 }
 
-int inputs_spool_folder(Operation *op, const char *folder, Tally *ret) {
+int inputs_wrap_folder(Operation *op, const char *folder, Tally *ret) {
     const Strv selection = { (char *[]){ (char *) folder, NULL }, 1 };
-    autodone(source) Source source = SOURCE_CLOSED;
+    autodone(run_source) RunSource source = RUN_SOURCE_CLOSED;
     autodone(entries) Entries entries = { 0 };
     QuotaUsage room;
 
-    if (source_open(&source, op) < 0 || read_room(op, AREA_SCRATCH, &room) < 0 ||
+    if (run_source_open(&source, op) < 0 || read_room(op, AREA_SCRATCH, &room) < 0 ||
         blame_store(&source,
                     run_select(&source.run, &selection, MISSING_REFUSED, &entries, &op->verdict.err)) < 0)
         return -EINVAL;
 
-    Tally needed = { .bytes = spool_bytes(&entries) };
-    int fd = needed.bytes <= room.free_bytes ? fill_spool(&source, folder, &entries) : -ENOSPC;
+    Tally needed = { .bytes = parcel_bytes(&entries) };
+    int fd = needed.bytes <= room.free_bytes ? fill_parcel(&source, folder, &entries) : -ENOSPC;
     if (fd == -ENOSPC || fd == -EDQUOT)
         return overrun_foreseen(op, AREA_SCRATCH, "the folder", needed);
     *ret = entries_tally(&entries);

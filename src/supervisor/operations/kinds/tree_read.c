@@ -1,4 +1,4 @@
-/* tree_read returns one folder of the run as a tar archive. tree-archiver gets a spool, which is a copy of
+/* tree_read returns one folder of the run as a tar archive. tree-archiver gets a parcel, which is a copy of
  * the folder as it was at one moment, and sees nothing else of the run. */
 #include <fcntl.h>
 #include <signal.h>
@@ -31,7 +31,7 @@ static int compose(Operation *op, JobDraft *job) {
     job->handler = HANDLER_NAME_ARCHIVER;
     job->directory = "/";
     strv_add(&job->arguments, packing->is_piped ? ARCHIVER_PACK : ARCHIVER_PACK_INLINE);
-    job->stdin_fd = inputs_spool_folder(op, op->dispatch.args.path, &packing->tally);
+    job->stdin_fd = inputs_wrap_folder(op, op->dispatch.args.path, &packing->tally);
     if (job->stdin_fd < 0)
         return job->stdin_fd;
     if (!packing->is_piped)

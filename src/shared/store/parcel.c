@@ -1,30 +1,30 @@
-#include "shared/store/spool.h"
+#include "shared/store/parcel.h"
 
 #include "base/fd.h"
 #include "base/fs.h"
-#include "shared/sandbox-wire/tree-spool.h"
+#include "shared/sandbox-wire/parcel.h"
 
 #define CHUNK_BYTES MIB
 
-typedef struct Spooling {
+typedef struct Wrapping {
     int fd;
     Buf unwritten;
     const Waiter *waiter;
-} Spooling;
+} Wrapping;
 
-static void spooling_done(Spooling *s) {
+static void wrapping_done(Wrapping *s) {
     buf_done(&s->unwritten);
 }
 
-uint64_t spool_bytes(const Entries *entries) {
+uint64_t parcel_bytes(const Entries *entries) {
     uint64_t bytes = 0;
 
     ENTRIES_FOREACH (entry, entries)
-        bytes += sizeof(SpoolHeader) + strlen(entry->path) + entry->bytes;
+        bytes += sizeof(ParcelHeader) + strlen(entry->path) + entry->bytes;
     return bytes;
 }
 
-static int drain(Spooling *s, size_t least_bytes) {
+static int drain(Wrapping *s, size_t least_bytes) {
     if (s->unwritten.length < least_bytes)
         return 0;
 
@@ -33,7 +33,7 @@ static int drain(Spooling *s, size_t least_bytes) {
     return r;
 }
 
-static int add_content(Spooling *s, int from_fd, uint64_t bytes) {
+static int add_content(Wrapping *s, int from_fd, uint64_t bytes) {
     int r = 0;
 
     while (bytes > 0 && r >= 0 && (r = waiter_check(s->waiter)) >= 0) {
@@ -49,16 +49,16 @@ static int add_content(Spooling *s, int from_fd, uint64_t bytes) {
     return r;
 }
 
-static int add_entry(Spooling *s, const Run *run, Entry *entry, const char *path) {
+static int add_entry(Wrapping *s, const Run *run, Entry *entry, const char *path) {
     autoclose int from_fd = S_ISREG(entry->mode) ? run_open_entry(run, entry) : -1;
     if (S_ISREG(entry->mode) && from_fd < 0)
         return from_fd;
 
-    SpoolHeader header = { .content_bytes = entry->target ? strlen(entry->target) : entry->bytes,
-                           .modified_sec = entry->modified.tv_sec,
-                           .modified_nsec = (uint32_t) entry->modified.tv_nsec,
-                           .mode = entry->mode,
-                           .path_bytes = strlen(path) };
+    ParcelHeader header = { .content_bytes = entry->target ? strlen(entry->target) : entry->bytes,
+                            .modified_sec = entry->modified.tv_sec,
+                            .modified_nsec = (uint32_t) entry->modified.tv_nsec,
+                            .mode = entry->mode,
+                            .path_bytes = strlen(path) };
     buf_append(&s->unwritten, &header, sizeof header);
     buf_append_string(&s->unwritten, path);
     if (entry->target)
@@ -68,9 +68,9 @@ static int add_entry(Spooling *s, const Run *run, Entry *entry, const char *path
     return r < 0 || from_fd < 0 ? r : add_content(s, from_fd, entry->bytes);
 }
 
-int spool_write(const Run *run, const char *folder, Entries *entries, int fd, const Waiter *waiter,
-                Error *err) {
-    autodone(spooling) Spooling s = { .fd = fd, .waiter = waiter };
+int parcel_write(const Run *run, const char *folder, Entries *entries, int fd, const Waiter *waiter,
+                 Error *err) {
+    autodone(wrapping) Wrapping s = { .fd = fd, .waiter = waiter };
     int r = 0;
 
     for (size_t i = 0; i < entries->count && r >= 0 && (r = waiter_check(waiter)) >= 0; i++) {
