@@ -79,6 +79,8 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
                     (uint64_t) (f->upload_fd ? to_send : to_get));
     if (f->upload_fd && to_send > 0 && sent == to_send)
         f->upload_ended = true;
+    if (f->upload_ended)
+        progress_await_saving(&t->progress);
 
     if (!f->on_interrupt || interrupts_count() == t->interrupts_seen)
         return 0;

@@ -35,6 +35,13 @@ void progress_update(Progress *p, uint64_t done, uint64_t total) {
     p->next_usec = now + REDRAW_USEC;
 }
 
+void progress_await_saving(Progress *p) {
+    if (p->drawn && p->next_usec != UINT64_MAX)
+        fputs(ERASE_LINE "Uploaded; waiting for the host to save it", stderr);
+    if (p->drawn)
+        p->next_usec = UINT64_MAX;
+}
+
 void progress_done(Progress *p) {
     if (p->drawn)
         fputs(ERASE_LINE, stderr);

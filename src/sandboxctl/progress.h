@@ -16,5 +16,7 @@ typedef struct Progress {
 Progress progress_start(const char *verb, const Gauge *gauge);
 /* total is 0 if it is not known. */
 void progress_update(Progress *progress, uint64_t done, uint64_t total);
+/* Call this once an upload has been sent. A line that is on show then says that the host is saving. */
+void progress_await_saving(Progress *progress);
 /* Erases the line. */
 void progress_done(Progress *progress);

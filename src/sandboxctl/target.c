@@ -118,6 +118,8 @@ static int on_content(Exchange *x) {
     Local *l = x->context;
 
     int r = move_content(l);
+    if (r == 0 && l->call->upload_fd)
+        progress_await_saving(&l->progress);
     if (r == 0) {
         close_fd(&l->pipe_fd);
         x->watches[WATCH_CONTENT].ready = NULL;

@@ -60,6 +60,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         body = self.rfile.read(int(self.headers["Content-Length"])) if "Content-Length" in self.headers else self.read_chunks()
         mock.uploads.append((self.path, body))
+        mock.may_end.wait(PATIENCE_S)
         if body is not None:
             self.answer(200, {"status": "ok"})
 
@@ -129,6 +130,15 @@ def out(tmp_path):
     before = around()
     yield tmp_path / "out"
     assert around() == before
+
+
+def await_text(screen, *texts):
+    def read():
+        shown = b""
+        while not all(text in shown for text in texts):
+            shown += os.read(screen, 999)
+
+    in_background(read).result(PATIENCE_S)
 
 
 def entry(name, kind=tarfile.REGTYPE, content=b"", **fields):
@@ -267,6 +277,21 @@ def test_set_id_bits_are_dropped_and_the_users_own_folder_keeps_its_mode(ctl, mo
     assert [(out / name).stat().st_mode & 0o7777 for name in (".", "program", "shared")] == [0o700, 0o755, 0o775]
 
 
+def test_folders_that_shut_their_owner_out_can_be_fetched_twice(ctl, mock, out):
+    without_root = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    modes = {"d": 0o555, "d/locked": 0o000, "d/locked/inner": 0o500}
+    folders = [folder(name[2:] or ".", mode=mode) for name, mode in modes.items()]
+    for content in (b"first", b"second"):
+        mock.content = tar(*folders, file("locked/inner/file", content, mode=0o400), link("locked/link", "inner/file"))
+        command = [*without_root, *ctl.sandbox.command("get", *ctl.options, "d", out)]
+        assert ctl.sandbox.popen(command, ctl.env).wait(PATIENCE_S) == 0
+
+    for name, mode in modes.items():
+        assert (out / name).stat().st_mode & 0o777 == mode
+        (out / name).chmod(0o700)
+    assert (out / "d/locked/link").read_bytes() == b"second"
+
+
 @pytest.mark.parametrize("cuts", [True, False], ids=["connection", "archive"])
 @pytest.mark.parametrize("name, size", [("old", 5000), ("new", 5000), ("new", 500_000)])
 def test_a_download_that_is_cut_leaves_no_half_written_file(ctl, mock, out, cuts, name, size):
@@ -298,13 +323,7 @@ def test_the_bar_of_a_download_counts_the_files_bytes(ctl, mock, out):
     mock.may_end.clear()
     screen, terminal = ctl.terminal()
     ctl.spawn("get", "d", out, stderr=terminal)
-
-    def shows_a_quarter():
-        while b"Downloading 1 MiB of 4 MiB (25%)" not in os.read(screen, 999):
-            pass
-        return True
-
-    assert in_background(shows_a_quarter).result(PATIENCE_S)
+    await_text(screen, b"Downloading 1 MiB of 4 MiB (25%)")
     mock.may_end.set()
     wait_until(lambda: names(out) == [])
 
@@ -323,6 +342,16 @@ def test_an_upload_whose_packing_fails_is_never_ended(ctl, mock, tmp_path):
     assert done.returncode == 1 and f"read {tmp_path}/b" in done.stderr
     wait_until(lambda: mock.uploads)
     assert mock.uploads[0][1] is None
+
+
+def test_the_bar_of_an_upload_ends_by_saying_that_the_host_is_saving(ctl, mock, tmp_path):
+    (tmp_path / "file").write_bytes(bytes(1024))
+    mock.may_end.clear()
+    screen, terminal = ctl.terminal()
+    process = ctl.spawn("put", tmp_path, "d", stderr=terminal)
+    await_text(screen, b"Uploading 1 KiB of 1 KiB (100%)", b"waiting for the host to save it")
+    mock.may_end.set()
+    assert process.wait(PATIENCE_S) == 0
 
 
 def test_single_files_work_with_an_older_worker(ctl, mock, out):
