@@ -79,7 +79,8 @@ int download_file_into(const RunRef *run, const Node *file, const char *folder, 
     return replace_file(run, file, local_path, ret_result, err);
 }
 
-int download_file_merging(const RunRef *run, const Node *file, Merge *merge, Json **ret_result, Error *err) {
+int download_file_merging(const RunRef *run, const Node *file, LocalMerge *merge, Json **ret_result,
+                          Error *err) {
     autodone(draft) Draft draft = DRAFT_CLOSED;
     autoptr(json) Json *result = NULL;
 

@@ -15,7 +15,8 @@ int download_file(const RunRef *run, const Node *file, const char *local_path, J
 int download_file_into(const RunRef *run, const Node *file, const char *folder, Json **ret_result,
                        Error *err);
 /* Downloads a file to the same path below the top of a merge. */
-int download_file_merging(const RunRef *run, const Node *file, Merge *merge, Json **ret_result, Error *err);
+int download_file_merging(const RunRef *run, const Node *file, LocalMerge *merge, Json **ret_result,
+                          Error *err);
 
 /* Downloads a folder, which is "" for the whole run, and unpacks it. total_bytes is the size of its files, or
  * 0 if that is not known. */

@@ -47,8 +47,9 @@ static int top_open(Top *top, const char *given, const char *tidy, const char *l
 
 static int merge_folder(const RunRef *run, const char *tidy, const Top *top, Json **ret_result, Error *err) {
     /* A sandbox does not get to change the mode of a folder that the user already had, such as a home. */
-    autodone(merge) Merge merge = { top->path, top->fd, .keeps_links = option_given(run->inv, "keep-links"),
-                                    .sets_top = top->is_new || !top->is_named_by_user };
+    autodone(merge)
+        LocalMerge merge = { top->path, top->fd, .keeps_links = option_given(run->inv, "keep-links"),
+                             .sets_top = top->is_new || !top->is_named_by_user };
     uint64_t total_bytes = 0;
 
     int r = isatty(STDERR_FILENO) ? listing_total_bytes(run, tidy, &total_bytes, err) : 0;

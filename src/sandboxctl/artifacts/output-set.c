@@ -10,22 +10,22 @@ typedef struct Mark {
     bool is_as_before; /* It was not checked out, and both listings say the same of it. */
 } Mark;
 
-typedef struct Search {
+typedef struct OutputSearch {
     const Nodes *after;
     Mark *marks;    /* one for each node of after */
     Nodes named;    /* the files that the result names as saved */
     Nodes checkout; /* the paths that were checked out */
     const char *last_named;
     uint64_t unnamed; /* how many more files the result counts, less those that have been found */
-} Search;
+} OutputSearch;
 
-static void search_done(Search *s) {
+static void search_done(OutputSearch *s) {
     free(s->marks);
     nodes_done(&s->named);
     nodes_done(&s->checkout);
 }
 
-static void read_clues(Search *s, const Finished *finished) {
+static void read_clues(OutputSearch *s, const Finished *finished) {
     const Result result = result_read(finished->result);
 
     s->unnamed = result.artifacts_total;
@@ -44,7 +44,7 @@ static void read_clues(Search *s, const Finished *finished) {
     }
 }
 
-static bool is_checked_out(const Search *s, const char *path) {
+static bool is_checked_out(const OutputSearch *s, const char *path) {
     NODES_FOREACH (selection, &s->checkout)
         if (*selection->path ? path_below(path, selection->path) != NULL : !artifact_path_is_reserved(path))
             return true;
@@ -56,7 +56,7 @@ static bool looks_the_same(const Node *a, const Node *b) {
            a->modified.tv_nsec == b->modified.tv_nsec && (!S_ISLNK(a->mode) || streq(a->target, b->target));
 }
 
-static void mark_named_and_changed(Search *s, const Nodes *before) {
+static void mark_named_and_changed(OutputSearch *s, const Nodes *before) {
     bool names_all = s->unnamed == 0;
 
     for (size_t i = 1; i < s->after->count; i++) {
@@ -77,14 +77,14 @@ static void mark_named_and_changed(Search *s, const Nodes *before) {
 }
 
 /* A result names files in the order of their paths, so those that it left out come after the last. */
-static bool could_be_unnamed(const Search *s, size_t i, const char *prefix) {
+static bool could_be_unnamed(const OutputSearch *s, size_t i, const char *prefix) {
     const Node *node = &s->after->items[i];
     return S_ISREG(node->mode) && !s->marks[i].is_output && startswith(node->path, prefix) &&
            strcmp(node->path, s->last_named) > 0 && !artifact_path_is_reserved(node->path);
 }
 
 /* If exactly as many files are missing as could be missing below this prefix, takes those. */
-static void mark_by_count(Search *s, const char *prefix) {
+static void mark_by_count(OutputSearch *s, const char *prefix) {
     uint64_t count = 0;
 
     for (size_t i = 0; i < s->after->count; i++)
@@ -107,7 +107,7 @@ typedef struct Subtree {
 
 /* A folder whose files are all outputs, with a lookalike among them, was copied whole. Then its links and
  * folders are outputs too. */
-static Subtree mark_copied_folders(Search *s, size_t at) {
+static Subtree mark_copied_folders(OutputSearch *s, size_t at) {
     const Node *node = &s->after->items[at];
     const Mark mark = s->marks[at];
     Subtree tree = { at + 1, S_ISREG(node->mode) && mark.is_output && mark.is_as_before,
@@ -132,7 +132,7 @@ static Subtree mark_copied_folders(Search *s, size_t at) {
 }
 
 OutputSet output_set_find(const Finished *finished, const Nodes *after) {
-    autodone(search) Search s = { after, xcalloc(after->count, sizeof(Mark)) };
+    autodone(search) OutputSearch s = { after, xcalloc(after->count, sizeof(Mark)) };
     OutputSet set = { 0 };
 
     read_clues(&s, finished);

@@ -31,7 +31,7 @@ typedef struct Fetching {
     const RunRef *run;
     Nodes all, outputs; /* The first of all is the top of the run. */
     Part *parts;        /* one for each of all */
-    Merge merge;
+    LocalMerge merge;
 } Fetching;
 
 static void fetching_done(Fetching *f) {

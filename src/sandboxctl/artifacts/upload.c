@@ -4,23 +4,23 @@
 #include "base/fs.h"
 #include "sandboxctl/folders/pack.h"
 
-typedef struct Source {
+typedef struct UploadSource {
     const char *name;
     int fd;
     struct stat st;
-} Source;
+} UploadSource;
 
-static void source_done(Source *s) {
+static void source_done(UploadSource *s) {
     close_fd(&s->fd);
 }
 
-static int source_open(Source *s, Error *err) {
+static int source_open(UploadSource *s, Error *err) {
     s->fd =
         streq(s->name, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : open(s->name, O_RDONLY | O_CLOEXEC);
     return s->fd < 0 || fstat(s->fd, &s->st) < 0 ? fail(err, -errno, "read %s", s->name) : 0;
 }
 
-static int send_content(const RunRef *run, OperationKind kind, const Source *s, const char *path,
+static int send_content(const RunRef *run, OperationKind kind, const UploadSource *s, const char *path,
                         const Json *args, Json **ret_result, Error *err) {
     /* With the size, the receiver can tell a whole file from one that was cut short. We send no size for what
      * looks like a file in /proc or /sys, which report 0 or one page whatever they hold. */
@@ -37,7 +37,8 @@ static uint64_t modified_ms_of(const struct stat *st) {
     return seconds * 1000 + (uint64_t) st->st_mtim.tv_nsec / 1000000;
 }
 
-static int send_file(const RunRef *run, const Source *s, const char *path, Json **ret_result, Error *err) {
+static int send_file(const RunRef *run, const UploadSource *s, const char *path, Json **ret_result,
+                     Error *err) {
     if (streq(s->name, "-") || !S_ISREG(s->st.st_mode))
         return send_content(run, OP_ARTIFACT_WRITE, s, path, NULL, ret_result, err);
 
@@ -53,7 +54,8 @@ static int send_file(const RunRef *run, const Source *s, const char *path, Json 
     return send_content(run, OP_ARTIFACT_WRITE, s, path, older_args, ret_result, err);
 }
 
-static int send_folder(const RunRef *run, const Source *s, const char *path, Json **ret_result, Error *err) {
+static int send_folder(const RunRef *run, const UploadSource *s, const char *path, Json **ret_result,
+                       Error *err) {
     autodone(pack) Pack pack = { s->name, s->fd };
     Error pack_failure;
 
@@ -75,7 +77,7 @@ static int send_folder(const RunRef *run, const Source *s, const char *path, Jso
 }
 
 int upload(const RunRef *run, const char *source, const char *path, Json **ret_result, Error *err) {
-    autodone(source) Source s = { source, -1 };
+    autodone(source) UploadSource s = { source, -1 };
 
     int r = source_open(&s, err);
     if (r < 0)
@@ -85,7 +87,7 @@ int upload(const RunRef *run, const char *source, const char *path, Json **ret_r
 }
 
 int upload_archive(const RunRef *run, const char *source, const char *path, Json **ret_result, Error *err) {
-    autodone(source) Source s = { source, -1 };
+    autodone(source) UploadSource s = { source, -1 };
 
     int r = source_open(&s, err);
     if (r >= 0 && S_ISDIR(s.st.st_mode))

@@ -14,7 +14,7 @@
 #define IN_PLACE_MAX_BYTES (64 * KIB)
 #define SKIPPED_NAMED_MAX 10
 
-int merge_fail(const Merge *m, const Node *node, int code, Error *err) {
+int merge_fail(const LocalMerge *m, const Node *node, int code, Error *err) {
     autofree char *whole = path_join(m->name, node->path);
 
     if (code == -ELOOP)
@@ -23,7 +23,7 @@ int merge_fail(const Merge *m, const Node *node, int code, Error *err) {
 }
 
 /* Opens a folder below the top, and creates what is missing of its path. */
-static int open_folder(const Merge *m, const char *path) {
+static int open_folder(const LocalMerge *m, const char *path) {
     int fd = open_beneath(m->top_fd, *path ? path : ".", O_PATH | O_DIRECTORY, 0);
     if (fd != -ENOENT || !*path)
         return fd;
@@ -38,14 +38,14 @@ static int open_folder(const Merge *m, const char *path) {
     return open_beneath(above_fd, name, O_PATH | O_DIRECTORY, 0);
 }
 
-static void close_open_folder(Merge *m) {
+static void close_open_folder(LocalMerge *m) {
     if (m->open_path)
         close_fd(&m->open_fd);
     free(move_ptr(&m->open_path));
 }
 
 /* Returns the descriptor of the folder that holds the node. The merge owns it. Every write begins here. */
-static int enter_parent(Merge *m, const Node *node, Error *err) {
+static int enter_parent(LocalMerge *m, const Node *node, Error *err) {
     const char *fault = artifact_path_fault(node->path);
     if (fault)
         return refuse(err, -EBADMSG, "the download is not safe to write: \"%.300s\" %s", node->path, fault);
@@ -71,7 +71,7 @@ static void make_writable(int dir_fd, const char *name, const struct stat *st) {
         (void) !fchmodat(dir_fd, name, (st->st_mode & ALLPERMS) | S_IRWXU, AT_SYMLINK_NOFOLLOW);
 }
 
-static int add_top(Merge *m, const Node *node) {
+static int add_top(LocalMerge *m, const Node *node) {
     struct stat st;
 
     if (m->sets_top && fstat(m->top_fd, &st) == 0) {
@@ -81,7 +81,7 @@ static int add_top(Merge *m, const Node *node) {
     return 0;
 }
 
-static int add_folder(Merge *m, int dir_fd, const Node *node, Error *err) {
+static int add_folder(LocalMerge *m, int dir_fd, const Node *node, Error *err) {
     const char *name = path_basename(node->path);
     struct stat st;
 
@@ -101,7 +101,7 @@ static int add_folder(Merge *m, int dir_fd, const Node *node, Error *err) {
     return 0;
 }
 
-int merge_add(Merge *m, const Node *node, Error *err) {
+int merge_add(LocalMerge *m, const Node *node, Error *err) {
     if (S_ISDIR(node->mode) && !*node->path)
         return add_top(m, node);
     if (!S_ISDIR(node->mode) && !(S_ISLNK(node->mode) && node->target && *node->target))
@@ -118,7 +118,7 @@ int merge_add(Merge *m, const Node *node, Error *err) {
     return 0;
 }
 
-int merge_start_file(Merge *m, const Node *node, Draft *draft, Error *err) {
+int merge_start_file(LocalMerge *m, const Node *node, Draft *draft, Error *err) {
     int dir_fd = enter_parent(m, node, err);
     if (dir_fd < 0)
         return dir_fd;
@@ -129,7 +129,7 @@ int merge_start_file(Merge *m, const Node *node, Draft *draft, Error *err) {
     return r < 0 ? merge_fail(m, node, r, err) : 0;
 }
 
-int merge_commit_file(const Merge *m, const Node *node, Draft *draft, Error *err) {
+int merge_commit_file(const LocalMerge *m, const Node *node, Draft *draft, Error *err) {
     int r = draft_commit(draft, node);
     return r < 0 ? merge_fail(m, node, r, err) : 0;
 }
@@ -145,7 +145,7 @@ static int replace_with_link(int dir_fd, const char *name, const char *target) {
     return r;
 }
 
-static int create_link(Merge *m, const Node *link, Error *err) {
+static int create_link(LocalMerge *m, const Node *link, Error *err) {
     int dir_fd = enter_parent(m, link, err);
     if (dir_fd < 0)
         return dir_fd;
@@ -162,7 +162,7 @@ static int create_link(Merge *m, const Node *link, Error *err) {
     return 0;
 }
 
-int merge_finish(Merge *m, Error *err) {
+int merge_finish(LocalMerge *m, Error *err) {
     autodone(interrupts) Interrupts interrupts = { 0 };
     size_t skipped = 0;
 
@@ -195,7 +195,7 @@ int merge_finish(Merge *m, Error *err) {
     return r;
 }
 
-void merge_done(Merge *m) {
+void merge_done(LocalMerge *m) {
     /* The deepest folders come first, because the mode of one above them may shut us out. */
     nodes_sort(&m->folders);
     for (size_t i = m->folders.count; i-- > 0;) {

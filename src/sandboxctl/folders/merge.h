@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "sandboxctl/folders/draft.h"
 
-typedef struct Merge {
+typedef struct LocalMerge {
     const char *name; /* of the top, for messages */
     int top_fd;       /* the caller owns it */
     bool keeps_links; /* also those that may lead out of the top */
@@ -19,18 +19,18 @@ typedef struct Merge {
     char *open_path;
     int open_fd;
     Nodes folders, links;
-} Merge;
+} LocalMerge;
 
 /* Adds a folder or a link. Missing folders above it are created. */
-int merge_add(Merge *merge, const Node *node, Error *err);
+int merge_add(LocalMerge *merge, const Node *node, Error *err);
 /* Starts a file. The caller writes the content to the draft, and must commit it or be done with it before
  * anything else is added. */
-int merge_start_file(Merge *merge, const Node *node, Draft *draft, Error *err);
-int merge_commit_file(const Merge *merge, const Node *node, Draft *draft, Error *err);
+int merge_start_file(LocalMerge *merge, const Node *node, Draft *draft, Error *err);
+int merge_commit_file(const LocalMerge *merge, const Node *node, Draft *draft, Error *err);
 /* Reports that the node could not be written, by its local path. Returns code. */
-int merge_fail(const Merge *merge, const Node *node, int code, Error *err);
+int merge_fail(const LocalMerge *merge, const Node *node, int code, Error *err);
 
 /* Creates the links, with a notice for those that are skipped. Call it once the whole download has come. */
-int merge_finish(Merge *merge, Error *err);
+int merge_finish(LocalMerge *merge, Error *err);
 /* Gives the folders their modes and times, also after a failure. Until then they have to stay writable. */
-void merge_done(Merge *merge);
+void merge_done(LocalMerge *merge);

@@ -20,7 +20,7 @@ static int refuse_damage(const char *damage, Error *err) {
 }
 
 static int take_file(Reader *reader, const Node *node, Error *err) {
-    Merge *merge = reader->unpack->merge;
+    LocalMerge *merge = reader->unpack->merge;
     autodone(draft) Draft draft = DRAFT_CLOSED;
 
     int r = merge_start_file(merge, node, &draft, err);

@@ -85,7 +85,7 @@ Test(pack, names_and_targets_come_back_byte_for_byte) {
     autodone(pack) Pack pack = scan();
     Pump pump = { pack_write, &pack };
     autoclose int to_fd = dir_make_at(test_dir_fd(), "to", 0700);
-    autodone(merge) Merge merge = { "to", to_fd };
+    autodone(merge) LocalMerge merge = { "to", to_fd };
 
     cr_assert_eq(pump_start(&pump, PUMP_WRITES, &err), 0);
     cr_assert_eq(unpack_read(&(Unpack){ &merge, "" }, pump.fd, &gauge, &err), 0, "%s", err.message);
