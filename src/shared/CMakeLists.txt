@@ -21,9 +21,9 @@ add_module(plan IN plan blueprint.c cached-filter.c launchers.c layout.c plan.c 
 target_compile_definitions(policy PUBLIC MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
 
 add_module(store IN store
-    batch.c checkout.c commit.c conflict.c copy.c entries.c flush.c index.c parcel.c run.c save.c select.c store.c
-    table.c transit.c
-    USES policy)
+    batch.c batch-copy.c checkout.c commit.c conflict.c copy.c entries.c flush.c index.c parallel.c parcel.c run.c
+    save.c select.c store.c table.c transit.c
+    USES policy Threads::Threads)
 
 add_module(evidence IN evidence canonical.c key.c ledger.c receipt.c record.c USES protocol)
 add_module(verify IN verify

@@ -139,3 +139,11 @@ def test_a_result_that_cannot_list_every_file_lists_those_that_changed(sandbox):
     output(sandbox.python("for i in range(1100): open(f'{i:04}', 'w').close()"))
     result = in_checkout(sandbox, "open('1099', 'w').write('changed')")
     assert (result["artifactsTotal"], result["artifacts"][0]["path"]) == (1100, "1099")
+
+
+def test_many_hard_links_to_a_file_that_nobody_may_read_each_keep_its_mode(sandbox):
+    """There are enough of them to be shared out among threads."""
+    code = "open('0', 'w').write('x'); os.chmod('0', 0); [os.link('0', str(n)) for n in range(1, 2000)]"
+    output(in_checkout(sandbox, code))
+    stored = contents(sandbox)
+    assert (len(stored), set(stored.values())) == (2000, {("0000", b"x")})

@@ -8,8 +8,6 @@
 #include "base/tree.h"
 #include "shared/protocol/names.h"
 #include "shared/store/copy.h"
-#include "shared/store/flush.h"
-#include "shared/store/store.h"
 
 /* Something that has a name which cannot be kept, or lies in a folder that has one. */
 typedef struct Stray {
@@ -36,18 +34,6 @@ static const char *name_fault(const char *path, const char *prefix) {
     if (artifact_path_fault(path))
         return "unusable_name";
     return !*prefix && artifact_path_is_reserved(path) ? "reserved_path" : NULL;
-}
-
-/* Opens a file whatever its mode is. chmod follows links, but the sandbox is dead, so nothing can have
- * replaced the file with a link since it was listed. The mode is put back for the file's other hard links. */
-static int open_written(int dir_fd, const char *name, mode_t mode) {
-    if (mode & S_IRUSR)
-        return open_beneath(dir_fd, name, O_RDONLY, 0);
-    if (fchmodat(dir_fd, name, S_IRUSR, 0) < 0)
-        return -errno;
-
-    autoclose int fd = open_beneath(dir_fd, name, O_RDONLY, 0);
-    return fd < 0 ? fd : fchmod(fd, mode & MODE_KEPT_BITS) < 0 ? -errno : move_fd(&fd);
 }
 
 static int read_target(Entry *entry, const TreeEntry *found) {
@@ -184,82 +170,6 @@ bool batch_changes_nothing(const Batch *batch) {
         if (!entry->skipped && !entry->is_untouched)
             return false;
     return !batch->lacks_checked_out;
-}
-
-/* A link goes only into the index, and so does a change to a folder that was checked out. */
-static bool needs_copy(const Batch *batch, const Entry *entry) {
-    if (entry->skipped || !S_ISDIR(entry->mode))
-        return !entry->skipped && !entry->is_untouched && S_ISREG(entry->mode);
-
-    const Entry *then = entries_find(&batch->checkout->entries, entry->path);
-    return !then || !S_ISDIR(then->mode) || then->role != ROLE_SELECTED;
-}
-
-static int copy_written(const Batch *batch, Entry *entry, OpenFolder *from, int to_dir_fd) {
-    const char *path = *batch->prefix ? path_below(entry->path, batch->prefix) : entry->path;
-    int from_dir_fd = open_folder_of(from, path);
-    autoclose int from_fd =
-        from_dir_fd < 0 ? from_dir_fd : open_written(from_dir_fd, path_basename(path), entry->mode);
-    autoclose int fd =
-        from_fd < 0 ? from_fd : copy_file(entry, from_fd, to_dir_fd, entry_stored_permissions(entry));
-    struct stat st;
-
-    if (fd < 0)
-        return fd;
-    if (fstat(fd, &st) < 0)
-        return -errno;
-    entry->inode = st.st_ino;
-    entry->changed_nsec = stamp_of(&st).changed_nsec;
-    flush_start(fd);
-    return 0;
-}
-
-static int put_in_transit(const Batch *batch, Entry *entry, OpenFolder *from, OpenFolder *to) {
-    int dir_fd = open_folder_of(to, entry->path);
-    if (dir_fd == -ENOENT) { /* The folders that were checked out are made only as they are needed. */
-        autofree char *folder = path_dirname(entry->path);
-        autoclose int made_fd = dir_make_at(to->top_fd, folder, 0755);
-        dir_fd = made_fd < 0 ? made_fd : open_folder_of(to, entry->path);
-    }
-    if (dir_fd < 0)
-        return dir_fd;
-    if (S_ISDIR(entry->mode))
-        return mkdirat(dir_fd, path_basename(entry->path), 0755) < 0 ? -errno : 0;
-    return copy_written(batch, entry, from, dir_fd);
-}
-
-static int copy_all(Batch *batch, int dir_fd, const Transit *transit, const Waiter *waiter) {
-    autoclose int new_fd = dir_make_at(transit->fd, TRANSIT_NEW, 0700);
-    autodone(open_folder) OpenFolder from = OPEN_FOLDER_BELOW(dir_fd), to = OPEN_FOLDER_BELOW(new_fd);
-    int r = new_fd;
-
-    for (size_t i = 0; i < batch->entries.count && r >= 0 && (r = waiter_check(waiter)) >= 0; i++)
-        if (needs_copy(batch, &batch->entries.items[i]))
-            r = put_in_transit(batch, &batch->entries.items[i], &from, &to);
-    if (r < 0)
-        return r;
-
-    /* Only this batch's part of the folder is flushed. */
-    autofree char *top = xmemdup0(batch->prefix, strcspn(batch->prefix, "/"));
-    autoclose int top_fd = dir_open_at(new_fd, *top ? top : ".");
-    r = top_fd < 0 ? top_fd : flush_tree(top_fd, waiter);
-    return r < 0 ? r : flush_folder(new_fd, ".");
-}
-
-int batch_copy(Batch *batch, int dir_fd, const Transit *transit, const Waiter *waiter, Error *err) {
-    Tally needed = { 0 };
-
-    ENTRIES_FOREACH (entry, &batch->entries)
-        if (needs_copy(batch, entry))
-            tally_add(&needed, entry);
-
-    /* Check for room before writing, because on XFS a write that fails for lack of space first flushes the
-     * whole filesystem. */
-    int r = store_check_room(transit->fd, needed, err);
-    if (r < 0)
-        return r;
-    r = copy_all(batch, dir_fd, transit, waiter);
-    return r < 0 ? store_fail_write(transit->fd, r, needed, err) : 0;
 }
 
 void batch_done(Batch *batch) {

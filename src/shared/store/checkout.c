@@ -9,6 +9,7 @@
 #include "shared/host/stamps.h"
 #include "shared/protocol/names.h"
 #include "shared/store/copy.h"
+#include "shared/store/parallel.h"
 
 /* A tick lasts 10 ms at most. If none comes, someone has set the clock back. */
 #define TICK_WAIT_USEC (100 * USEC_PER_MSEC)
@@ -81,17 +82,36 @@ static int copy_stored_file(const Run *run, Entry *entry, int dir_fd, CopyStamp 
     return 0;
 }
 
-static int copy_entry(const Run *run, Entry *entry, OpenFolder *current, CopyStamp *ret) {
-    const char *name = path_basename(entry->path);
+typedef struct Filling {
+    const Checkout *checkout;
+    const Run *run;
+    int dir_fd;
+} Filling;
 
+static int fill_piece(void *context, size_t first, size_t end) {
+    const Filling *f = context;
+    autodone(open_folder) OpenFolder current = OPEN_FOLDER_BELOW(f->dir_fd);
+    int r = 0;
+
+    for (size_t i = first; i < end && r >= 0; i++) {
+        Entry *entry = &f->checkout->entries.items[i];
+        if (S_ISDIR(entry->mode))
+            continue;
+        int dir_fd = open_folder_of(&current, entry->path);
+        if (dir_fd < 0)
+            return dir_fd;
+        if (S_ISLNK(entry->mode))
+            r = symlinkat(entry->target, dir_fd, path_basename(entry->path)) < 0 ? -errno
+                                                                                 : set_time(dir_fd, entry);
+        else
+            r = copy_stored_file(f->run, entry, dir_fd, &f->checkout->copies[i]);
+    }
+    return r;
+}
+
+static int make_folder(const Entry *entry, OpenFolder *current) {
     int dir_fd = open_folder_of(current, entry->path);
-    if (dir_fd < 0)
-        return dir_fd;
-    if (S_ISDIR(entry->mode))
-        return mkdirat(dir_fd, name, 0700) < 0 ? -errno : 0;
-    if (S_ISLNK(entry->mode))
-        return symlinkat(entry->target, dir_fd, name) < 0 ? -errno : set_time(dir_fd, entry);
-    return copy_stored_file(run, entry, dir_fd, ret);
+    return dir_fd < 0 ? dir_fd : mkdirat(dir_fd, path_basename(entry->path), 0700) < 0 ? -errno : 0;
 }
 
 /* A folder gets its mode and its time last, since filling it needs the right to write and moves its time. */
@@ -106,18 +126,19 @@ static int finish_folder(const Entry *entry, OpenFolder *current) {
 
 int checkout_copy(Checkout *c, const Run *run, int dir_fd, const Waiter *waiter, Error *err) {
     autodone(open_folder) OpenFolder current = OPEN_FOLDER_BELOW(dir_fd);
-    Entry *entries = c->entries.items, *entry = NULL;
+    const Entry *entries = c->entries.items;
     int r = 0;
 
     c->copies = xcalloc(c->entries.count + 1, sizeof(CopyStamp));
-    for (size_t i = 0; i < c->entries.count && r >= 0 && (r = waiter_check(waiter)) >= 0; i++)
-        r = copy_entry(run, entry = &entries[i], &current, &c->copies[i]);
+    for (size_t i = 0; i < c->entries.count && r >= 0; i++)
+        if (S_ISDIR(entries[i].mode) && (r = waiter_check(waiter)) >= 0)
+            r = make_folder(&entries[i], &current);
+    if (r >= 0)
+        r = parallel_for(c->entries.count, fill_piece, &(Filling){ c, run, dir_fd }, waiter);
     for (size_t i = c->entries.count; i > 0 && r >= 0; i--)
         if (S_ISDIR(entries[i - 1].mode))
-            r = finish_folder(entry = &entries[i - 1], &current);
-    return r >= 0
-               ? 0
-               : fail_unless_stopped(err, r, "copy \"%.200s\" into the workspace", entry ? entry->path : "");
+            r = finish_folder(&entries[i - 1], &current);
+    return r >= 0 ? 0 : fail_unless_stopped(err, r, "copy the run's files into the workspace");
 }
 
 /* Reads the filesystem's own clock, by touching a folder. */

@@ -1,5 +1,7 @@
 #include "shared/store/copy.h"
 
+#include <pthread.h>
+
 #include "base/fd.h"
 #include "base/fs.h"
 
@@ -24,6 +26,28 @@ int open_folder_of(OpenFolder *current, const char *path) {
 void open_folder_done(OpenFolder *current) {
     close_fd(&current->fd);
     free(move_ptr(&current->folder));
+}
+
+/* chmod follows links, but the sandbox is dead, so nothing can have replaced the file with a link since it
+ * was listed. The mode is put back for the file's other hard links. */
+static int open_unreadable(int dir_fd, const char *name, mode_t mode) {
+    if (fchmodat(dir_fd, name, S_IRUSR, 0) < 0)
+        return -errno;
+
+    autoclose int fd = open_beneath(dir_fd, name, O_RDONLY, 0);
+    return fd < 0 ? fd : fchmod(fd, mode & MODE_KEPT_BITS) < 0 ? -errno : move_fd(&fd);
+}
+
+int open_written(int dir_fd, const char *name, mode_t mode) {
+    static pthread_mutex_t changing_modes = PTHREAD_MUTEX_INITIALIZER; /* Two threads may meet one file. */
+
+    int fd = open_beneath(dir_fd, name, O_RDONLY, 0);
+    if (fd != -EACCES)
+        return fd;
+    pthread_mutex_lock(&changing_modes);
+    fd = open_unreadable(dir_fd, name, mode);
+    pthread_mutex_unlock(&changing_modes);
+    return fd;
 }
 
 static int copy_content(Entry *entry, int from_fd, int to_fd) {
