@@ -13,13 +13,10 @@ from pathlib import Path
 
 from benchmark import growth, peers, trees
 from benchmark.peers import Trial
-from benchmark.stack import Json, Stack, expect, request, wait_until
+from benchmark.stack import QUIET_S, STANDBYS, Json, Stack, expect, request
 
 STANDBY, COLD = "ours, worker with a standby", "ours, cold socket"
-STANDBYS = 4
 
-# The kernel frees namespaces and cgroups in the background. No sample pays for the one before it.
-QUIET_S = 0.08
 TICK_S = 0.004
 
 PANDAS_JOB = """
@@ -73,7 +70,7 @@ def cold(stack: Stack, network: str = "off", argv: Sequence[str] = ("true",)) ->
 def warm(stack: Stack, network: str = "off") -> float:
     """Through the worker, once its standbys are ready. One that did not start on a standby is taken again."""
     for _ in range(100):
-        wait_until(lambda: stack.metric("standbys_ready") >= STANDBYS, "the worker's standbys")
+        stack.await_standbys()
         before = stack.metric('starts_total{on="standby"}')
         time.sleep(QUIET_S)
         seconds = stack.operate(request("true", network=network))
@@ -157,7 +154,7 @@ def mixed(stack: Stack, samples: int, figures: Json) -> None:
         read = request("true") | bare | {"op": "artifact_read", "args": {"path": "file"}}
         seconds = 0.0
         for dispatch in (write, request("true"), read):
-            wait_until(lambda: stack.metric("standbys_ready") >= STANDBYS, "the worker's standbys")
+            stack.await_standbys()
             time.sleep(QUIET_S)
             seconds += stack.operate(dispatch)
         return seconds

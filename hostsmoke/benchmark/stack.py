@@ -20,6 +20,10 @@ Json = dict[str, Any]
 CHECKOUT = Path(__file__).resolve().parents[2]
 INSTALLED = Path("/opt/humanwork/sandbox-supervisor/bin")
 
+STANDBYS = 4
+# The kernel frees namespaces and cgroups in the background. No sample pays for the one before it.
+QUIET_S = 0.08
+
 
 def is_guest() -> bool:
     """Only there may the benchmark make cgroups and units."""
@@ -154,6 +158,9 @@ class Stack:
         if not found:
             raise RuntimeError(f"the worker has no metric {name}")
         return float(found[1])
+
+    def await_standbys(self) -> None:
+        wait_until(lambda: self.metric("standbys_ready") >= STANDBYS, "the worker's standbys")
 
     def worker_pid(self) -> int:
         if self.is_production:

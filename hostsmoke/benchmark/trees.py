@@ -17,7 +17,7 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from benchmark import peers
-from benchmark.stack import Json, Stack, expect, request, wait_until
+from benchmark.stack import QUIET_S, Json, Stack, expect, request, wait_until
 
 MIB = 1 << 20
 FILE_BYTES, FILES_IN_A_FOLDER = 2048, 100
@@ -73,6 +73,7 @@ def _apply_policy(stack: Stack) -> None:
         subprocess.run(["systemctl", "reset-failed", "humanwork-sandbox-worker.service"], check=True)
         subprocess.run(["systemctl", "restart", "humanwork-sandbox-worker.service"], check=True)
     wait_until(stack.is_ready, "the worker")
+    stack.operate(request("true"))  # The worker makes standbys for the kinds of operation that it has seen.
 
 
 @contextlib.contextmanager
@@ -125,10 +126,18 @@ def _read_archive(bench: Bench, read: Callable[[int], bytes]) -> None:
         raise RuntimeError(f"an archive of {length} bytes cannot hold {bench.files} files")
 
 
+def _settle(stack: Stack) -> None:
+    """No trial pays for the writes of the one before it, or for replacing the standby which that one used."""
+    os.sync()
+    stack.reconnect()
+    stack.await_standbys()
+    time.sleep(QUIET_S)
+
+
 def _upload(bench: Bench) -> float:
     """Into a new run, as tar unpacks into a new folder. The cases that follow use what this one stored."""
     bench.stack.call("DELETE", f"{RUNS}/{LARGE_RUN}")
-    os.sync()
+    _settle(bench.stack)
     began = time.perf_counter()
     with (bench.folder / "tree.tar").open("rb") as archive, _transfer(bench, "PUT", archive) as response:
         body = response.read()
@@ -195,8 +204,12 @@ def _list(bench: Bench) -> float:
 
 def _write_a_byte(bench: Bench, run: str) -> float:
     """A write is so short that one sample would say little, so this is the median of five."""
-    writes = ({"op": "artifact_write", "args": {"path": "byte", "content": digit}, "allowedExecutables": []} for digit in "12345")
-    return statistics.median(bench.stack.operate(request("true", run=run) | write) for write in writes)
+    seconds = []
+    for digit in "12345":
+        write = {"op": "artifact_write", "args": {"path": "byte", "content": digit}, "allowedExecutables": []}
+        _settle(bench.stack)
+        seconds.append(bench.stack.operate(request("true", run=run) | write))
+    return statistics.median(seconds)
 
 
 @dataclass(frozen=True)
@@ -224,8 +237,7 @@ def _measure_case(bench: Bench, case: Case, rounds: int) -> Json:
     seconds: dict[str, list[float]] = {column: [] for column in trials}
     for _ in range(rounds):
         for column, trial in trials.items():
-            os.sync()  # No trial pays for the writes of the one before it.
-            bench.stack.reconnect()
+            _settle(bench.stack)
             seconds[column].append(trial(bench))
 
     row: Json = {column: round(1000 * statistics.median(samples), 2) for column, samples in seconds.items()}
