@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from guest.machine import Flavour, Machine, exclusive
-from harness import CHECKOUT
+from harness import CHECKOUT, generations
 from harness.manual import examples
 from release import ORG, RUN, exchanges, unpack
 
@@ -20,6 +20,14 @@ POD_URL, HOST_URL = "--url=http://127.0.0.1:8081", "--url=http://127.0.0.1:8080"
 TOKEN = "0123456789abcdef0123456789abcdef"
 
 EXCHANGES = exchanges()
+
+RELEASED_QUOTAS, OUR_QUOTAS = {"32768 4096 32768"}, {"200000 4096 200000"}
+
+# This build stores a tree with links and modes in this run. Two of the links lead to a folder outside the store, which
+# the service user could read and write if it followed them.
+LINKS_RUN = "--run=run_links"
+OUTSIDE = "/srv/outside"
+OUTWARD_LINKS = {"to-folder": OUTSIDE, "to-file": f"{OUTSIDE}/secret"}
 
 
 def version_of(deb):
@@ -155,6 +163,30 @@ class Host:
         expected = {"service": ("", 2, 1), "supervisors": ("cap_net_admin", 0, 0)}
         assert (granted, len(running), len(enabled)) == expected[who], running
 
+    def file_quotas(self):
+        """The different quotas of files that the slots have, each as those of output, logs and scratch."""
+        script = f"for slot in {STATE}/slots/*; do echo $(stat -f -c %c $slot/output $slot/logs $slot/scratch); done"
+        return set(self.sh(script).splitlines())
+
+    def store_links(self):
+        self.sh(f"install -d -o humanwork-sandbox {OUTSIDE}; echo secret > {OUTSIDE}/secret")
+        self.run("sandboxctl", "run", LINKS_RUN, "--timeout=120000", "--", *generations.command("write", 0))
+        for name, target in OUTWARD_LINKS.items():
+            self.run(
+                "sandboxctl",
+                "run",
+                LINKS_RUN,
+                "--checkout=tree/",
+                "--",
+                "perl",
+                "-e",
+                f"symlink '{target}', 'tree/{name}' or die",
+            )
+
+    def checked_out_tree(self):
+        describe = ["--timeout=120000", "--checkout=tree/", "--", *generations.command("describe")]
+        return json.loads(self.run("sandboxctl", "run", LINKS_RUN, *describe).stdout)
+
     def version(self):
         return self.sh("dpkg-query --show --showformat='${db:Status-Status} ${Version}' humanwork-sandbox")
 
@@ -166,6 +198,19 @@ class Host:
 
 def failures(results):
     return [(r["status"], r.get("reason"), r["message"]) for r in results if (r["status"], r.get("exitCode")) != ("ok", 0)]
+
+
+@pytest.fixture
+def tree_with_links(tmp_path):
+    """A plain folder that holds what Host.store_links() stores."""
+    generations.write(tmp_path, 0)
+    for name, target in OUTWARD_LINKS.items():
+        (tmp_path / name).symlink_to(target)
+    return tmp_path
+
+
+def hashes_of_files(description):
+    return {path: entry.split()[1] for path, entry in description.items() if entry.startswith("-")}
 
 
 class TestFromTheRelease:
@@ -182,12 +227,17 @@ class TestFromTheRelease:
     def test_an_upgrade_that_fails_leaves_the_release_serving(self, host):
         host.assert_undisturbed(host.install_under_load("clashing.deb", status=1), builds=1)
         assert host.version() == "installed 0.1.0"
+        assert host.file_quotas() == RELEASED_QUOTAS
         host.assert_links_are_made_by("supervisors")
 
     def test_an_upgrade_under_load_fails_no_operation(self, host, deb):
         host.assert_undisturbed(host.install_under_load("current.deb"), builds=2)
         assert host.version() == f"installed {version_of(deb)}"
         host.assert_links_are_made_by("service")
+
+    def test_the_upgrade_has_raised_the_quotas_of_files(self, host):
+        assert host.file_quotas() == OUR_QUOTAS
+        assert "every slot has its limits\n" in host.run("sandboxctl", "doctor").stdout
 
     def test_what_the_release_stored_is_whole(self, host):
         host.assert_whole(host.stored_by_release)
@@ -207,6 +257,19 @@ class TestFromTheRelease:
         assert ctl("get", f"--run={id}", "copy") == "KEPT"
         assert json.loads(ctl("inspect", "--json", id))["record"]["status"] == "ok"
         assert ctl("cancel", id) == "finished\n"
+
+    def test_the_releases_sandboxctl_lists_and_fetches_from_a_run_that_holds_links(self, host, tree_with_links):
+        host.store_links()
+        assert host.checked_out_tree() == generations.describe(tree_with_links)
+
+        # It lists the run before and after the operation, and fetches what is new or was checked out.
+        checkout = ["--checkout=tree/only-in-0/", "--checkout=tree/folder0/file02"]
+        host.run(OLD_CTL, "run", LINKS_RUN, *checkout, "--output-dir=/tmp/fetched", "--", "touch", "new")
+        assert host.sh("find /tmp/fetched ! -type d -printf '%M %P\\n' | sort").splitlines() == [
+            "-rw-r--r-- new",
+            "-rwxr-xr-x tree/folder0/file02",
+        ]
+        assert host.sh("cat /tmp/fetched/tree/folder0/file02") == (tree_with_links / "folder0/file02").read_text()
 
     def test_the_releases_sandboxctl_reads_the_registry_and_the_journal(self, host):
         assert "standby" in host.run(OLD_CTL, "list", "--leases").stdout
@@ -267,6 +330,7 @@ class TestFromTheRelease:
         stored = host.store_run("run_current")
         host.assert_undisturbed(host.install_under_load("release.deb"), builds=2)
         assert host.version() == "installed 0.1.0"
+        assert host.file_quotas() == RELEASED_QUOTAS
         host.assert_links_are_made_by("supervisors")
         for result in (stored, host.stored_by_release):
             host.assert_whole(result)
@@ -274,6 +338,45 @@ class TestFromTheRelease:
         host.run("sandboxctl", "setup")
         host.run("sandboxctl", "doctor")
         assert host.fingerprint() == host.as_set_up
+
+    def test_the_release_lists_and_reads_our_regular_files(self, host, tree_with_links):
+        files = hashes_of_files(generations.describe(tree_with_links))
+        url = f"{HOST_URL.removeprefix('--url=')}/v1/sandbox/runs/default/run_links/artifacts?prefix=tree/"
+        listing = json.loads(host.run("curl", "--silent", "--fail", "--oauth2-bearer", TOKEN, url).stdout)
+        assert {entry["path"] for entry in listing["artifacts"]} == {f"tree/{path}" for path in files}
+
+        assert host.sh(f"sandboxctl get {LINKS_RUN} tree/folder1/file01") == (tree_with_links / "folder1/file01").read_text()
+        seen = host.checked_out_tree()
+        assert hashes_of_files(seen) == files
+        assert not any(entry.startswith("l") for entry in seen.values())
+
+    def test_the_release_follows_no_link(self, host):
+        assert host.sh(f"find {STATE}/runs ! -type d ! -type f") == ""
+        for path in ("tree/to-file", "tree/to-folder/secret", "tree/folder0/link"):
+            result = json.loads(host.run("sandboxctl", "get", LINKS_RUN, "--json", path, "/tmp/got", check=False).stdout)
+            assert result["reason"] == "artifact_not_found", path
+
+        host.run("sandboxctl", "put", LINKS_RUN, host.put("planted", "planted"), "tree/to-folder/planted")
+        assert host.sh(f"ls {OUTSIDE}") == "secret\n"
+
+    def test_after_the_release_has_written_we_have_our_links_and_its_files(self, host, tree_with_links):
+        # The rewritten file keeps its size, so its size cannot be what shows the change.
+        rewritten = "x" * (tree_with_links / "folder0/file00").stat().st_size
+        written = {"to-folder/planted": "planted", "folder0/file00": rewritten, "folder1/added": "added"}
+        for path in ("folder0/file00", "folder1/added"):
+            host.run("sandboxctl", "put", LINKS_RUN, host.put("content", written[path]), f"tree/{path}")
+        host.run("sandboxctl", "run", LINKS_RUN, "--checkout=tree/folder2/", "--", "rm", "tree/folder2/file03")
+
+        (tree_with_links / "to-folder").unlink()  # The release has made a folder of that name.
+        (tree_with_links / "to-folder").mkdir()
+        (tree_with_links / "folder2/file03").unlink()
+        for path, content in written.items():
+            (tree_with_links / path).write_text(content)
+
+        host.run("dpkg", "--install", "/share/current.deb")
+        seen = host.checked_out_tree()
+        host.run("dpkg", "--install", "/share/release.deb")
+        assert seen == generations.describe(tree_with_links)
 
     def test_a_policy_with_a_new_key_arrives_and_leaves_under_load(self, host):
         host.assert_undisturbed(host.install_under_load("new-key.deb"), builds=2)
