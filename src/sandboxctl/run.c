@@ -229,7 +229,6 @@ static int run(const Invocation *inv, Error *err) {
     autoptr(json) Json *result = NULL;
     const char *output_dir = option_value(inv, "output-dir", NULL);
     bool is_live = !option_given(inv, "json") && !option_given(inv, "truncate"), was_dropped = false;
-    autodone(nodes) Nodes before = { 0 };
 
     /* Create the folder before the program runs, so that a mistyped name does not waste the program's
      * work. */
@@ -240,8 +239,6 @@ static int run(const Invocation *inv, Error *err) {
     int r = fill_dispatch(inv, dispatch, err);
     if (r >= 0)
         r = put_inputs(&ref, json_get(dispatch, "args"), &result, err);
-    if (r >= 0 && !result && output_dir && (option_given(inv, "run") || option_given(inv, "input")))
-        r = listing_read(&ref, "", &before, err);
     if (r >= 0 && !result)
         r = compose_call(inv, dispatch,
                          &(Call){ .on_event = is_live ? print_event : NULL, .context = &was_dropped },
@@ -252,7 +249,7 @@ static int run(const Invocation *inv, Error *err) {
     if (r >= 0)
         r = present(inv, result, is_live, err);
     if (r >= 0 && output_dir && result_status(result) == STATUS_OK &&
-        (r = outputs_fetch(&ref, &(Finished){ &before, dispatch, result }, output_dir, err)) < 0)
+        (r = outputs_fetch(&ref, dispatch, result, output_dir, err)) < 0)
         log_notice("not every file was fetched; they are in the run %s", result_read(result).run_id);
 
     /* Exit as if SIGPIPE had ended us, like any other program whose output is piped into head. */

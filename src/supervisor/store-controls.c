@@ -23,10 +23,12 @@ typedef struct StoreControl {
 
 static void add_details(const Entry *entry, Json *item) {
     autofree char *mode = xasprintf("%04o", entry->mode & MODE_KEPT_BITS);
+    autofree char *saved_by = xmemdup0(entry->saved_by, sizeof entry->saved_by);
     autodone(buf) Buf target = { 0 };
 
     json_set_string(item, "type", entry_type_name(entry));
     json_set_string(item, "mode", mode);
+    json_set_string(item, "savedBy", *saved_by ? saved_by : NULL);
     if (!entry->target)
         return;
     utf8_repair(entry->target, strlen(entry->target), &target);

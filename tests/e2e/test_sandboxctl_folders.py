@@ -303,15 +303,13 @@ def test_an_input_that_is_copied_to_its_own_path_is_fetched_whole(dev, project, 
     assert snapshot(tmp_path / "out/project") == snapshot(project)
 
 
-def test_outputs_that_cannot_be_told_from_the_input_are_not_dropped_in_silence(dev, project, tmp_path):
-    command = ["run", "--input", project, "--output-dir", tmp_path / "out", *shell("cp -a ../input/* .; rm project/src.txt")]
-    assert "left out 4 links or empty folders" in dev(*command, check=True).stderr
-
+def test_a_part_of_an_input_that_is_copied_to_its_own_path_is_fetched_exactly(dev, project, tmp_path):
     for index in range(1100):
         (project / f"src/{index}").touch()
     (project / "unwanted").touch()
-    done = dev(*command[:-1], "cp -a ../input/* .; rm project/unwanted")
-    assert done.returncode == 125 and "look just like files that the run already had" in done.stderr
+    script = shell("cp -a ../input/* .; rm project/unwanted")
+    assert dev("run", "--input", project, "--output-dir", tmp_path / "out", *script, check=True).stderr == ""
+    assert names(tmp_path / "out/project") == [name for name in names(project) if name != "unwanted"]
 
 
 def test_outputs_come_one_by_one_from_a_host_that_allows_no_tree_read(dev, tmp_path):

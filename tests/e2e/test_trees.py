@@ -147,3 +147,10 @@ def test_many_hard_links_to_a_file_that_nobody_may_read_each_keep_its_mode(sandb
     output(in_checkout(sandbox, code))
     stored = contents(sandbox)
     assert (len(stored), set(stored.values())) == (2000, {("0000", b"x")})
+
+
+def test_a_listing_names_the_operation_that_last_changed_each_item(sandbox):
+    first = in_checkout(sandbox, "open('kept', 'w').close(); open('changed', 'w').close()")
+    second = in_checkout(sandbox, "open('changed', 'w').write('x'); os.symlink('kept', 'link')")
+    old, new = (result["requestHash"].removeprefix("sha256:")[:16] for result in (first, second))
+    assert {path: item["savedBy"] for path, item in listed(sandbox).items()} == {"kept": old, "changed": new, "link": new}

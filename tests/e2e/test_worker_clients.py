@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import subprocess
+import tarfile
 import urllib.error
 import urllib.request
 
@@ -80,7 +81,7 @@ def test_the_readme_example(worker, tmp_path):
 
 def with_curl(url, method, body):
     command = ["curl", "-sS", "--noproxy", "*", "-w", "%{http_code}", "-X", method, "-H", f"Authorization: Bearer {TOKEN}", url]
-    output = subprocess.check_output(command + (["--data-binary", body] if body else []), text=True)
+    output = subprocess.check_output(command + (["--data-binary", "@-"] if body else []), input=body or "", text=True)
     return int(output[-3:]), output[:-3]
 
 
@@ -109,6 +110,7 @@ def client(request, worker):
 
 def test_a_stock_client_drives_every_route(worker, client):
     request = worker.sandbox.exec_request(["true"], inputs=["dir/é.txt"])
+    archive = (tarfile.TarInfo("empty.txt").tobuf() + bytes(1024)).decode()
     steps = [
         ("PUT", worker.artifact("dir/é.txt"), "héllo", 200, '"bytes":6'),
         ("POST", OPS, json.dumps(request), 200, '"status":"ok"'),
@@ -116,6 +118,11 @@ def test_a_stock_client_drives_every_route(worker, client):
         ("POST", f"{OPS}/{request['id']}/cancel", None, 200, '"finished"'),
         ("GET", worker.artifact("dir/é.txt"), None, 200, "héllo"),
         ("GET", f"{worker.run_path()}/artifacts", None, 200, "dir/é.txt"),
+        ("PUT", f"{worker.run_path()}/trees/folder", archive, 200, '"files":1'),
+        ("GET", f"{worker.run_path()}/trees/folder", None, 200, "empty.txt"),
+        ("DELETE", worker.artifact("folder/"), None, 200, '"deleted":true'),
+        ("PUT", f"{worker.run_path()}/trees", archive, 200, '"files":1'),
+        ("GET", f"{worker.run_path()}/trees", None, 200, "empty.txt"),
         ("DELETE", worker.run_path(), None, 200, '"deleted":true'),
         ("GET", "/v1/sandbox/runtimes", None, 200, '"python3"'),
         ("GET", "/health", None, 503, "adr_cosign_pending"),

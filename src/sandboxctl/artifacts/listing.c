@@ -46,17 +46,6 @@ int listing_visit(const RunRef *run, const char *prefix, void (*visit)(const Jso
     }
 }
 
-static void add_item(const Json *item, void *nodes) {
-    Node node = listing_node(item);
-    nodes_add(nodes, &node);
-}
-
-int listing_read(const RunRef *run, const char *prefix, Nodes *nodes, Error *err) {
-    int r = listing_visit(run, prefix, add_item, nodes, err);
-    nodes_sort(nodes);
-    return r;
-}
-
 int listing_find(const RunRef *run, const char *path, Json **ret_item, Error *err) {
     autoptr(json) Json *question = new_question(run, path, 1), *page = NULL;
 

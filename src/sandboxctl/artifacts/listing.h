@@ -8,8 +8,6 @@
  * takes. */
 int listing_visit(const RunRef *run, const char *prefix, void (*visit)(const Json *item, void *context),
                   void *context, Error *err);
-/* Appends those items to nodes, and sorts them. */
-int listing_read(const RunRef *run, const char *prefix, Nodes *nodes, Error *err);
 
 /* Looks up one tidy path. Returns 0 if the run has nothing there, and otherwise 1 and the listing's item. */
 int listing_find(const RunRef *run, const char *path, Json **ret_item, Error *err);

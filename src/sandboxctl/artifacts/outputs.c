@@ -3,13 +3,10 @@
  * chooses the cheaper of two ways: its archive, or each of its parts in turn. */
 #include "sandboxctl/artifacts/outputs.h"
 
-#include <inttypes.h>
-
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "base/log.h"
 #include "sandboxctl/artifacts/download.h"
-#include "sandboxctl/artifacts/listing.h"
+#include "sandboxctl/artifacts/output-set.h"
 #include "shared/protocol/names.h"
 #include "shared/protocol/result.h"
 
@@ -114,7 +111,8 @@ static int fetch_as_planned(Fetching *f, Error *err) {
     return merge_finish(&f->merge, err);
 }
 
-int outputs_fetch(const RunRef *run, const Finished *finished, const char *folder, Error *err) {
+int outputs_fetch(const RunRef *run, const Json *dispatch, const Json *result, const char *folder,
+                  Error *err) {
     autoclose int top_fd = dir_open_at(AT_FDCWD, folder);
     if (top_fd < 0)
         return fail(err, top_fd, "write into %s", folder);
@@ -122,23 +120,16 @@ int outputs_fetch(const RunRef *run, const Finished *finished, const char *folde
     autodone(fetching) Fetching f = { run, .merge = { folder, top_fd,
                                                       .keeps_links = option_given(run->inv, "keep-links") } };
     nodes_add(&f.all, &(Node){ (char[]){ "" }, S_IFDIR });
-    int r = listing_read(run, "", &f.all, err);
-    if (r < 0)
-        return r;
+    int unidentified = output_set_find(run, dispatch, result, &f.all, &f.outputs, err);
+    if (unidentified < 0)
+        return unidentified;
 
-    const OutputSet set = output_set_find(finished, &f.all);
-    f.outputs = set.nodes;
     f.parts = xcalloc(f.all.count, sizeof *f.parts);
     plan(&f, 0);
-    r = fetch_as_planned(&f, err);
-    if (r >= 0 && set.doubtful > 0)
-        log_notice("left out %" PRIu64
-                   " links or empty folders that the run %s already had, though the program "
-                   "may have copied them; `sandboxctl get` fetches them",
-                   set.doubtful, run->run_id);
-    if (r >= 0 && set.missed_files > 0)
-        return refuse(err, -ENOENT,
-                      "%" PRIu64 " of the outputs look just like files that the run already had",
-                      set.missed_files);
+    int r = fetch_as_planned(&f, err);
+    if (r >= 0 && unidentified)
+        return refuse(
+            err, -EOPNOTSUPP,
+            "the worker is of an older version, which names only some of so many outputs; upgrade it");
     return r;
 }

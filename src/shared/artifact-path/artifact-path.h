@@ -4,6 +4,9 @@
 #include "base/macro.h"
 
 #define ARTIFACT_PATH_MAX_BYTES 1024
+/* An artifact names the operation that last saved it by this many hex digits from the start of its
+ * requestHash. */
+#define SAVED_BY_DIGITS 16
 /* The part of a run that holds logs. Callers can read there, and never write. */
 #define RESERVED_FOLDER ".sandbox"
 /* The bits of a mode that the store keeps: all but set-user-id and set-group-id. */

@@ -9,7 +9,7 @@
  *   listArtifacts  Takes orgId and runId, and optionally prefix, after, limit and details. The answer is
  *                  {"artifacts": [{path, bytes, executable, modifiedMs}], "total", "totalBytes", "next"}
  *                  It lists regular files. With details it lists folders and links too, and each item also
- *                  has type, mode and, for a link, target.
+ *                  has type, mode, savedBy and, for a link, target.
  *   deleteArtifact Takes orgId, runId and path, which names a folder if it ends with a slash. The answer is
  *                  {"deleted": whether there was such a file, link or folder}
  *   deleteRun      Takes orgId and runId. The answer is {"deleted": whether there was such a run}

@@ -21,6 +21,8 @@ typedef struct Entry {
     const char *target; /* only for a link */
     Hash hash;          /* only for a file; it is empty if the file was stored without an index */
 
+    char saved_by[SAVED_BY_DIGITS]; /* has no final NUL, and is all zero if it is not known */
+
     /* These identify the version of a file in the store to which the mode and the hash belong. */
     uint64_t inode, changed_nsec;
 

@@ -166,7 +166,7 @@ static int check_growth(const Merging *m, Error *err) {
 
 static void take_changes(Save *save, const Merging *m) {
     ENTRIES_FOREACH (change, &m->changes)
-        entries_add(&save->changes, change);
+        memcpy(entries_add(&save->changes, change)->saved_by, hash_hex(save->request_hash), SAVED_BY_DIGITS);
 }
 
 int save_add_outputs(Save *save, const Delivery *outputs, Error *err) {

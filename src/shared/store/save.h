@@ -9,6 +9,7 @@ typedef struct Save {
     const Run *run; /* open for writing */
     const Transit *transit;
     const StoreRules *rules;
+    const Hash *request_hash; /* of the operation that saves; a deletion needs none */
     Entries changes;
 } Save;
 

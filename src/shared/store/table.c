@@ -13,10 +13,11 @@ struct Row {
     uint64_t bytes, inode, changed_nsec;
     int64_t modified_sec;
     uint32_t modified_nsec, mode;
+    char saved_by[SAVED_BY_DIGITS];
     Tally before; /* of all earlier rows */
 };
 
-_Static_assert(sizeof(TableHeader) == 48 && sizeof(Row) == 80 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+_Static_assert(sizeof(TableHeader) == 48 && sizeof(Row) == 96 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "stored runs have this layout");
 
 /* The strings end with two NULs that belong to no entry, so both strings of any row end within the table. */
@@ -86,6 +87,7 @@ Entry table_entry(const Table *t, size_t position) {
         .changed_nsec = row->changed_nsec,
     };
 
+    memcpy(entry.saved_by, row->saved_by, sizeof entry.saved_by);
     if (S_ISREG(row->mode) && strlen(detail) == sizeof entry.hash.text - 1)
         memcpy(entry.hash.text, detail, sizeof entry.hash.text);
     return entry;
@@ -132,6 +134,7 @@ void table_draft_add(TableDraft *draft, const Entry *entry) {
         .before = draft->tally,
     };
 
+    memcpy(row.saved_by, entry->saved_by, sizeof row.saved_by);
     buf_append(&draft->rows, &row, sizeof row);
     buf_append(&draft->strings, entry->path, strlen(entry->path) + 1);
     buf_append(&draft->strings, detail, strlen(detail) + 1);

@@ -198,7 +198,8 @@ void saving_lock(Operation *op) {
 
 static void commit(Operation *op) {
     Saving *saving = &op->saving;
-    autodone(save) Save save = { &saving->run, &saving->transit, &op->s->policy->manifest.store };
+    autodone(save)
+        Save save = { &saving->run, &saving->transit, &op->s->policy->manifest.store, &op->dispatch.hash };
     Delivery outputs = { &saving->outputs, &op->dispatch.args.checkout, &op->replaces, op->keeps_modes };
     Error err;
 

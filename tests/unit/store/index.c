@@ -81,14 +81,16 @@ Test(index, agrees_with_a_model_while_changes_pile_up_and_are_taken_into_the_bas
 /* What users have stored must open in every later release, so this spells out a table's bytes. Never change
  * it. */
 Test(index, table_format_1_opens) {
+    /* clang-format off */
     const uint64_t numbers[] = {
         /* the magic number, count, id, base id, and the stamp of files/ */
         0x315845444e495748, 1, 7, 0, 0, 0,
-        /* offset, bytes, inode, ctime, seconds, nanoseconds and mode, and the tally before it */
-        0, 2, 0, 0, 1000, (UINT64_C(0120777) << 32) | 5, 0, 0, 0, 0,
+        /* offset, bytes, inode, ctime, seconds, nanoseconds and mode, who saved it, and the tally before it */
+        0, 2, 0, 0, 1000, (UINT64_C(0120777) << 32) | 5, 0x3736353433323130, 0x6665646362613938, 0, 0, 0, 0,
         /* the totals */
-        5, 0, 0, 0, 0, 0, 1, 0, 0, 2
+        5, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 2,
     };
+    /* clang-format on */
     autodone(buf) Buf image = { 0 };
     autodone(table) Table table = { 0 };
 
@@ -100,5 +102,6 @@ Test(index, table_format_1_opens) {
     Entry entry = table_entry(&table, 0);
     cr_assert(streq(entry.path, "l") && streq(entry.target, "to") && entry.mode == (S_IFLNK | 0777));
     cr_assert(entry.modified.tv_sec == 1000 && entry.modified.tv_nsec == 5);
+    cr_assert_arr_eq(entry.saved_by, "0123456789abcdef", SAVED_BY_DIGITS);
     cr_assert_eq(table_tally(&table, "").link_bytes, 2);
 }

@@ -30,7 +30,7 @@ static int publish(const Strv *selections, const Checkout *checkout) {
     autodone(batch) Batch batch = { 0 };
     autodone(transit) Transit transit = TRANSIT_CLOSED;
     autodone(run) Run run = RUN_CLOSED;
-    autodone(save) Save save = { &run, &transit, &rules };
+    autodone(save) Save save = { &run, &transit, &rules, &(Hash){ "" } };
     autoclose int fd = dir_make_at(test_dir_fd(), "out", 0700);
 
     cr_assert_eq(transit_create(store_fd, "org", "run", &transit), 0);
@@ -248,7 +248,7 @@ Test(store, a_damaged_index_is_refused_and_the_run_can_still_be_deleted) {
     test_write("out/f", "1");
     cr_assert_eq(publish(NULL, NULL), 0);
     autoclose int fd = open_beneath(store_fd, "org/run/index", O_WRONLY, 0);
-    cr_assert_eq(ftruncate(fd, 220), 0);
+    cr_assert_eq(ftruncate(fd, 250), 0);
     cr_assert_eq(run_open(store_fd, "org", "run", RUN_READ, &waiter, &run, &err), -EBADMSG);
     assert_contains(err.message, "index is damaged");
     cr_assert_eq(store_delete_run(store_fd, "org", "run", &waiter, &err), 1);
