@@ -261,7 +261,7 @@ static int run(const Invocation *inv, Error *err) {
 static const Option run_options[] = {
     { "json", NULL, "Print the whole result, and not the program's output" },
     { "allow", "NAME", "A further runtime, by its name or an entry point's" },
-    { "input", "FILE", "Upload a file or a folder, to appear in /workspace/input" },
+    { "input", "FILE", "A file or a folder for /workspace/input; it replaces the run's of that name" },
     { "artifact", "PATH", "A file or folder/ of the run, to appear in /workspace/input" },
     { "checkout", "PATH", "A file or folder/ of the run, to change in /workspace/output" },
     { "output-dir", "DIR", "Download what the program leaves in /workspace/output" },

@@ -80,6 +80,9 @@ static void serve_control(const Routed *routed, ControlKind kind) {
         displaced = &c->ticket;
     if (displaced)
         answer_refusal(((Controlling *) displaced->holder)->request, REFUSAL_QUEUE_FULL, NULL);
+    /* The store knows only the operations that have reached a supervisor. */
+    if (kind == CONTROL_DELETE_RUN && displaced != &c->ticket)
+        submissions_forget_run(w, org, routed_text(routed, "runId"));
     advance(w);
 }
 

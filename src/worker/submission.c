@@ -214,6 +214,32 @@ void submission_cancel_waiting(Submission *submission, bool registry_remembers) 
         deny_cancelled(submission);
 }
 
+typedef struct RunSearch {
+    const char *org_id, *run_id;
+    Strv ids;
+} RunSearch;
+
+static void note_waiting_writer(const void *node, VISIT visit, void *context) {
+    const Submission *submission = *(Submission *const *) node;
+    const Dispatch *d = &submission->dispatch;
+    RunSearch *search = context;
+
+    if ((visit == postorder || visit == leaf) && submission_is_waiting(submission) && submission->shape &&
+        kinds[d->shape.kind].has_output && streq(d->identity.org_id, search->org_id) &&
+        streq(d->identity.run_id, search->run_id))
+        strv_add(&search->ids, d->identity.id);
+}
+
+void submissions_forget_run(Worker *w, const char *org_id, const char *run_id) {
+    RunSearch search = { org_id, run_id };
+
+    twalk_r(w->submissions_by_id, note_waiting_writer, &search);
+    STRV_FOREACH (id, &search.ids)
+        submission_deny(submission_find(w, id), REASON_CANCELLED_BEFORE_START,
+                        "the run was deleted while the operation waited in the queue");
+    strv_done(&search.ids);
+}
+
 void submission_add_text(Submission *submission, const char *data, size_t length) {
     Worker *w = submission->worker;
     size_t total = submission->text.length + length;

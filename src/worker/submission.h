@@ -67,6 +67,9 @@ Submission *submission_find(Worker *worker, const char *id);
  * any other. */
 void submission_cancel_waiting(Submission *submission, bool registry_remembers);
 
+/* Ends the waiting submissions that could save to this run, which is about to be deleted. */
+void submissions_forget_run(Worker *worker, const char *org_id, const char *run_id);
+
 static inline bool submission_is_waiting(const Submission *submission) {
     return submission->ticket.line && !submission->ticket.running;
 }

@@ -7,6 +7,7 @@ import collections
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -168,3 +169,24 @@ def test_the_cost_of_a_save_and_of_a_page_does_not_grow_with_the_run(sandbox, fa
     costs("cold", 1100)
     for small, large in zip(costs("small", 1100), costs("large", 4400)):
         assert large <= small + 10  # A message may take one read or two.
+
+
+@pytest.mark.parametrize("path", ["t/gone/theirs", "t/to_folder/theirs", "t/to_file", "t/rewritten", "t/theirs"])
+def test_a_rollback_keeps_what_version_0_1_wrote_into_the_half_made_tree(sandbox, faults, path):
+    output(sandbox.python(BEFORE))
+    old = contents(sandbox)
+    converse(sandbox, faults, sandbox.exec_request(["env", "sh", "-c", CHANGES], checkout=["t/"]), "renameat index", Mode.KILL, 1)
+
+    # This is how that version writes, a tick of the clock later.
+    run = run_folder(sandbox)
+    wait_until(lambda: time.time() > (run / "saving").stat().st_ctime + 0.05)
+    (run / "usage").write_text("1 1\n")
+    (run / "files" / path).parent.mkdir(exist_ok=True)
+    (run / "written").write_text("answered")
+    (run / "written").replace(run / "files" / path)
+    subprocess.run(["chown", "-R", f"--reference={run}", "--from=0", run], check=True)
+
+    now = contents(sandbox)
+    assert now.pop(path)[1] == b"answered"
+    displaced = {"t/to_folder/theirs": ["t/to_folder"], "t/to_file": ["t/to_file", "t/to_file/f"]}.get(path, [path])
+    assert {key: now[key] for key in now.keys() - displaced} == {key: old[key] for key in old.keys() - displaced}

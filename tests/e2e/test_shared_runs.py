@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.waiting import wait_until
+from harness.worker import OPS, serve
 from outcomes import output
 from stored import ask, contents, listed, locked, paused, run_folder, unfinished
 
@@ -132,3 +133,42 @@ def test_logs_do_not_wait_for_the_lock_for_ever(sandbox):
         result = sandbox.python("open('../logs/log', 'w').close(); print('x' * 999)", id="op", stdioMaxBytes=10)
     assert result["reason"] == "output_cap_exceeded"
     assert result["artifacts"] == [{"path": ".sandbox/logs/op/log", "skipped": "run_unavailable"}]
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_reader_does_not_bring_back_the_folder_that_held_its_checkout(sandbox, replaced):
+    sandbox.put("a/b/f", "")
+    with paused(sandbox, "open('report', 'w').close()", checkout=["a/b/"]) as reader:
+        ask(sandbox, "deleteArtifact", path="a/")
+        if replaced:
+            sandbox.put("a", "now a file")
+        assert reader.result()["status"] == "ok"
+    assert list(contents(sandbox)) == ["a"] * replaced + ["report"]
+
+
+def test_a_reader_still_makes_the_folder_that_the_run_lacked(sandbox):
+    sandbox.put("x/f", "")
+    with paused(sandbox, "", checkout=["a/b/", "x/"]) as reader:
+        sandbox.put("x/g", "")
+        assert reader.result()["status"] == "ok"
+    assert list(contents(sandbox)) == ["a", "a/b", "x", "x/f", "x/g"]
+
+
+def test_a_run_that_is_deleted_does_not_come_back_through_the_workers_queue(sandbox):
+    worker = serve(sandbox, concurrency=1)
+    sleeper = sandbox.exec_request(["sleep", "100"], runId="other")
+    writers = [sandbox.exec_request(["touch", "late"], runId=run_id) for run_id in (sandbox.run_id, "other")]
+    pending = []
+    for request, state in zip([sleeper, *writers], ["running", "queued", "queued"]):
+        pending.append(worker.start(request))
+        worker.await_state(request["id"], state)
+
+    assert worker.ask("DELETE", worker.run_path()).status == 200
+    worker.ask("POST", f"{OPS}/{sleeper['id']}/cancel")
+    assert [each.result().json["reason"] for each in pending] == ["cancelled", "cancelled_before_start", None]
+    assert not run_folder(sandbox).exists()
+
+
+def test_a_run_that_does_not_exist_is_not_read_as_an_empty_tree(sandbox):
+    result = sandbox.dispatch(sandbox.request("tree_read", {"path": "."}))
+    assert result["reason"] == "artifact_not_found" and "no such run" in result["message"]

@@ -1,5 +1,8 @@
 """The limits of a run, of its logs and of a workspace that is filled from it."""
 
+import os
+import subprocess
+
 import pytest
 
 from outcomes import output
@@ -96,3 +99,35 @@ def test_running_out_of_inodes_while_making_folders_names_the_count(sandbox, mak
         manifest["workspace"] |= {"outputMaxFiles": 256, "scratchMaxFiles": 256}
     result = FOLDER_MAKERS[maker](sandbox)
     assert result["reason"] == "workspace_quota_exceeded" and "cap of 256 files" in result["message"]
+
+
+@pytest.fixture
+def small_store(sandbox):
+    """A store of 1 MiB and 200 inodes."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can mount a small filesystem")
+    sandbox.put("f", "", runId="first")
+    store = sandbox.root / "runs"
+    options = f"size=1m,nr_inodes=200,mode=700,uid={store.stat().st_uid},gid={store.stat().st_gid}"
+    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "store", store], check=True)
+    sandbox.undo.callback(subprocess.run, ["umount", "--lazy", store], check=True)
+
+
+def test_no_size_of_log_costs_the_outputs_their_room(sandbox, small_store):
+    saved = set()
+    for kib in range(800, 930, 4):
+        result = log(sandbox, "op", kib << 10, then="open('out', 'w').write('x' * (100 << 10))")
+        assert result["status"] == "ok" and "out" in listed(sandbox), kib
+        saved.add(bool(logs_of(sandbox)))
+        ask(sandbox, "deleteRun")
+    assert saved == {True, False}
+
+
+def test_a_store_that_runs_out_of_inodes_says_so_at_whichever_step(sandbox, small_store):
+    reasons = set()
+    for count in range(182, 200):
+        result = sandbox.run(["mkdir", *map(str, range(count))])
+        reasons.add(result["reason"])
+        assert result["status"] == "ok" or "of its 200 files and folders" in result["message"], count
+        ask(sandbox, "deleteRun")
+    assert reasons == {None, "artifact_quota_exceeded"}

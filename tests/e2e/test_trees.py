@@ -88,6 +88,7 @@ LOSSES = {
     "link": ("os.rename('p/l', b'\\xff')", "is not valid UTF-8"),
     "then_changed": ("os.rename('p/f', 'a\\nb'); open('a\\nb', 'a').write('more')", "has a control character"),
     "then_replaced": ("os.rename('p/f', 'a\\nb'); open('p/f', 'w').write('other')", "has a control character"),
+    "by_editing": ("open(b'p/\\xff', 'w').write('precious, and more'); os.remove('p/f')", "is not valid UTF-8"),
     "by_copying": ("shutil.copy('p/f', 'a\\nb'); os.remove('p/f')", "has a control character"),
 }
 
@@ -99,18 +100,18 @@ def test_a_new_name_that_cannot_be_kept_refuses_the_save(sandbox, how):
     before = contents(sandbox)
 
     result = in_checkout(sandbox, f"open('also', 'w').close(); {code}")
-    assert result["reason"] == "artifact_conflict" and cause in result["message"] and "would lose" in result["message"]
+    assert result["reason"] == "artifact_conflict" and cause in result["message"] and "might lose" in result["message"]
     assert contents(sandbox) == before
 
 
 @pytest.mark.both_backends
 def test_a_new_file_with_such_a_name_is_skipped_and_a_renamed_one_is_not(sandbox):
-    sandbox.put("gone", "deleted on purpose")
+    sandbox.put("changed", "on purpose")
     sandbox.put("kept", "precious")
-    result = in_checkout(sandbox, "os.remove('gone'); open(b'\\xff', 'w').write('new')")
+    result = in_checkout(sandbox, "open('changed', 'w').write('!'); open(b'\\xff', 'w').write('new')")
     assert result["status"] == "ok" and {"path": "\\xff", "skipped": "unusable_name"} in result["artifacts"]
-    assert in_checkout(sandbox, "os.rename('kept', b'\\xff'); open(b'\\xff', 'a').write('!')")["reason"] == "artifact_conflict"
-    assert list(listed(sandbox)) == ["kept"]
+    assert in_checkout(sandbox, "os.rename('kept', b'\\xff'); open('kept', 'w').close()")["reason"] == "artifact_conflict"
+    assert sandbox.get("kept") == b"precious"
 
 
 @pytest.mark.both_backends

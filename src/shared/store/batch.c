@@ -9,24 +9,13 @@
 #include "shared/protocol/names.h"
 #include "shared/store/copy.h"
 
-/* Something that has a name which cannot be kept, or lies in a folder that has one. */
-typedef struct Stray {
-    uint64_t bytes;
-    const char *skipped_path; /* that name */
-} Stray;
-
 typedef struct Listing {
     Batch *batch;
     const Waiter *waiter;
     const char *skipped_path; /* the last name that could not be kept */
     const char *moved_to;     /* one such name that holds something from the checkout */
-    Stray *stray_files;
-    size_t stray_count;
+    const char *copied_to;    /* one that is or holds a file or a link */
 } Listing;
-
-static void listing_done(Listing *l) {
-    free(l->stray_files);
-}
 
 static const char *name_fault(const char *path, const char *prefix) {
     if (strlen(path) > ARTIFACT_PATH_MAX_BYTES)
@@ -64,14 +53,14 @@ static int compare_with_checkout(Entry *entry, const Checkout *checkout, const T
     return 0;
 }
 
+/* Looks at something that has a name which cannot be kept, or lies in a folder that has one. */
 static int note_stray(Listing *l, const TreeEntry *found) {
     if (l->batch->checkout->entries.count == 0)
         return TREE_SKIP;
     if (!l->moved_to && checkout_may_have_made(l->batch->checkout, found->dir_fd, found->name))
         l->moved_to = l->skipped_path;
-    if (S_ISREG(found->st.st_mode) && found->st.st_size > 0)
-        *ARRAY_PUSH(l->stray_files, l->stray_count) =
-            (Stray){ (uint64_t) found->st.st_size, l->skipped_path };
+    if (S_ISREG(found->st.st_mode) || S_ISLNK(found->st.st_mode))
+        l->copied_to = l->skipped_path;
     return TREE_CONTINUE;
 }
 
@@ -100,26 +89,12 @@ static int list_entry(const TreeEntry *found, void *context) {
     return r < 0 ? r : compare_with_checkout(entry, batch->checkout, found);
 }
 
-static int compare_sizes(const void *a, const void *b) {
-    uint64_t x = ((const Stray *) a)->bytes, y = ((const Stray *) b)->bytes;
-    return (x > y) - (x < y);
-}
-
-/* Returns the name that cannot be kept which a checked-out entry may now have, or NULL. The entry has been
- * renamed if a stray is as old as the checkout, and moved by copying if a stray has its size. */
-static const char *new_name_of(const Listing *l, const Entry *then, bool is_gone) {
-    const Stray *copy =
-        is_gone && S_ISREG(then->mode) && l->stray_count > 0
-            ? bsearch(&(Stray){ then->bytes }, l->stray_files, l->stray_count, sizeof(Stray), compare_sizes)
-            : NULL;
-    return l->moved_to ? l->moved_to : copy ? copy->skipped_path : NULL;
-}
-
-static int check_losses(Listing *l, Error *err) {
+/* Refuses the batch if something that was checked out may now be under a name that cannot be kept. A file
+ * that was moved by copying cannot be told from a new one, so any such file counts once a stored one is gone.
+ */
+static int check_losses(const Listing *l, Error *err) {
     Batch *batch = l->batch;
 
-    if (l->stray_count > 1)
-        qsort(l->stray_files, l->stray_count, sizeof(Stray), compare_sizes);
     ENTRIES_FOREACH (then, &batch->checkout->entries) {
         const Entry *now = entries_find(&batch->entries, then->path);
         bool is_gone = !now || now->skipped;
@@ -128,7 +103,7 @@ static int check_losses(Listing *l, Error *err) {
             (!is_gone && (now->is_untouched || (S_ISDIR(now->mode) && S_ISDIR(then->mode)))))
             continue;
         batch->lacks_checked_out |= is_gone;
-        const char *name = new_name_of(l, then, is_gone);
+        const char *name = l->moved_to ? l->moved_to : is_gone && !S_ISDIR(then->mode) ? l->copied_to : NULL;
         if (!name)
             continue;
 
@@ -136,7 +111,7 @@ static int check_losses(Listing *l, Error *err) {
         const char *fault = artifact_path_fault(name);
         return refuse(
             err, -EEXIST,
-            "the name \"%s\" %s, and without it the run would lose \"%.200s\", so nothing was saved",
+            "the name \"%s\" %s, and without it the run might lose \"%.200s\", so nothing was saved",
             printable, fault ? fault : "is reserved for logs", then->path);
     }
     return 0;
@@ -153,7 +128,7 @@ static void add_folders_of(Entries *entries, const char *prefix) {
 
 int batch_list(Batch *batch, int dir_fd, const char *prefix, const Checkout *checkout, const Waiter *waiter,
                Error *err) {
-    autodone(listing) Listing listing = { batch, waiter };
+    Listing listing = { batch, waiter };
 
     *batch = (Batch){ .prefix = prefix, .checkout = checkout };
     int r = tree_walk(dir_fd, list_entry, &listing);

@@ -9,6 +9,7 @@
 #include "base/tree.h"
 #include "shared/host/stamps.h"
 #include "shared/store/flush.h"
+#include "shared/store/rescue.h"
 
 /* Each rename is listed in this file as "<kind><inode> <path>" and a NUL. */
 #define RENAMES_FILE "renames"
@@ -31,6 +32,8 @@ typedef struct Commit {
     int files_fd, saving_fd;
     Rename *renames;
     size_t count;
+    /* In a recovery, all the save's own files are older than this, and whatever is newer is version 0.1's. */
+    uint64_t cut_short_nsec;
 } Commit;
 
 static void commit_done(Commit *c) {
@@ -88,8 +91,13 @@ static int write_intent(const Commit *c) {
 
 /* The renames point into the text. */
 static int read_intent(Commit *c, Buf *text) {
-    int r = file_read_at(c->saving_fd, RENAMES_FILE, text);
+    struct stat st;
 
+    if (fstatat(c->saving_fd, RENAMES_FILE, &st, 0) < 0)
+        return -errno;
+    c->cut_short_nsec = stamp_of(&st).changed_nsec;
+
+    int r = file_read_at(c->saving_fd, RENAMES_FILE, text);
     for (size_t at = 0; r >= 0 && at < text->length; at += strlen(text->data + at) + 1) {
         char *line = text->data + at, *space = strchr(line, ' ');
         if (!space || (*line != RENAME_IN && *line != RENAME_SWAP && *line != RENAME_OUT))
@@ -116,28 +124,39 @@ static int make_rename(const Commit *c, const Rename *rename) {
     return 0;
 }
 
-/* Does nothing if the rename was never made or is undone already. It also leaves a path alone that version
- * 0.1 has written to since. */
+static bool has_name(int dir_fd, const char *name, struct stat *ret, int *ret_failure) {
+    bool exists = fstatat(dir_fd, name, ret, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!exists && errno != ENOENT)
+        *ret_failure = -errno;
+    return exists;
+}
+
+/* Does nothing if the rename was never made or is undone already, or if version 0.1 has since written a file
+ * at its path. */
 static int undo_rename(const Commit *c, const Rename *rename) {
     autofree char *name = name_in_saving(c, rename), *folder = path_dirname(rename->path);
     autoclose int folder_fd = open_beneath(c->files_fd, folder, O_PATH | O_DIRECTORY, 0);
     const char *base = path_basename(rename->path);
-    struct stat st;
+    struct stat st, displaced;
+    int r = 0;
 
     if (folder_fd < 0)
         return folder_fd == -ENOENT || folder_fd == -ENOTDIR ? 0 : folder_fd;
-    if (rename->kind == RENAME_OUT) {
-        int r = renameat2(c->saving_fd, name, folder_fd, base, RENAME_NOREPLACE);
-        return r < 0 && errno != ENOENT && errno != EEXIST ? -errno : 0;
-    }
+    bool is_taken = has_name(folder_fd, base, &st, &r);
+    bool must_undo = rename->kind == RENAME_OUT
+                         ? has_name(c->saving_fd, name, &displaced, &r) && !(is_taken && S_ISREG(st.st_mode))
+                         : is_taken && st.st_ino == rename->inode;
+    if (r >= 0 && must_undo && c->cut_short_nsec > 0)
+        r = rescue_set_aside(c->files_fd, rename->path, c->cut_short_nsec, c->saving_fd);
+    if (r < 0 || !must_undo)
+        return r;
 
-    if (fstatat(folder_fd, base, &st, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT ? 0 : -errno;
-    if (st.st_ino != rename->inode)
-        return 0;
-    if (rename->kind == RENAME_IN)
-        return tree_remove_at(folder_fd, base);
-    return renameat2(c->saving_fd, name, folder_fd, base, RENAME_EXCHANGE) < 0 ? -errno : 0;
+    if (rename->kind == RENAME_SWAP)
+        return renameat2(c->saving_fd, name, folder_fd, base, RENAME_EXCHANGE) < 0 ? -errno : 0;
+    r = is_taken ? tree_remove_at(folder_fd, base) : 0;
+    if (r >= 0 && rename->kind == RENAME_OUT && renameat(c->saving_fd, name, folder_fd, base) < 0)
+        r = -errno;
+    return r;
 }
 
 static int flush_renames(const Commit *c) {
@@ -160,6 +179,8 @@ static int roll_back(const Commit *c) {
 
     for (size_t i = c->count; i > 0 && r >= 0; i--)
         r = undo_rename(c, &c->renames[i - 1]);
+    if (r >= 0)
+        r = rescue_put_back(c->saving_fd, c->files_fd);
     if (r >= 0)
         r = flush_renames(c);
     if (r >= 0 && (unlinkat(c->saving_fd, DRAFT_FILE, 0) < 0 || fsync(c->saving_fd) < 0))

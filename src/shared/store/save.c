@@ -46,10 +46,15 @@ static int take_over_mode(const Merging *m, Entry *change, const Entry *old) {
 }
 
 static int refuse_other_type(const Entry *old, Error *err) {
-    return refuse(
-        err, -EEXIST,
-        "\"%.200s\" is a %s in this run, so nothing was saved; delete it or check it out to replace it",
-        old->path, entry_type_name(old));
+    return refuse(err, -EEXIST, "\"%.200s\" is a %s in this run, so nothing was saved; delete it first",
+                  old->path, entry_type_name(old));
+}
+
+static bool has_changes_below(const Batch *batch, const Entry *folder) {
+    for (const Entry *entry = folder + 1; entry < batch->entries.items + batch->entries.count; entry++)
+        if (!entry->skipped && !entry->is_untouched && path_below(entry->path, folder->path))
+            return true;
+    return false;
 }
 
 /* Adds an entry at a path that no selection covers. */
@@ -57,10 +62,13 @@ static int merge_unselected(Merging *m, const Entry *entry, Error *err) {
     Entry old;
     bool exists = index_find(&m->save->run->index, entry->path, &old);
 
+    /* An untouched folder only led to the checkout. If it has been deleted since, it comes back only if
+     * needed. */
+    if (entry->is_untouched &&
+        ((exists && S_ISDIR(old.mode)) || !has_changes_below(m->outputs->batch, entry)))
+        return 0;
     if (exists && S_ISDIR(old.mode) != S_ISDIR(entry->mode))
         return refuse_other_type(&old, err);
-    if (exists && entry->is_untouched)
-        return 0;
 
     Entry *change = entries_add(&m->changes, entry);
     change->is_in_transit = S_ISREG(entry->mode) || (S_ISDIR(entry->mode) && !exists);
@@ -72,10 +80,19 @@ static int merge_unselected(Merging *m, const Entry *entry, Error *err) {
     return r < 0 ? fail(err, r, "keep the mode of \"%.200s\"", entry->path) : 0;
 }
 
+static bool needs_new_folder(const Merging *m, const Entry *entry) {
+    const Entry *then = entries_find(&m->outputs->batch->checkout->entries, entry->path);
+    return then && then->role == ROLE_MISSING;
+}
+
 static int merge_entry(Merging *m, const Entry *entry, Error *err) {
     const Entry *old = entries_find(&m->selected, entry->path);
 
-    if (m->left_alone.count > 0 && selections_cover(&m->left_alone, entry->path))
+    /* A checked-out folder that the run lacked is still made if it lies in a new folder, and so moves with
+     * it. */
+    const Entry *parent = m->left_alone.count > 0 ? entries_find_parent(&m->changes, entry->path) : NULL;
+    if (m->left_alone.count > 0 && selections_cover(&m->left_alone, entry->path) &&
+        !(parent && parent->is_in_transit && needs_new_folder(m, entry)))
         return 0;
     if (!old)
         return merge_unselected(m, entry, err);

@@ -59,7 +59,7 @@ static int refuse_missing(const Run *run, const char *path, Error *err) {
         return refuse(err, -ENOENT, "this run has no artifact \"%.200s\"", path);
     if (S_ISLNK(obstacle.mode))
         return refuse_link(&obstacle, err);
-    return refuse(err, -ENOENT, "\"%.200s\" is a file, and no folder in this run", obstacle.path);
+    return refuse(err, -ENOENT, "\"%.200s\" is a file, and not a folder", obstacle.path);
 }
 
 static int check_selection(const Run *run, const char *selection, Missing missing, Error *err) {

@@ -16,6 +16,11 @@
 
 #define FORMAT_FILE ".format"
 
+/* What a save needs beside its files: a new run's folders, the list of renames and the index. */
+#define SAVE_OWN_INODES 16
+#define SAVE_OWN_BYTES (64 * KIB)
+#define SAVE_BYTES_PER_ENTRY 256 /* and its path in the list, and again in the index */
+
 int store_open(const Settings *settings, Error *err) {
     autofree char *path = xasprintf("%s/" STORE_DIR, settings->root), *format = NULL;
     autoclose int fd = dir_make_at(AT_FDCWD, path, 0700);
@@ -43,14 +48,14 @@ static bool lacks_inodes(const QuotaUsage *room, uint64_t needed) {
 }
 
 static int refuse_full(const QuotaUsage *room, Tally needed, Error *err) {
-    if (lacks_inodes(room, max_u64(needed.entries, 1)))
+    if (lacks_inodes(room, needed.entries + SAVE_OWN_INODES))
         return refuse(err, -ENOSPC,
-                      "the host's artifact store is at its limit of %" PRIu64
-                      " files and folders, and has no room for %" PRIu64 " more; delete runs that are done",
+                      "the host's artifact store has too few of its %" PRIu64
+                      " files and folders left to save %" PRIu64 " more; delete runs that are done",
                       room->max_inodes, max_u64(needed.entries, 1));
     return refuse(err, -ENOSPC,
                   "the host's artifact store has no room for %s more; delete runs that are done",
-                  format_bytes(max_u64(tally_all_bytes(needed), 1)).text);
+                  format_bytes(max_u64(tally_all_bytes(needed), SAVE_OWN_BYTES)).text);
 }
 
 int store_check_room(int store_fd, Tally needed, Error *err) {
@@ -61,6 +66,19 @@ int store_check_room(int store_fd, Tally needed, Error *err) {
         return fail(err, r, "read the free space of the artifact store");
     bool fits = tally_all_bytes(needed) <= room.free_bytes && !lacks_inodes(&room, needed.entries);
     return fits ? 0 : refuse_full(&room, needed, err);
+}
+
+Tally store_room_to_commit(int store_fd, const char *org_id, const char *run_id, const Entries *entries) {
+    autofree char *index = xasprintf("%s/%s/" INDEX_BASE_FILE, org_id, run_id);
+    Tally room = { .entries = SAVE_OWN_INODES, .bytes = SAVE_OWN_BYTES };
+    struct stat st;
+
+    /* The new index may be as large as the old one and its recent changes, which are fewer. */
+    if (fstatat(store_fd, index, &st, 0) == 0)
+        room.bytes += 2 * (uint64_t) st.st_size;
+    ENTRIES_FOREACH (entry, entries)
+        room.bytes += SAVE_BYTES_PER_ENTRY + 2 * strlen(entry->path) + (entry->target ? entry->bytes : 0);
+    return room;
 }
 
 int store_fail_write(int store_fd, int code, Tally needed, Error *err) {
@@ -103,10 +121,10 @@ static int discard_run(Run *run, const char *org_id, const char *run_id) {
 int store_delete_run(int store_fd, const char *org_id, const char *run_id, const Waiter *waiter, Error *err) {
     autodone(run) Run run = RUN_CLOSED;
 
-    /* The first revocation is for a run that an operation is about to create. The second is for operations
-     * that began while we waited for the lock. */
-    int r = transit_revoke_all(store_fd, org_id, run_id);
-    if (r >= 0 && (r = run_lock(store_fd, org_id, run_id, RUN_CHANGE, waiter, &run)) == -ENOENT)
+    /* A run that does not exist may be about to, and an operation may create it just before we revoke. */
+    int r = run_lock(store_fd, org_id, run_id, RUN_CHANGE, waiter, &run);
+    if (r == -ENOENT && (r = transit_revoke_all(store_fd, org_id, run_id)) >= 0 &&
+        (r = run_lock(store_fd, org_id, run_id, RUN_CHANGE, waiter, &run)) == -ENOENT)
         return 0;
     if (r >= 0)
         r = transit_revoke_all(store_fd, org_id, run_id);

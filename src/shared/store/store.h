@@ -25,6 +25,8 @@ int store_open(const Settings *settings, Error *err);
 
 /* Refuses with -ENOSPC unless the store has room for this much more. */
 int store_check_room(int store_fd, Tally needed, Error *err);
+/* Returns an upper bound on the room that committing these entries needs, beside that of their files. */
+Tally store_room_to_commit(int store_fd, const char *org_id, const char *run_id, const Entries *entries);
 /* Describes the failure of a write to the store. If that was for lack of room, it returns -ENOSPC and says
  * whether bytes or files ran out. */
 int store_fail_write(int store_fd, int code, Tally needed, Error *err);

@@ -129,6 +129,9 @@ int inputs_wrap_folder(Operation *op, const char *folder, Tally *ret) {
                     run_select(&source.run, &selection, MISSING_REFUSED, &entries, &op->verdict.err)) < 0)
         return -EINVAL;
 
+    if (source.run.fd < 0)
+        return reject(&op->verdict, REASON_ARTIFACT_NOT_FOUND, "there is no such run; it may have expired");
+
     Tally needed = { .bytes = parcel_bytes(&entries) };
     int fd = needed.bytes <= room.free_bytes ? fill_parcel(&source, folder, &entries) : -ENOSPC;
     if (fd == -ENOSPC || fd == -EDQUOT)

@@ -149,6 +149,8 @@ static void publish(Operation *op) {
     saving_publish(op);
     if (op->verdict.reason == REASON_NONE && work_of(op)->confirm)
         work_of(op)->confirm(op);
+    if (op->verdict.reason != REASON_NONE && !work_of(op)->has_payload_on_failure)
+        json_free(move_ptr(&op->payload));
 }
 
 /* Every operation that was given a sandbox ends this way, whatever went wrong and however far it came. */

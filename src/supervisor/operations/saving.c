@@ -11,6 +11,8 @@
 
 /* However little is left of its timeout, an operation waits this long for its run's lock. */
 #define LOCK_GRACE_USEC (500 * USEC_PER_MSEC)
+/* The most that a log takes beyond its bytes: the rest of its last block, and its row of the index. */
+#define LOG_OVERHEAD_BYTES (6 * KIB)
 
 static int fail_saving(Operation *op, int code, const Error *err) {
     if (code == -EEXIST)
@@ -120,6 +122,22 @@ static void skip_beyond(Entries *entries, uint64_t max_bytes, uint64_t max_entri
     }
 }
 
+/* The logs are copied after the outputs, and must leave the room that it takes to commit both. */
+static int check_room_for_logs(const Operation *op, Error *err) {
+    const Identity *who = &op->dispatch.identity;
+    const Saving *saving = &op->saving;
+
+    if (!has_outputs_to_save(op))
+        return 0;
+    Tally needed = store_room_to_commit(op->store_fd, who->org_id, who->run_id, &saving->outputs.entries);
+    ENTRIES_FOREACH (entry, &saving->logs.entries)
+        if (!entry->skipped) {
+            needed.entries++;
+            needed.bytes += entry->bytes + LOG_OVERHEAD_BYTES;
+        }
+    return store_check_room(op->store_fd, needed, err);
+}
+
 static void collect_logs(Operation *op) {
     const StoreRules *rules = &op->s->policy->manifest.store;
     Saving *saving = &op->saving;
@@ -139,7 +157,9 @@ static void collect_logs(Operation *op) {
             rules->logs_max_files);
     }
 
-    int r = fd < 0 ? fd : copy_to_transit(saving, &saving->logs, fd, &waiter, &err);
+    int r = fd < 0 ? fd : check_room_for_logs(op, &err);
+    if (r >= 0)
+        r = copy_to_transit(saving, &saving->logs, fd, &waiter, &err);
     if (r < 0 && r != -ENOSPC) {
         fail_saving(op, r, &err);
         return;
@@ -149,7 +169,6 @@ static void collect_logs(Operation *op) {
         give_up_logs(saving, "store_full");
 }
 
-/* The outputs go first, so that the logs cannot take the room that they need. */
 void saving_collect(Operation *op) {
     const Strv *folders = &op->box->blueprint->plan.folders;
 

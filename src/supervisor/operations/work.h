@@ -19,6 +19,9 @@ typedef struct Work {
     void (*confirm)(Operation *op);
     /* Gives the message of a result that is ok. */
     char *(*describe_success)(int wait_status);
+
+    /* Without this, a payload is dropped if something goes wrong after it was set. */
+    bool has_payload_on_failure;
 } Work;
 
 #define DECLARE_WORK(enumerator, name, ...) extern const Work name##_work;

@@ -48,4 +48,6 @@ static void take_payload(Operation *op) {
     json_set(op->payload, "steps", steps ? steps : json_new_array());
 }
 
-const Work browser_action_work = { .compose = compose, .judge = judge, .take_payload = take_payload };
+const Work browser_action_work = {
+    .compose = compose, .judge = judge, .take_payload = take_payload, .has_payload_on_failure = true
+};
