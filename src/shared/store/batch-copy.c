@@ -31,7 +31,6 @@ static int copy_written(const Batch *batch, Entry *entry, OpenFolder *from, int 
         return -errno;
     entry->inode = st.st_ino;
     entry->changed_nsec = stamp_of(&st).changed_nsec;
-    flush_start(fd);
     return 0;
 }
 
@@ -82,11 +81,11 @@ static int copy_all(Batch *batch, int dir_fd, const Transit *transit, const Wait
     if (r < 0)
         return r;
 
-    /* Only this batch's part of the folder is flushed. */
-    autofree char *top = xmemdup0(batch->prefix, strcspn(batch->prefix, "/"));
-    autoclose int top_fd = dir_open_at(new_fd, *top ? top : ".");
-    r = top_fd < 0 ? top_fd : flush_tree(top_fd, waiter);
-    return r < 0 ? r : flush_folder(new_fd, ".");
+    autodone(strv) Strv files = { 0 };
+    ENTRIES_FOREACH (entry, &batch->entries)
+        if (S_ISREG(entry->mode) && needs_copy(batch, entry))
+            strv_add(&files, entry->path);
+    return flush_tree(new_fd, &files, waiter);
 }
 
 int batch_copy(Batch *batch, int dir_fd, const Transit *transit, const Waiter *waiter, Error *err) {

@@ -5,14 +5,11 @@
 
 #include "base/fs.h"
 #include "base/tree.h"
+#include "shared/store/parallel.h"
 
 static bool has_ordered_journal(int fd) {
     struct statfs fs;
     return fstatfs(fd, &fs) == 0 && (fs.f_type == XFS_SUPER_MAGIC || fs.f_type == EXT4_SUPER_MAGIC);
-}
-
-void flush_start(int fd) {
-    (void) sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 static int flush_open_file(int fd, bool is_ordered) {
@@ -35,19 +32,36 @@ int flush_folder(int dir_fd, const char *path) {
 }
 
 typedef struct Flushing {
-    bool is_ordered;
-    const Waiter *waiter;
+    int dir_fd;
+    const Strv *paths;
+    bool is_ordered, only_starts;
 } Flushing;
 
-static int flush_entry(const TreeEntry *entry, void *context) {
+static int flush_piece(void *context, size_t first, size_t end) {
     const Flushing *f = context;
-    bool has_data = S_ISREG(entry->st.st_mode) && entry->st.st_size > 0;
+    int r = 0;
 
-    int r = has_data || !f->is_ordered ? flush_at(entry->dir_fd, entry->name, f->is_ordered) : 0;
-    return r < 0 ? r : waiter_check(f->waiter);
+    for (size_t i = first; i < end && r >= 0; i++) {
+        autoclose int fd = open_beneath(f->dir_fd, f->paths->items[i], O_RDONLY, 0);
+        if (fd >= 0 && f->only_starts)
+            (void) sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+        else
+            r = fd < 0 ? fd : flush_open_file(fd, f->is_ordered);
+    }
+    return r;
 }
 
-int flush_tree(int dir_fd, const Waiter *waiter) {
-    int r = tree_walk(dir_fd, flush_entry, &(Flushing){ has_ordered_journal(dir_fd), waiter });
+static int flush_if_folder(const TreeEntry *entry, UNUSED void *context) {
+    return S_ISDIR(entry->st.st_mode) ? flush_at(entry->dir_fd, entry->name, false) : TREE_CONTINUE;
+}
+
+int flush_tree(int dir_fd, const Strv *files, const Waiter *waiter) {
+    bool is_ordered = has_ordered_journal(dir_fd);
+
+    int r = parallel_for(files->count, flush_piece, &(Flushing){ dir_fd, files, is_ordered, true }, waiter);
+    if (r >= 0)
+        r = parallel_for(files->count, flush_piece, &(Flushing){ dir_fd, files, is_ordered, false }, waiter);
+    if (r >= 0 && !is_ordered)
+        r = tree_walk(dir_fd, flush_if_folder, NULL);
     return r < 0 ? r : flush_folder(dir_fd, ".");
 }

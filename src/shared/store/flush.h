@@ -6,13 +6,12 @@
  * is synced. syncfs() would be simpler, but it waits for the data of other tenants. */
 #pragma once
 
+#include "base/strv.h"
 #include "shared/store/waiter.h"
-
-/* Starts writing a file's data out, without waiting. Start all of a save's files before waiting for any. */
-void flush_start(int fd);
 
 /* What these have been given is durable after the next fsync() of a folder that has changed since. */
 int flush_file(int fd);
 int flush_folder(int dir_fd, const char *path);
-/* Flushes a folder and all that is below it. */
-int flush_tree(int dir_fd, const Waiter *waiter);
+/* Flushes a folder, the folders below it, and these files in them. It starts all the writes before it waits
+ * for any. */
+int flush_tree(int dir_fd, const Strv *files, const Waiter *waiter);
