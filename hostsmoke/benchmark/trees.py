@@ -248,8 +248,8 @@ def _measure_cases(bench: Bench, rounds: int, limits: Json) -> Json:
     rows = {}
     with _policy_for(bench.stack, bench.files, limits):
         for name, case in CASES.items():
-            print(f"  {bench.files} files{', no I/O limit' if limits else ''}: {name}", file=sys.stderr, flush=True)
             rows[name] = _measure_case(bench, case, rounds)
+            print(f"  {bench.files} files{', no I/O limit' if limits else ''}: {name}: {rows[name]}", file=sys.stderr, flush=True)
         for run in (LARGE_RUN, SMALL_RUN):
             bench.stack.call("DELETE", f"{RUNS}/{run}")
     return rows
