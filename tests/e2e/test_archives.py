@@ -1,11 +1,13 @@
 """Archives as people make them unpack to the same tree as tar and unzip give."""
 
 import gzip
+import io
 import os
 import random
 import subprocess
 import tarfile
 import time
+import zipfile
 
 import pytest
 
@@ -14,7 +16,7 @@ from harness.worker import serve
 
 MIB = 1 << 20
 COMPOSED, DECOMPOSED = "caf\u00e9", "cafe\u0301"
-UNIX, UTF8_FLAG = 3, 0x800
+UNIX, UTF8_FLAG, SIZES_FOLLOW_FLAG = 3, 0x800, 0x8
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +153,10 @@ def test_a_zip_that_holds_one_from_windows_keeps_its_modes(worker, tmp_path):
 
 
 def test_a_zip_that_was_streamed(worker, project, tmp_path):
-    assert_same_as(UNZIP, worker, shell("zip -qry - . | cat", project), tmp_path)
+    """The links are left out, because Debian's zip 3.0-13 cannot write one to a pipe."""
+    archive = shell("find . ! -type l | zip -q -nw - -@", project)
+    assert zipfile.ZipFile(io.BytesIO(archive)).getinfo("large").flag_bits & SIZES_FOLLOW_FLAG
+    assert_same_as(UNZIP, worker, archive, tmp_path)
 
 
 @pytest.mark.parametrize("flags", [0, UTF8_FLAG])
