@@ -1,6 +1,7 @@
 #include "supervisor/operations/work.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -50,4 +51,11 @@ void work_judge_handler(Operation *op, int wait_status) {
         overrun_of_area(op, AREA_OUTPUT);
     else if (code != HANDLER_OK)
         work_blame_handler(op, &op->capture.streams[STREAM_ERR].start);
+}
+
+void work_judge_sender(Operation *op, int wait_status) {
+    if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGPIPE)
+        operation_fail(op, REASON_CLIENT_DISCONNECTED, "the client closed the content's pipe");
+    else
+        work_judge_handler(op, wait_status);
 }

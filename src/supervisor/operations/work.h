@@ -38,5 +38,7 @@ int work_take_content_pipe(Operation *op, int access, int *ret_fd);
 
 /* Judges a handler that ends with a HANDLER_* status, and that says on standard error why it failed. */
 void work_judge_handler(Operation *op, int wait_status);
+/* The same for a handler that may write to the content's pipe, which the client can close. */
+void work_judge_sender(Operation *op, int wait_status);
 /* Fails the operation because its handler did, giving the last line of what the handler said. */
 void work_blame_handler(Operation *op, const Buf *said);

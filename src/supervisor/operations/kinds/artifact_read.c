@@ -3,8 +3,6 @@
  * it, so the bytes are all of one version. */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
-#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -48,13 +46,6 @@ static int compose(Operation *op, JobDraft *job) {
     return 0;
 }
 
-static void judge(Operation *op, int wait_status) {
-    if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGPIPE)
-        operation_fail(op, REASON_CLIENT_DISCONNECTED, "the client closed the content's pipe");
-    else
-        work_judge_handler(op, wait_status);
-}
-
 static void take_payload(Operation *op) {
     const ReadExtent *extent = op->work_state;
     const char *data = buf_string(&op->report);
@@ -80,4 +71,6 @@ static void take_payload(Operation *op) {
     add_sizes(extent, op->payload);
 }
 
-const Work artifact_read_work = { .compose = compose, .judge = judge, .take_payload = take_payload };
+const Work artifact_read_work = { .compose = compose,
+                                  .judge = work_judge_sender,
+                                  .take_payload = take_payload };

@@ -1,8 +1,6 @@
 /* tree_read returns one folder of the run as a tar archive. tree-archiver gets a parcel, which is a copy of
  * the folder as it was at one moment, and sees nothing else of the run. */
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -42,13 +40,6 @@ static int compose(Operation *op, JobDraft *job) {
     return 0;
 }
 
-static void judge(Operation *op, int wait_status) {
-    if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGPIPE)
-        operation_fail(op, REASON_CLIENT_DISCONNECTED, "the client closed the content's pipe");
-    else
-        work_judge_handler(op, wait_status);
-}
-
 static void take_payload(Operation *op) {
     const Packing *packing = op->work_state;
     const char *report = buf_string(&op->report);
@@ -72,4 +63,4 @@ static void take_payload(Operation *op) {
     json_set_u64(op->payload, "bytes", packing->tally.bytes);
 }
 
-const Work tree_read_work = { .compose = compose, .judge = judge, .take_payload = take_payload };
+const Work tree_read_work = { .compose = compose, .judge = work_judge_sender, .take_payload = take_payload };
