@@ -55,10 +55,13 @@ def converse(sandbox, faults, request, start="", mode=Mode.WATCH, step=0):
 
 
 def steps_of(sandbox, effects, mode):
-    """An effect that changes nothing is left out, since a fault there is the same as one at the next effect."""
+    """An effect that changes nothing is left out, since a fault there is the same as one at the next effect.
+
+    A spread is counted from the last effect, so that it has one that comes after the commit.
+    """
     calls = NEED_ROOM + (OTHER_CHANGES if mode == Mode.KILL else [])
     steps = [step for step, effect in enumerate(effects, 1) if effect.split()[0] in calls]
-    return steps if sandbox.is_dev or os.environ.get("FAULT_SWEEP_STEPS") == "all" else steps[:: len(steps) // 8]
+    return steps if sandbox.is_dev or os.environ.get("FAULT_SWEEP_STEPS") == "all" else steps[:: -(len(steps) // 8)]
 
 
 def copy_of_run(sandbox, name):
