@@ -48,7 +48,7 @@ def test_the_targets_of_links_count_towards_the_cap(sandbox):
 @pytest.mark.both_backends
 def test_an_upload_that_fills_the_workspace_can_be_checked_out_and_deleted(sandbox, tmp_path):
     with open(tmp_path / "large", "wb") as file:
-        file.truncate(256 << 20)
+        file.truncate((256 << 20) - (0 if sandbox.is_dev else 64 << 10))  # A quota also counts the file's map of blocks.
     sandbox.ctl("put", "--org", sandbox.org_id, "--run", sandbox.run_id, tmp_path / "large", check=True)
     output(sandbox.python("import os, time; time.sleep(0.3); os.remove('large')", checkout=["large"]))
     assert listed(sandbox) == {}
