@@ -27,6 +27,16 @@ def ext4_state(host: InstalledSandbox, *mkfs_options: str) -> Iterator[None]:
         subprocess.run(["umount", "--lazy", host.root], check=True)
 
 
+@pytest.fixture(scope="class", params=["xfs", "ext4"])
+def filesystem(request: pytest.FixtureRequest) -> Iterator[str]:
+    """Runs a class of tests with the state directory on each kind of filesystem."""
+    host = InstalledSandbox()
+    host.assert_nothing_left()
+    with host.undo, ext4_state(host) if request.param == "ext4" else contextlib.nullcontext():
+        assert subprocess.check_output(["findmnt", "-no", "FSTYPE", host.root], text=True).split()[-1] == request.param
+        yield request.param
+
+
 def fill(sandbox: InstalledSandbox, leaving: int) -> Path:
     """Takes all but this many bytes of the disk, and returns the file that holds them."""
     path = sandbox.root / "filler"

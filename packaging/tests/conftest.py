@@ -6,8 +6,15 @@ import pytest
 
 from harness import CHECKOUT
 
-pytest_plugins = ["harness.plugin"]
+pytest_plugins = ["harness.plugin", "disks"]
 collect_ignore = ["in_guest"]  # A test of this folder runs those in a guest.
+
+
+@pytest.fixture(scope="session")
+def build():
+    """A test that injects faults needs the tests' helper programs, which no package has."""
+    subprocess.run(["cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=ON", "."], cwd=CHECKOUT, check=True)
+    subprocess.run(["cmake", "--build", "build"], cwd=CHECKOUT, check=True)
 
 
 @pytest.fixture(scope="session")

@@ -10,13 +10,6 @@ from harness import CHECKOUT
 SWEEP = ["env", "FAULT_SWEEP_STEPS=all", "/usr/bin/python3", "-m", "pytest", "-s", "tests/e2e/test_fault_sweep.py"]
 
 
-@pytest.fixture(scope="module")
-def build():
-    """The sweep needs the tests' helper programs, which no package has."""
-    subprocess.run(["cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=ON", "."], cwd=CHECKOUT, check=True)
-    subprocess.run(["cmake", "--build", "build"], cwd=CHECKOUT, check=True)
-
-
 @pytest.mark.parametrize("where", [[], ["hostsmoke/vm", "run", "--"]], ids=["development", "installed"])
 def test_each_effect_fails_in_turn(build, where):
     done = subprocess.run([*where, *SWEEP], cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)

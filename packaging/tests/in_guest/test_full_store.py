@@ -9,6 +9,9 @@ import shutil
 import pytest
 
 from harness import generations, wait_until
+from harness.paths import INSTALLED
+
+pytestmark = [pytest.mark.both_backends, pytest.mark.skipif(not INSTALLED, reason="needs the units; use test_store_faults.py")]
 
 KIB, MIB = 1 << 10, 1 << 20
 STORE_BYTES, STORE_FILES = 32 * MIB, 2048
