@@ -58,11 +58,20 @@ def capabilities(pid: int) -> dict[str, int]:
     return {name.rstrip(":"): int(bits, 16) for name, bits in sets.items() if int(bits, 16)}
 
 
+def _descriptors(pid: int) -> dict[int, str]:
+    """What each descriptor of a running process refers to. One that it closes while they are read is left out."""
+    targets = {}
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets[int(path.name)] = os.readlink(path)
+    return targets
+
+
 def rules_socket_of(pid: int) -> socket.socket:
     """A copy of the socket that a supervisor holds for the host's rules."""
     with open(f"/proc/{pid}/net/netlink") as listing:
         names = {f"socket:[{fields[9]}]" for fields in map(str.split, listing) if fields[1] == "12"}  # NETLINK_NETFILTER
-    (fd,) = (int(path.name) for path in Path(f"/proc/{pid}/fd").iterdir() if os.readlink(path) in names)
+    (fd,) = (fd for fd, target in _descriptors(pid).items() if target in names)
     with open(os.pidfd_open(pid)) as pidfd:
         return socket.socket(fileno=ctypes.CDLL(None).syscall(_PIDFD_GETFD, pidfd.fileno(), fd, 0))
 
