@@ -1,7 +1,7 @@
 """The median times as an SVG bar chart."""
 
 from benchmark.stack import Json
-from benchmark.table import title
+from benchmark.table import TITLES
 
 WIDTH, LABEL_WIDTH, BAR_WIDTH, ROW = 760, 210, 400, 22
 LONGEST_RATIO = 6  # A bar beyond this many times bare bwrap is cut, and marked so.
@@ -11,7 +11,7 @@ def render(figures: Json) -> str:
     parts, y = [], 0
     for place, part in sorted(figures.items(), reverse=True):
         y += ROW + 8
-        parts.append(f'<text x="10" y="{y}" font-weight="bold">{title(place, part)}: median time of true</text>')
+        parts.append(f'<text x="10" y="{y}" font-weight="bold">{TITLES[place]}: median time of true</text>')
         for name, row in sorted(part.get("latency", {}).items(), key=lambda item: float(item[1]["p50Ms"])):
             y += ROW
             length = round(BAR_WIDTH * min(row["overBwrap"] / LONGEST_RATIO, 1))

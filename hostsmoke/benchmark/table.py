@@ -5,12 +5,8 @@ from collections.abc import Iterator
 from benchmark.cases import COLD, STANDBY
 from benchmark.stack import Json
 
+TITLES = {"vm": "Production units in the VM, on the instruction clock", "native": "Development backend, natively"}
 STANDBY_COLUMNS = {"p50Ms": "p50", "p99Ms": "p99", "hostCpuMs": "host CPU"}
-
-
-def title(place: str, figures: Json) -> str:
-    clock = "in real time" if figures.get("wallClock") else "on the instruction clock"
-    return f"Production units in the VM, {clock}" if place == "vm" else "Development backend, natively"
 
 
 def _latency(figures: Json) -> Iterator[str]:
@@ -88,6 +84,4 @@ def _lines(figures: Json) -> Iterator[str]:
 
 
 def render(figures: Json) -> str:
-    return "\n\n".join(
-        "\n".join([title(place, part), *(f"  {line}" for line in _lines(part))]) for place, part in figures.items()
-    )
+    return "\n\n".join("\n".join([TITLES[place], *(f"  {line}" for line in _lines(part))]) for place, part in figures.items())
