@@ -76,12 +76,20 @@ def _apply_policy(stack: Stack) -> None:
     stack.operate(request("true"))  # The worker makes standbys for the kinds of operation that it has seen.
 
 
+def set_io_limit(manifest: Json, limits: Json) -> None:
+    """Gives every operation one I/O limit, which is the default unless `limits` has another. The tools get the same."""
+    manifest["limits"] |= limits
+    for operation in manifest["operations"].values():
+        for name in NO_IO_LIMIT:
+            operation.get("limits", {}).pop(name, None)
+
+
 @contextlib.contextmanager
 def _policy_for(stack: Stack, files: int, limits: Json) -> Iterator[None]:
-    """The shipped policy with these limits, and with caps in bytes that hold the tree. A file takes a block of 4 KiB."""
+    """The shipped policy with this I/O limit, and with caps in bytes that hold the tree. A file takes a block of 4 KiB."""
     manifest, own = (_shipped_manifest(stack), stack.config_dir / "operation-manifest.json")
     extra_bytes = -(-files * 4096 // MIB) * MIB
-    manifest["limits"] |= limits
+    set_io_limit(manifest, limits)
     manifest["workspace"]["outputMaxBytes"] += extra_bytes
     manifest["workspace"]["maxBytes"] += 2 * extra_bytes
     manifest["store"]["runMaxBytes"] += extra_bytes

@@ -5,6 +5,7 @@ import subprocess
 from xml.etree import ElementTree
 
 from benchmark import table
+from benchmark.trees import NO_IO_LIMIT, set_io_limit
 from harness import CHECKOUT
 
 
@@ -51,3 +52,13 @@ def test_it_compares_trees_of_each_size_with_the_usual_tools():
     assert all(row["ratio"] == round(row["ms"] / row["peerMs"], 2) for row in large.values() if "peer" in row)
     assert trees["growth"] == {case: round(large[case]["ms"] / small[case]["ms"], 2) for case in large}
     assert f"from 120 to 1200 files, upload: {trees['growth']['upload']} x the time" in table.render(figures)
+
+
+def test_with_trees_every_operation_has_the_io_limit_that_the_tools_have():
+    manifest = json.loads((CHECKOUT / "policy/operation-manifest.json").read_text())
+    default = {name: manifest["limits"][name] for name in NO_IO_LIMIT}
+
+    for change, expected in ({}, default), (NO_IO_LIMIT, NO_IO_LIMIT):
+        set_io_limit(manifest, change)
+        for operation in manifest["operations"].values():
+            assert expected.items() <= (manifest["limits"] | operation.get("limits", {})).items()
