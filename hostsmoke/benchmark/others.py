@@ -47,6 +47,12 @@ def _systemctl(*arguments: str) -> str:
     return subprocess.check_output(["systemctl", *arguments], text=True)
 
 
+def _start_installed_build() -> None:
+    """A build may refuse quotas that another has set, as the release does."""
+    subprocess.run([INSTALLED / "sandboxctl", "setup", "--storage-only"], check=True, stdout=subprocess.DEVNULL)
+    _systemctl("restart", *DAEMONS)
+
+
 def _require_quiet_units() -> None:
     """A unit that fails and starts again takes the one CPU from the build that is being measured."""
     restarts = _systemctl("show", "--value", "--property=NRestarts", "humanwork-sandbox-*.service").split()
@@ -65,11 +71,11 @@ def installed(build: Path) -> Iterator[None]:
     home.rename(aside)
     fresh.rename(home)
     try:
-        _systemctl("restart", *DAEMONS)
+        _start_installed_build()
         yield
         _require_quiet_units()
     finally:
         shutil.rmtree(home)
         aside.rename(home)
-        _systemctl("restart", *DAEMONS)
+        _start_installed_build()
         _systemctl("start", *LINK_UNITS)
