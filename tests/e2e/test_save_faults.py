@@ -27,6 +27,7 @@ CHANGES = """cd t && echo new > rewritten && rm -r gone to_file to_link to_folde
     ln -s same to_link && mkdir to_folder && echo new > to_folder/f && chmod 700 . && echo log > ../../logs/log"""
 
 SAVE_BEGINS = "mkdirat new"
+COMMIT = "renameat index"
 NEED_ROOM = "create mkdirat renameat renameat2 write sendfile copy_file_range sync_file_range fsync".split()
 OTHER_CHANGES = "unlinkat futimens fchmod fchmodat flock".split()
 
@@ -55,13 +56,10 @@ def converse(sandbox, faults, request, start="", mode=Mode.WATCH, step=0):
 
 
 def steps_of(sandbox, effects, mode):
-    """An effect that changes nothing is left out, since a fault there is the same as one at the next effect.
-
-    A spread is counted from the last effect, so that it has one that comes after the commit.
-    """
+    """An effect that changes nothing is left out, since a fault there is the same as one at the next effect."""
     calls = NEED_ROOM + (OTHER_CHANGES if mode == Mode.KILL else [])
     steps = [step for step, effect in enumerate(effects, 1) if effect.split()[0] in calls]
-    return steps if sandbox.is_dev or os.environ.get("FAULT_SWEEP_STEPS") == "all" else steps[:: -(len(steps) // 8)]
+    return steps if sandbox.is_dev or os.environ.get("FAULT_SWEEP_STEPS") == "all" else steps[:: len(steps) // 7]
 
 
 def copy_of_run(sandbox, name):
@@ -83,11 +81,13 @@ def sweep(sandbox, faults, mode, request_for, start):
     new = without_logs(contents(sandbox, run_id))
     assert new != old
 
-    outcomes = collections.Counter()
-    for step in steps_of(sandbox, effects, mode):
-        run_id = copy_of_run(sandbox, step)
-        reply, met = converse(sandbox, faults, request_for(run_id), start, mode, step)
-        where = f"step {step}, {met[step - 1 : step]}: {reply and reply.get('message')}"
+    # The number of effects differs a little between attempts, so only a count from the commit is sure to land beside it.
+    attempts = [(start, step) for step in steps_of(sandbox, effects, mode)] + [(COMMIT, 1), (COMMIT, 2)]
+    outcomes = {}
+    for first, step in attempts:
+        run_id = copy_of_run(sandbox, len(outcomes))
+        reply, met = converse(sandbox, faults, request_for(run_id), first, mode, step)
+        where = f"step {step} from {first}, {met[step - 1 : step]}: {reply and reply.get('message')}"
         tree = without_logs(contents(sandbox, run_id))
 
         assert tree in (old, new), where
@@ -97,11 +97,10 @@ def sweep(sandbox, faults, mode, request_for, start):
             assert reply["reason"] == "artifact_quota_exceeded", where
         elif reply:
             assert "a power cut may" in reply["message"] or reply["reason"] == "registry_unavailable", where
-        outcomes["new" if tree == new else "old"] += 1
+        outcomes[first, step] = "new" if tree == new else "old"
         wait_until(lambda: not unfinished(sandbox), f"leftovers to go after {where}")
         shutil.rmtree(run_folder(sandbox, run_id))
-    print(dict(outcomes))
-    assert outcomes["old"] > 0 and outcomes["new"] > 0
+    assert (outcomes[COMMIT, 1], outcomes[COMMIT, 2]) == ("old", "new")
 
 
 @pytest.mark.both_backends
@@ -127,7 +126,7 @@ def test_a_kill_at_each_effect_of_a_rollback_still_leaves_the_old_tree(sandbox, 
 
     def cut_short_and_list(mode=Mode.WATCH, step=0):
         save = sandbox.exec_request(["env", "sh", "-c", CHANGES], checkout=["t/"])
-        converse(sandbox, faults, save, "renameat index", Mode.KILL, 1)
+        converse(sandbox, faults, save, COMMIT, Mode.KILL, 1)
         assert (run_folder(sandbox) / "saving").exists()
         listing = {"control": "listArtifacts", "orgId": sandbox.org_id, "runId": sandbox.run_id}
         return converse(sandbox, faults, listing, "open saving", mode, step)[1]
@@ -178,7 +177,7 @@ def test_the_cost_of_a_save_and_of_a_page_does_not_grow_with_the_run(sandbox, fa
 def test_a_rollback_keeps_what_version_0_1_wrote_into_the_half_made_tree(sandbox, faults, path):
     output(sandbox.python(BEFORE))
     old = contents(sandbox)
-    converse(sandbox, faults, sandbox.exec_request(["env", "sh", "-c", CHANGES], checkout=["t/"]), "renameat index", Mode.KILL, 1)
+    converse(sandbox, faults, sandbox.exec_request(["env", "sh", "-c", CHANGES], checkout=["t/"]), COMMIT, Mode.KILL, 1)
 
     # This is how that version writes, a tick of the clock later.
     run = run_folder(sandbox)
