@@ -7,6 +7,29 @@
 
 #define REJECTED_FIELDS_LISTED 64
 
+const char *const record_kinds[FORM_COUNT] = {
+    [FORM_OPERATION] = RECORD_KIND_OPERATION,
+    [FORM_OPENING] = RECORD_KIND_OPENING,
+    [FORM_STEP] = RECORD_KIND_STEP,
+    [FORM_SAVE] = RECORD_KIND_SAVE,
+};
+
+ResultForm record_form(const Json *record) {
+    const char *kind = json_string(json_get(record, "kind"));
+    ResultForm form = 0;
+
+    while (form < FORM_COUNT && !streq(kind, record_kinds[form]))
+        form++;
+    return form;
+}
+
+Hash record_hash(const Json *record) {
+    autodone(buf) Buf text = { 0 };
+
+    json_format_normalized(record, &text);
+    return hash_bytes(text.data, text.length);
+}
+
 /* A record while it is being built. */
 typedef struct Recording {
     Json *record, *digests;
@@ -123,7 +146,8 @@ static uint64_t sum_counts(const Json *denials) {
 
 Json *record_after_model(const Json *result, const Json *model) {
     const Json *model_digests = json_get(model, "digests");
-    Recording r = { record_new(RECORD_KIND_OPERATION, ledger_entry(result_status(result))->event),
+    ResultForm form = form_from_event_type(json_string(json_get(result, "eventType")));
+    Recording r = { record_new(record_kinds[form], ledger_entry(result_status(result))->event),
                     json_new_object(), model, json_is(model_digests, JSON_OBJECT) ? model_digests : NULL };
     autoptr(json) Json *unknown = json_new_object();
 

@@ -2,7 +2,7 @@
  * caller's code chose, and yet it binds the whole result. protocol/result-fields.h says how each field is
  * bound.
  *
- *   recordVersion, kind   1, and "operation", "runDeletion" or "artifactDeletion"
+ *   recordVersion, kind   1, and one of the RECORD_KIND names below
  *   event                 the ledger event
  *   id, orgId, status...  the COPIED fields, under the keys that they have in the result
  *   denialCounts          {syscalls, egress}
@@ -12,16 +12,28 @@
  * Fields that are not in the table share the digest "*". */
 #pragma once
 
-#include "base/json.h"
+#include "shared/protocol/result.h"
 
 #define RECORD_VERSION 1
 /* The limit is on the compact form. journalctl hides a field of 4 KiB or more, its name included. */
 #define RECORD_MAX_BYTES 4000
 
 #define RECORD_KIND_OPERATION "operation"
+#define RECORD_KIND_OPENING "sessionOpening"
+#define RECORD_KIND_STEP "sessionStep"
+#define RECORD_KIND_SAVE "sessionSave"
 #define RECORD_KIND_DELETION "runDeletion"
 #define RECORD_KIND_ARTIFACT_DELETION "artifactDeletion"
 #define RECORD_UNKNOWN_FIELDS "*"
+
+/* The kind of the record that a result of each form gets. */
+extern const char *const record_kinds[FORM_COUNT];
+
+/* The form of result that this is the record of, or FORM_COUNT if it is the record of something else. */
+ResultForm record_form(const Json *record);
+/* What the next record of a session's chain gives as `previous`: the hash of the canonical form. The record
+ * must not be verbatim JSON. */
+Hash record_hash(const Json *record);
 
 /* The record depends only on the result's values. It does not depend on the receipt, the order of the keys,
  * or the spelling of numbers and strings. */

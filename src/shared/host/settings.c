@@ -1,5 +1,7 @@
 #include "shared/host/settings.h"
 
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "base/envfile.h"
 #include "base/fs.h"
@@ -22,6 +24,14 @@ static int load_numbers(Settings *s, Error *err) {
     const char *slots = variable("HUMANWORK_SANDBOX_SLOTS");
     if (slots && (parse_u64(slots, &s->slots) < 0 || s->slots < 1 || s->slots > SLOTS_MAX))
         return refuse(err, -EINVAL, "HUMANWORK_SANDBOX_SLOTS must be a number from 1 to %d", SLOTS_MAX);
+
+    const char *sessions = variable("HUMANWORK_SANDBOX_SESSIONS");
+    s->sessions = s->slots / 2;
+    if (sessions && (parse_u64(sessions, &s->sessions) < 0 || s->sessions >= s->slots))
+        return refuse(err, -EINVAL,
+                      "HUMANWORK_SANDBOX_SESSIONS must be a number from 0 to %" PRIu64
+                      ", which leaves one slot for other operations",
+                      s->slots - 1);
 
     const char *endpoint = variable("HUMANWORK_SANDBOX_PROXY_ENDPOINT");
     if (endpoint && (*endpoint != ':' || parse_u64(endpoint + 1, &s->proxy_port) < 0 || s->proxy_port < 1 ||

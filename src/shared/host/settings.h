@@ -26,6 +26,7 @@ typedef struct Settings {
     char *policy_dir;        /* _POLICY_DIR: the shipped policy, by default beside the executables */
     char *bwrap;             /* _BWRAP */
     uint64_t slots;          /* _SLOTS: how many operations run at once */
+    uint64_t sessions;       /* _SESSIONS: how many of those may be sessions; never all */
     uint64_t proxy_port;     /* _PROXY_ENDPOINT, as ":3128"; 0 where proxy-only is not enabled */
 } Settings;
 

@@ -2,8 +2,10 @@
  * check of its form all come from these rows, and a test holds them to policy/protocol.schema.json.
  *
  * A row gives the member's type and name in C, its key in JSON, when it may be null (Presence), and how the
- * record binds it (Binding). result.h defines those, and the types.
+ * record binds it (Binding). A row of the result itself also says which forms of result have it (Forms).
+ * result.h defines those, and the types.
  *
+ * The rest of this comment is about rows that operations of other kinds than `session` have.
  * A new row must be OPTIONAL, because results that were stored earlier lack it. For as long as the verifier
  * of version 0.1 is in use, it must also be COPIED, and go into usage or proxy. That verifier refuses a new
  * key in the other tables, and any new digest. A record holds no text that a caller's code chose, so such
@@ -12,51 +14,57 @@
 
 /* clang-format off */
 #define RESULT_FIELDS(F) \
-    F(uint64_t,     schema_version,         "schemaVersion",           ALWAYS,   COPIED) \
-    F(Id,           id,                     "id",                      IF_OK,    COPIED) \
-    F(Id,           org_id,                 "orgId",                   IF_OK,    COPIED) \
-    F(Id,           run_id,                 "runId",                   IF_OK,    COPIED) \
-    F(Id,           correlation_id,         "correlationId",           IF_OK,    COPIED) \
-    F(KindName,     op,                     "op",                      IF_OK,    COPIED) \
-    F(Status,       status,                 "status",                  ALWAYS,   COPIED) \
-    F(Reason,       reason,                 "reason",                  MAYBE,    COPIED) \
-    F(Prose,        message,                "message",                 MAYBE,    DIGESTED) \
-    F(Name,         event_type,             "eventType",               ALWAYS,   COPIED) \
-    F(Count,        exit_code,              "exitCode",                MAYBE,    COPIED) \
-    F(Count,        signal,                 "signal",                  MAYBE,    COPIED) \
-    F(Count,        duration_ms,            "durationMs",              IF_OK,    COPIED) \
-    F(Printed,      stdout_text,            "stdout",                  ALWAYS,   DIGESTED) \
-    F(Printed,      stderr_text,            "stderr",                  ALWAYS,   DIGESTED) \
-    F(Prose,        stdout_base64,          "stdoutBase64",            MAYBE,    DIGESTED) \
-    F(Prose,        stderr_base64,          "stderrBase64",            MAYBE,    DIGESTED) \
-    F(uint64_t,     stdout_bytes,           "stdoutBytes",             ALWAYS,   COPIED) \
-    F(uint64_t,     stderr_bytes,           "stderrBytes",             ALWAYS,   COPIED) \
-    F(bool,         stdio_truncated,        "stdioTruncated",          ALWAYS,   COPIED) \
-    F(AnyObject,    payload,                "payload",                 MAYBE,    DIGESTED) \
-    F(AnyArray,     artifacts,              "artifacts",               ALWAYS,   DIGESTED) \
-    F(uint64_t,     artifacts_total,        "artifactsTotal",          ALWAYS,   COPIED) \
-    F(Usage,        usage,                  "usage",                   IF_OK,    COPIED) \
-    F(AnyArray,     limits_hit,             "limitsHit",               ALWAYS,   COPIED) \
-    F(Denials,      denials,                "denials",                 ALWAYS,   DIGESTED) \
-    F(Name,         sandbox_backend,        "sandboxBackend",          IF_OK,    COPIED) \
-    F(Name,         supervisor_version,     "supervisorVersion",       IF_OK,    COPIED) \
-    F(HashText,     supervisor_build_id,    "supervisorBuildId",       IF_OK,    COPIED) \
-    F(Name,         bwrap_version,          "bwrapVersion",            IF_OK,    COPIED) \
-    F(Name,         bwrap_path,             "bwrapPath",               IF_OK,    COPIED) \
-    F(HashText,     capability_shell_hash,  "capabilityShellHash",     IF_OK,    COPIED) \
-    F(HashText,     policy_hash,            "operationManifestHash",   IF_OK,    COPIED) \
-    F(HashText,     sandbox_profile_hash,   "sandboxProfileHash",      IF_OK,    COPIED) \
-    F(HashText,     seccomp_profile_hash,   "seccompProfileHash",      IF_OK,    COPIED) \
-    F(HashText,     request_hash,           "requestHash",             IF_OK,    COPIED) \
-    F(NetworkName,  requested_network,      "requestedNetwork",        IF_OK,    COPIED) \
-    F(NetworkName,  effective_network,      "effectiveNetwork",        IF_OK,    COPIED) \
-    F(ProxyUse,     proxy,                  "proxy",                   MAYBE,    COPIED) \
-    F(StatedLimits, limits,                 "limits",                  IF_OK,    COPIED) \
-    F(Enforcement,  enforcement,            "enforcement",             IF_OK,    COPIED) \
-    F(LandlockUse,  landlock,               "landlock",                ALWAYS,   COPIED) \
-    F(Cleanup,      cleanup,                "cleanup",                 ALWAYS,   COPIED) \
-    F(GateState,    cutover,                "cutover",                 IF_OK,    COPIED) \
-    F(AnyObject,    receipt,                "receipt",                 MAYBE,    UNBOUND)
+    F(uint64_t,     schema_version,         "schemaVersion",           ALWAYS,   COPIED,   IN_ALL) \
+    F(Id,           id,                     "id",                      IF_OK,    COPIED,   IN_ALL) \
+    F(Id,           org_id,                 "orgId",                   IF_OK,    COPIED,   IN_ALL) \
+    F(Id,           run_id,                 "runId",                   IF_OK,    COPIED,   IN_ALL) \
+    F(Id,           correlation_id,         "correlationId",           IF_OK,    COPIED,   IN_ALL) \
+    F(KindName,     op,                     "op",                      IF_OK,    COPIED,   IN_ALL) \
+    F(Status,       status,                 "status",                  ALWAYS,   COPIED,   IN_ALL) \
+    F(Reason,       reason,                 "reason",                  MAYBE,    COPIED,   IN_ALL) \
+    F(Prose,        message,                "message",                 MAYBE,    DIGESTED, IN_ALL) \
+    F(Name,         event_type,             "eventType",               ALWAYS,   COPIED,   IN_ALL) \
+    F(Count,        exit_code,              "exitCode",                MAYBE,    COPIED,   IN_ALL) \
+    F(Count,        signal,                 "signal",                  MAYBE,    COPIED,   IN_ALL) \
+    F(Count,        duration_ms,            "durationMs",              IF_OK,    COPIED,   IN_ALL) \
+    F(Printed,      stdout_text,            "stdout",                  ALWAYS,   DIGESTED, IN_ALL) \
+    F(Printed,      stderr_text,            "stderr",                  ALWAYS,   DIGESTED, IN_ALL) \
+    F(Prose,        stdout_base64,          "stdoutBase64",            MAYBE,    DIGESTED, IN_ALL) \
+    F(Prose,        stderr_base64,          "stderrBase64",            MAYBE,    DIGESTED, IN_ALL) \
+    F(uint64_t,     stdout_bytes,           "stdoutBytes",             ALWAYS,   COPIED,   IN_ALL) \
+    F(uint64_t,     stderr_bytes,           "stderrBytes",             ALWAYS,   COPIED,   IN_ALL) \
+    F(bool,         stdio_truncated,        "stdioTruncated",          ALWAYS,   COPIED,   IN_ALL) \
+    F(AnyObject,    payload,                "payload",                 MAYBE,    DIGESTED, IN_ALL) \
+    F(AnyArray,     artifacts,              "artifacts",               ALWAYS,   DIGESTED, IN_ALL) \
+    F(uint64_t,     artifacts_total,        "artifactsTotal",          ALWAYS,   COPIED,   IN_ALL) \
+    F(Usage,        usage,                  "usage",                   IF_OK,    COPIED,   IN_ALL) \
+    F(AnyArray,     limits_hit,             "limitsHit",               ALWAYS,   COPIED,   IN_ALL) \
+    F(Denials,      denials,                "denials",                 ALWAYS,   DIGESTED, IN_ALL) \
+    F(Name,         sandbox_backend,        "sandboxBackend",          IF_OK,    COPIED,   IN_ALL) \
+    F(Name,         supervisor_version,     "supervisorVersion",       IF_OK,    COPIED,   IN_SANDBOXES) \
+    F(HashText,     supervisor_build_id,    "supervisorBuildId",       IF_OK,    COPIED,   IN_SANDBOXES) \
+    F(Name,         bwrap_version,          "bwrapVersion",            IF_OK,    COPIED,   IN_SANDBOXES) \
+    F(Name,         bwrap_path,             "bwrapPath",               IF_OK,    COPIED,   IN_SANDBOXES) \
+    F(HashText,     capability_shell_hash,  "capabilityShellHash",     IF_OK,    COPIED,   IN_SANDBOXES) \
+    F(HashText,     policy_hash,            "operationManifestHash",   IF_OK,    COPIED,   IN_ALL) \
+    F(HashText,     sandbox_profile_hash,   "sandboxProfileHash",      IF_OK,    COPIED,   IN_ALL) \
+    F(HashText,     seccomp_profile_hash,   "seccompProfileHash",      IF_OK,    COPIED,   IN_SANDBOXES) \
+    F(HashText,     request_hash,           "requestHash",             IF_OK,    COPIED,   IN_ALL) \
+    F(NetworkName,  requested_network,      "requestedNetwork",        IF_OK,    COPIED,   IN_SANDBOXES) \
+    F(NetworkName,  effective_network,      "effectiveNetwork",        IF_OK,    COPIED,   IN_SANDBOXES) \
+    F(ProxyUse,     proxy,                  "proxy",                   MAYBE,    COPIED,   IN_SANDBOXES) \
+    F(StatedLimits, limits,                 "limits",                  IF_OK,    COPIED,   IN_ALL) \
+    F(Enforcement,  enforcement,            "enforcement",             IF_OK,    COPIED,   IN_ALL) \
+    F(LandlockUse,  landlock,               "landlock",                ALWAYS,   COPIED,   IN_SANDBOXES) \
+    F(Cleanup,      cleanup,                "cleanup",                 ALWAYS,   COPIED,   IN_ENDINGS) \
+    F(GateState,    cutover,                "cutover",                 IF_OK,    COPIED,   IN_ALL) \
+    F(Id,           session_id,             "sessionId",               ALWAYS,   COPIED,   IN_CHAIN) \
+    F(Count,        sequence,               "sequence",                ALWAYS,   COPIED,   IN_CHAIN) \
+    F(HashText,     previous,               "previous",                MAYBE,    COPIED,   IN_CHAIN) \
+    F(Name,         nonce,                  "nonce",                   ALWAYS,   COPIED,   IN_OPENING) \
+    F(StepInput,    input,                  "input",                   ALWAYS,   COPIED,   IN_STEP) \
+    F(SessionEnd,   session,                "session",                 IF_OK,    COPIED,   IN_CLOSING) \
+    F(AnyObject,    receipt,                "receipt",                 MAYBE,    UNBOUND,  IN_ALL)
 
 #define USAGE_FIELDS(F) \
     F(Count,        cpu_ms,                 "cpuMs",                   OPTIONAL, COPIED) \
@@ -96,6 +104,10 @@
     F(Count,        output_max_bytes,       "workspaceOutputMaxBytes", MAYBE,    COPIED) \
     F(Count,        logs_max_bytes,         "workspaceLogsMaxBytes",   MAYBE,    COPIED)
 
+/* A session's enforcement also says how the processes of one step are told from those of another. */
+#define SESSION_MECHANISM_FIELDS(F) \
+    F(Name,         step_processes,         "stepProcesses",           OPTIONAL, COPIED,   IN_SESSIONS)
+
 #define LANDLOCK_FIELDS(F) \
     F(Flag,         available,              "available",               IF_OK,    COPIED) \
     F(bool,         enabled,                "enabled",                 ALWAYS,   COPIED) \
@@ -116,4 +128,16 @@
 #define CUTOVER_FIELDS(F) \
     F(Name,         status,                 "status",                  ALWAYS,   COPIED) \
     F(AnyArray,     reasons,                "reasons",                 ALWAYS,   COPIED)
+
+/* What a step was given while it ran. The hash is of all the bytes, and is null if there were none. */
+#define STEP_INPUT_FIELDS(F) \
+    F(uint64_t,     bytes,                  "bytes",                   ALWAYS,   COPIED) \
+    F(HashText,     hash,                   "hash",                    MAYBE,    COPIED) \
+    F(AnyArray,     signals,                "signals",                 ALWAYS,   DIGESTED)
+
+/* How a session ended. `records` counts the records before the closing one, and lastHash is of the last. */
+#define SESSION_END_FIELDS(F) \
+    F(uint64_t,     records,                "records",                 ALWAYS,   COPIED) \
+    F(HashText,     last_hash,              "lastHash",                ALWAYS,   COPIED) \
+    F(Name,         ended_by,               "endedBy",                 ALWAYS,   COPIED)
 /* clang-format on */

@@ -149,8 +149,10 @@ static const ResultType type_AnyObject = { JSON_OBJECT, "an object", read_object
 
 /* Each table below first defines OWNER as the struct that its rows are members of. */
 /* clang-format off */
+#define FORM_ROW(Type, member, key, presence, binding, forms) \
+    { key, &type_##Type, offsetof(OWNER, member), PRESENCE_##presence, BINDING_##binding, forms },
 #define ROW(Type, member, key, presence, binding) \
-    { key, &type_##Type, offsetof(OWNER, member), PRESENCE_##presence, BINDING_##binding },
+    { key, &type_##Type, offsetof(OWNER, member), PRESENCE_##presence, BINDING_##binding, IN_ALL },
 #define MECHANISM_ROW(Type, member, key, presence, binding) ROW(Name, member, key, OPTIONAL, binding)
 #define CLOSED_OBJECT(table) { JSON_OBJECT, "an object", .fields = (table) }
 #define OPEN_OBJECT(table) { JSON_OBJECT, "an object", .fields = (table), .is_open = true }
@@ -176,7 +178,7 @@ static const ResultType type_StatedLimits = CLOSED_OBJECT(stated_limit_fields);
 #undef OWNER
 
 #define OWNER Enforcement
-const ResultField enforcement_fields[] = { LIMIT_FIELDS(MECHANISM_ROW) { 0 } };
+const ResultField enforcement_fields[] = { LIMIT_FIELDS(MECHANISM_ROW) SESSION_MECHANISM_FIELDS(FORM_ROW) { 0 } };
 static const ResultType type_Enforcement = OPEN_OBJECT(enforcement_fields);
 #undef OWNER
 
@@ -195,8 +197,18 @@ static const ResultField cutover_fields[] = { CUTOVER_FIELDS(ROW) { 0 } };
 static const ResultType type_GateState = CLOSED_OBJECT(cutover_fields);
 #undef OWNER
 
+#define OWNER StepInput
+static const ResultField step_input_fields[] = { STEP_INPUT_FIELDS(ROW) { 0 } };
+static const ResultType type_StepInput = CLOSED_OBJECT(step_input_fields);
+#undef OWNER
+
+#define OWNER SessionEnd
+static const ResultField session_end_fields[] = { SESSION_END_FIELDS(ROW) { 0 } };
+static const ResultType type_SessionEnd = CLOSED_OBJECT(session_end_fields);
+#undef OWNER
+
 #define OWNER Result
-const ResultField result_fields[] = { RESULT_FIELDS(ROW) { 0 } };
+const ResultField result_fields[] = { RESULT_FIELDS(FORM_ROW) { 0 } };
 #undef OWNER
 /* clang-format on */
 

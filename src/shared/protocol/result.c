@@ -3,6 +3,28 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+const char *const form_event_types[FORM_COUNT] = {
+    [FORM_OPERATION] = RESULT_EVENT_TYPE,
+    [FORM_OPENING] = OPENING_EVENT_TYPE,
+    [FORM_STEP] = STEP_EVENT_TYPE,
+    [FORM_SAVE] = SAVE_EVENT_TYPE,
+};
+
+ResultForm form_from_event_type(const char *event_type) {
+    for (ResultForm form = 0; form < FORM_COUNT; form++)
+        if (streq(event_type, form_event_types[form]))
+            return form;
+    return FORM_OPERATION;
+}
+
+Forms form_bit(ResultForm form, const char *op) {
+    return form == FORM_OPERATION && streq(op, "session") ? IN_CLOSING : (Forms) (1 << form);
+}
+
+static Forms form_bit_of(const Result *result) {
+    return form_bit(form_from_event_type(result->event_type), result->op);
+}
+
 Cleanup cleanup_of_nothing(void) {
     return (Cleanup){ .present = true,
                       .process_tree_reaped = true,
@@ -47,29 +69,36 @@ void result_set_outcome(Result *result, Reason reason, const char *message) {
     result->message = message;
 }
 
+void result_set_form(Result *result, ResultForm form) {
+    result->event_type = form_event_types[form];
+    if (form == FORM_STEP)
+        result->input.present = true;
+}
+
 /* Each struct of a result begins with `present`, so write_struct() and read_struct() can reach that flag
  * through a pointer to any of them. */
 
-static Json *write_struct(const ResultField *fields, const void *owner);
+static Json *write_struct(const ResultField *fields, const void *owner, Forms form);
 
-static Json *write_member(const ResultField *field, const void *owner) {
+static Json *write_member(const ResultField *field, const void *owner, Forms form) {
     const void *member = (const char *) owner + field->offset;
 
     if (field->type->fields)
-        return write_struct(field->type->fields, member);
+        return write_struct(field->type->fields, member, form);
     if (field->type->json_type == JSON_ARRAY && field->presence == PRESENCE_ALWAYS &&
         !*(const AnyArray *) member)
         return json_new_array();
     return field->type->write(member);
 }
 
-static Json *write_struct(const ResultField *fields, const void *owner) {
+static Json *write_struct(const ResultField *fields, const void *owner, Forms form) {
     if (!*(const bool *) owner)
         return json_new_null();
 
     Json *object = json_new_object();
     for (const ResultField *field = fields; field->key; field++)
-        json_add(object, field->key, write_member(field, owner));
+        if (field->forms & form)
+            json_add(object, field->key, write_member(field, owner, form));
     return object;
 }
 
@@ -90,7 +119,7 @@ static void read_struct(const ResultField *fields, const Json *object, void *own
 }
 
 Json *result_write(const Result *result) {
-    return write_struct(result_fields, result);
+    return write_struct(result_fields, result, form_bit_of(result));
 }
 
 Json *result_new(const Identity *identity, Reason reason, const char *message) {
@@ -101,7 +130,7 @@ Json *result_new(const Identity *identity, Reason reason, const char *message) {
 void result_write_member(const Result *result, const void *member, Json *object) {
     for (const ResultField *field = result_fields; field->key; field++)
         if ((const char *) result + field->offset == member)
-            json_set(object, field->key, write_member(field, result));
+            json_set(object, field->key, write_member(field, result, form_bit_of(result)));
 }
 
 Result result_read(const Json *document) {

@@ -1,6 +1,7 @@
-/* The result of an operation, as a struct. result-fields.h lists its members, and docs/protocol.md says what
- * each means. A Result owns nothing: it points into the operation that it reports, or into the document that
- * it was read from. A pointer, Count, Flag or struct that is zeroed is not known, and is written as null. */
+/* The result of an operation or of a step, as a struct. result-fields.h lists its members, and
+ * docs/protocol.md says what each means. A Result owns nothing: it points into the operation that it reports,
+ * or into the document that it was read from. A pointer, Count, Flag or struct that is zeroed is not known,
+ * and is written as null. */
 #pragma once
 
 #include "shared/protocol/dispatch.h"
@@ -8,6 +9,9 @@
 
 #define RESULT_SCHEMA_VERSION 1
 #define RESULT_EVENT_TYPE "sandbox.exec.finished"
+#define OPENING_EVENT_TYPE "sandbox.session.opened"
+#define STEP_EVENT_TYPE "sandbox.step.finished"
+#define SAVE_EVENT_TYPE "sandbox.session.saved"
 #define PRODUCTION_BACKEND "linux-bwrap-supervisor"
 #define DEVELOPMENT_BACKEND "linux-bwrap-dev"
 /* A result lists at most this many of its artifactsTotal artifacts. */
@@ -71,17 +75,36 @@ RESULT_STRUCT(Usage, USAGE_FIELDS(RESULT_MEMBER));
 RESULT_STRUCT(Denials, DENIALS_FIELDS(RESULT_MEMBER));
 RESULT_STRUCT(ProxyUse, PROXY_FIELDS(RESULT_MEMBER));
 RESULT_STRUCT(StatedLimits, LIMIT_FIELDS(RESULT_MEMBER));
-RESULT_STRUCT(Enforcement, LIMIT_FIELDS(MECHANISM_MEMBER));
+RESULT_STRUCT(Enforcement, LIMIT_FIELDS(MECHANISM_MEMBER) SESSION_MECHANISM_FIELDS(RESULT_MEMBER));
 RESULT_STRUCT(LandlockUse, LANDLOCK_FIELDS(RESULT_MEMBER));
 RESULT_STRUCT(Cleanup, CLEANUP_FIELDS(RESULT_MEMBER));
 RESULT_STRUCT(GateState, CUTOVER_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(StepInput, STEP_INPUT_FIELDS(RESULT_MEMBER));
+RESULT_STRUCT(SessionEnd, SESSION_END_FIELDS(RESULT_MEMBER));
 RESULT_STRUCT(Result, RESULT_FIELDS(RESULT_MEMBER));
+
+/* Each form of result has an eventType and a set of fields. A session's closing result has the form of an
+ * operation's, and one more field. */
+typedef enum ResultForm {
+    FORM_OPERATION,
+    FORM_OPENING,
+    FORM_STEP,
+    FORM_SAVE,
+    FORM_COUNT,
+} ResultForm;
+
+extern const char *const form_event_types[FORM_COUNT];
+
+/* Anything that is not the eventType of another form gives FORM_OPERATION, and so does NULL. */
+ResultForm form_from_event_type(const char *event_type);
 
 /* Making a result. */
 
 /* Starts the result of an operation that never had a sandbox. identity may be NULL. */
 Result result_start(const Identity *identity, Reason reason, const char *message);
 void result_set_outcome(Result *result, Reason reason, const char *message);
+/* Sets the eventType, which decides the fields that result_write() writes. */
+void result_set_form(Result *result, ResultForm form);
 Cleanup cleanup_of_nothing(void);
 
 Json *result_write(const Result *result);
@@ -118,6 +141,24 @@ typedef enum Binding {
     BINDING_UNBOUND,  /* The record leaves it out. That is right only for the receipt. */
 } Binding;
 
+/* The results that have a field, as bits. */
+typedef enum Forms {
+    IN_OPERATION = 1 << FORM_OPERATION, /* of any kind but `session` */
+    IN_OPENING = 1 << FORM_OPENING,
+    IN_STEP = 1 << FORM_STEP,
+    IN_SAVE = 1 << FORM_SAVE,
+    IN_CLOSING = 1 << FORM_COUNT,
+
+    IN_CHAIN = IN_OPENING | IN_STEP | IN_SAVE,
+    IN_SESSIONS = IN_CHAIN | IN_CLOSING,
+    IN_ENDINGS = IN_OPERATION | IN_CLOSING, /* These report a sandbox's teardown. */
+    IN_SANDBOXES = IN_ENDINGS | IN_OPENING, /* These report how a sandbox was built. */
+    IN_ALL = IN_OPERATION | IN_SESSIONS,
+} Forms;
+
+/* The one bit that stands for a result of this form and `op`. */
+Forms form_bit(ResultForm form, const char *op);
+
 typedef struct ResultField ResultField;
 
 typedef struct ResultType {
@@ -139,6 +180,7 @@ struct ResultField {
     size_t offset;
     Presence presence;
     Binding binding;
+    Forms forms;
 };
 
 extern const ResultField result_fields[];

@@ -27,6 +27,7 @@ struct Registry {
     char token[SD_ID128_STRING_MAX];
     bool registered, leasing;
     bool cancellable; /* The cancel handler may still be called. */
+    bool spool_full;  /* The last answer about a session's chain said so. */
     bool given_up;    /* The last call ran out of time, so the next waits less long. */
 };
 
@@ -259,6 +260,42 @@ int registry_lease_subnet(Registry *r, struct in_addr *ret_network, Error *err) 
 int registry_release(Registry *r, bool clean, Error *err) {
     int q = call(r, "Release", NULL, err, "b", (int) clean);
     r->leasing = r->leasing && q < 0;
+    return q;
+}
+
+static int read_appended(Registry *r, sd_bus_message *reply, Json **ret_receipt, Hash *ret_hash, Error *err) {
+    const char *receipt, *hash;
+    int spool_full;
+
+    if (sd_bus_message_read(reply, "ssb", &receipt, &hash, &spool_full) <= 0 || !hash_is_valid(hash))
+        return fail(err, -EBADMSG, "read the registry's receipt");
+    r->spool_full = spool_full;
+    memcpy(ret_hash->text, hash, sizeof ret_hash->text);
+    *ret_receipt = json_new_verbatim(receipt);
+    return 0;
+}
+
+int registry_open_session(Registry *r, const char *socket_name, const Json *record, Json **ret_receipt,
+                          Hash *ret_hash, Error *err) {
+    autofree char *text = json_to_string(record, JSON_COMPACT);
+    autoptr(message) sd_bus_message *reply = NULL;
+
+    int q = call(r, "OpenSession", &reply, err, "ss", socket_name, text);
+    return q < 0 ? q : read_appended(r, reply, ret_receipt, ret_hash, err);
+}
+
+int registry_append(Registry *r, const Json *record, Json **ret_receipt, Hash *ret_hash, Error *err) {
+    autofree char *text = json_to_string(record, JSON_COMPACT);
+    autoptr(message) sd_bus_message *reply = NULL;
+
+    int q = call(r, "Append", &reply, err, "s", text);
+    return q < 0 ? q : read_appended(r, reply, ret_receipt, ret_hash, err);
+}
+
+int registry_check_room(Registry *r, Error *err) {
+    int q = r->spool_full ? call(r, "CheckRoom", NULL, err, "") : 0;
+
+    r->spool_full = q < 0;
     return q;
 }
 

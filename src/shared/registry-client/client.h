@@ -29,7 +29,8 @@ void registry_free(Registry *r);
 DEFINE_AUTOPTR(Registry, registry, registry_free)
 
 /* Returns -EEXIST if the id is in flight, -ECANCELED if it was cancelled before it came, and -ENOBUFS if the
- * registry has no room for its record. From here on, our leases cannot be revoked. */
+ * registry has no room for its record. For a session, -EBUSY means that sessions hold all the places that
+ * they may. From here on, our leases cannot be revoked. */
 int registry_register(Registry *r, const Identity *identity, Error *err);
 
 /* Each returns -EBUSY if none is free. After registering, each may first wait for a standby to give way, or
@@ -38,6 +39,19 @@ int registry_lease_slot(Registry *r, unsigned *ret_slot, Error *err);
 int registry_lease_subnet(Registry *r, struct in_addr *ret_network, Error *err);
 /* Gives back both leases. A slot that is not clean waits for reclaim. */
 int registry_release(Registry *r, bool clean, Error *err);
+
+/* The next two add a record to a session's chain. The record may be verbatim JSON, and the receipt is. The
+ * hash is record_hash() of the record. Neither call returns -ENOBUFS, because what has happened must be
+ * recorded. */
+
+/* Has record 0 signed and journalled, and publishes the name of the session's socket. */
+int registry_open_session(Registry *r, const char *socket_name, const Json *record, Json **ret_receipt,
+                          Hash *ret_hash, Error *err);
+/* Has the next record signed and journalled. */
+int registry_append(Registry *r, const Json *record, Json **ret_receipt, Hash *ret_hash, Error *err);
+/* Returns -ENOBUFS while the registry has no room for more records, and no step should then begin. It calls
+ * the registry only if the last answer said that there was no room. */
+int registry_check_room(Registry *r, Error *err);
 
 /* Returns -ECANCELED if a cancel was accepted. Otherwise any later cancel comes too late. */
 int registry_settle(Registry *r, Error *err);

@@ -5,6 +5,13 @@
 static void check_struct(const Check *c, const ResultField *fields, bool is_open, const Json *object,
                          const void *owner);
 
+static bool may_be_null(const Check *c, const ResultField *field, const void *member) {
+    /* Nothing runs for an opening or a save, so they have no usage of their own. */
+    if (member == &c->result.usage && (c->form & (IN_OPENING | IN_SAVE)))
+        return true;
+    return field->presence != PRESENCE_ALWAYS && !(field->presence == PRESENCE_IF_OK && c->ok);
+}
+
 static void check_field(const Check *c, const ResultField *field, const Json *value, const void *member) {
     const ResultType *type = field->type;
     Result scratch; /* has room for a member of any type */
@@ -13,7 +20,7 @@ static void check_field(const Check *c, const ResultField *field, const Json *va
         if (field->presence != PRESENCE_OPTIONAL)
             find_fault(c, member, "is missing");
     } else if (value->type == JSON_NULL) {
-        if (field->presence == PRESENCE_ALWAYS || (field->presence == PRESENCE_IF_OK && c->ok))
+        if (!may_be_null(c, field, member))
             find_fault(c, member, "is null");
     } else if (type->fields && value->type == JSON_OBJECT)
         check_struct(c, type->fields, type->is_open, value, member);
@@ -26,6 +33,8 @@ static void check_struct(const Check *c, const ResultField *fields, bool is_open
     size_t known = 0;
 
     for (const ResultField *field = fields; field->key; field++) {
+        if (!(field->forms & c->form))
+            continue;
         const Json *value = json_get(object, field->key);
         known += value != NULL;
         check_field(c, field, value, (const char *) owner + field->offset);
@@ -44,6 +53,6 @@ void check_form(const Check *c) {
     check_struct(c, result_fields, false, c->document, r);
     if (r->schema_version != RESULT_SCHEMA_VERSION)
         find_fault(c, &r->schema_version, "is not %d", RESULT_SCHEMA_VERSION);
-    if (!streq(r->event_type, RESULT_EVENT_TYPE))
-        find_fault(c, &r->event_type, "is not " RESULT_EVENT_TYPE);
+    if (!streq(r->event_type, form_event_types[c->session->form]))
+        find_fault(c, &r->event_type, "is not %s", form_event_types[c->session->form]);
 }

@@ -76,6 +76,8 @@ static const Json *trusted_record(const Check *c, const Json *receipt) {
 }
 
 void check_receipt(const Check *c) {
+    static const char *const whose[FORM_COUNT] = { "an operation's", "an opening's", "a step's", "a save's" };
+
     if (!c->result.receipt) {
         if (c->ok || !c->expected->accept_unsigned_failure)
             find_fault_named(c, "receipt", "is null, so nothing vouches for this result");
@@ -85,9 +87,10 @@ void check_receipt(const Check *c) {
     const Json *record = trusted_record(c, c->result.receipt);
     if (!record)
         return;
-    if (!streq(json_string(json_get(record, "kind")), RECORD_KIND_OPERATION) ||
+    if (record_form(record) != c->session->form ||
         json_u64_or(json_get(record, "recordVersion"), 0) != RECORD_VERSION) {
-        find_fault_named(c, "receipt.record", "is not an operation's record of version %d", RECORD_VERSION);
+        find_fault_named(c, "receipt.record", "is not %s record of version %d", whose[c->session->form],
+                         RECORD_VERSION);
         return;
     }
 

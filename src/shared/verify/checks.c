@@ -24,10 +24,13 @@ static void expect_as_dispatched(const Check *c, const Name *stated, const char 
 static void check_dispatch(const Check *c, const Dispatch *d) {
     const Result *r = &c->result;
 
-    expect_as_dispatched(c, &r->id, d->identity.id);
+    expect_as_dispatched(c, c->form == IN_STEP ? &r->session_id : &r->id, d->identity.id);
     expect_as_dispatched(c, &r->org_id, d->identity.org_id);
     expect_as_dispatched(c, &r->run_id, d->identity.run_id);
     expect_as_dispatched(c, &r->correlation_id, d->identity.correlation_id);
+    /* A step and a save each have a request of their own. */
+    if (!(c->form & IN_SANDBOXES))
+        return;
     expect_as_dispatched(c, &r->op, d->identity.op);
     expect_as_dispatched(c, &r->requested_network, d->identity.network);
     /* If the request was not one JSON object, the supervisor may have read and hashed only a part of it. */
@@ -102,13 +105,21 @@ static void check_cutover(const Check *c, const GateState *gate) {
         find_fault(c, &gate->status, "is not GO, so this host may not serve production");
 }
 
-void check_common(const Json *document, const Expectations *expected, const char *backend, Check *c) {
+void check_common(const Json *document, const SessionExpectations *session, const char *backend, Check *c) {
+    const Expectations *expected = &session->common;
     const Result *r = &c->result;
 
-    *c = (Check){ document, result_read(document), expected, .findings = json_new_array() };
+    *c = (Check){ document, result_read(document), expected, session, .findings = json_new_array() };
+    c->form = form_bit(session->form, r->op);
     c->ok = r->status == STATUS_OK;
     if (!r->present) {
         find_fault_named(c, "result", "is not an object");
+        return;
+    }
+
+    /* A result of another form would fail in many fields, which would hide the cause. */
+    if (form_from_event_type(r->event_type) != session->form) {
+        find_fault(c, &r->event_type, "is not %s", form_event_types[session->form]);
         return;
     }
 
@@ -120,6 +131,7 @@ void check_common(const Json *document, const Expectations *expected, const char
         check_dispatch(c, expected->dispatch);
     if (expected->policy && r->policy_hash && !streq(r->policy_hash, expected->policy->hash.text))
         find_fault(c, &r->policy_hash, "is not %s, the hash of the policy", expected->policy->hash.text);
+    check_session(c);
     check_network(c);
     check_limits(c);
     if (c->ok) {

@@ -8,8 +8,10 @@
 typedef struct Check {
     const Json *document;
     Result result; /* the document as read: a field that is missing or of the wrong type is unknown here */
-    const Expectations *expected;
-    bool ok; /* The result claims success. */
+    const Expectations *expected; /* the common part of the next member */
+    const SessionExpectations *session;
+    Forms form; /* the one bit for the form that is expected */
+    bool ok;    /* The result claims success. */
     Json *findings;
 } Check;
 
@@ -19,7 +21,8 @@ PRINTF(3, 4) void find_fault(const Check *c, const void *member, const char *for
 PRINTF(3, 4) void find_fault_named(const Check *c, const char *field, const char *format, ...);
 
 void check_form(const Check *c);
+void check_session(const Check *c);
 void check_limits(const Check *c);
 void check_receipt(const Check *c);
-/* Runs those three, and the other checks that hold for every backend. The caller owns c->findings. */
-void check_common(const Json *document, const Expectations *expected, const char *backend, Check *c);
+/* Runs those four, and the other checks that hold for every backend. The caller owns c->findings. */
+void check_common(const Json *document, const SessionExpectations *session, const char *backend, Check *c);

@@ -3,5 +3,6 @@
 
 #include "shared/verify/verify.h"
 
-/* Works like verify_result(), and accepts results of the development backend and no other. */
+/* These work like their twins in verify.h, and accept results of the development backend and no other. */
 Json *verify_development_result(const Json *result, const Expectations *expected);
+Json *verify_development_session_result(const Json *result, const SessionExpectations *expected);

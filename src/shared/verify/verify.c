@@ -28,7 +28,7 @@ static void check_every_limit(const Check *c) {
     }
 }
 
-Json *verify_result(const Json *result, const Expectations *expected) {
+Json *verify_session_result(const Json *result, const SessionExpectations *expected) {
     Check c;
 
     check_common(result, expected, PRODUCTION_BACKEND, &c);
@@ -37,4 +37,8 @@ Json *verify_result(const Json *result, const Expectations *expected) {
     if (c.ok)
         check_every_limit(&c);
     return c.findings;
+}
+
+Json *verify_result(const Json *result, const Expectations *expected) {
+    return verify_session_result(result, &(SessionExpectations){ *expected, FORM_OPERATION });
 }

@@ -4,6 +4,7 @@
 
 #include "shared/evidence/key.h"
 #include "shared/policy/policy.h"
+#include "shared/protocol/result.h"
 
 /* What the result is compared with. Each pointer may be NULL, which leaves its checks out. */
 typedef struct Expectations {
@@ -22,8 +23,20 @@ typedef struct Expectations {
 
 /* Returns an array of {"field", "problem"}, which is empty if the evidence holds. A finding repeats no
  * unsigned text from the result, so it is safe in a log. The cost is one hash of the output and payload, and
- * one signature check. */
+ * one signature check. It takes a session's closing result, and refuses the other results of a session. */
 Json *verify_result(const Json *result, const Expectations *expected);
+
+/* What the result of a session's opening, of a step or of a save is compared with. Each pointer may be NULL.
+ */
+typedef struct SessionExpectations {
+    Expectations common; /* Its dispatch is the one that opened the session. */
+    ResultForm form;
+    const char *org_id, *run_id, *session_id, *step_id;
+    const Hash *request_hash;
+} SessionExpectations;
+
+/* Works like verify_result(), and accepts a result only of the form that is expected. */
+Json *verify_session_result(const Json *result, const SessionExpectations *expected);
 
 /* Gives one line, such as "limits.pidsMax is 65, where the policy grants 64; cleanup.quotaReleased is not
  * true". */

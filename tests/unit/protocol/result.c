@@ -36,7 +36,12 @@ static void assert_described(const Json *definitions, const ResultField *fields,
     const Json *properties = json_get(object, "properties");
     size_t count = 0;
 
-    for (const ResultField *field = fields; field->key; field++, count++) {
+    for (const ResultField *field = fields; field->key; field++) {
+        if (!(field->forms & IN_OPERATION)) {
+            count += json_get(properties, field->key) != NULL;
+            continue;
+        }
+        count++;
         const Json *property = resolve(definitions, json_get(properties, field->key));
         cr_assert_not_null(property, "the schema lacks %s", field->key);
 
@@ -58,7 +63,7 @@ Test(result, the_table_and_the_schema_agree) {
 
     assert_described(definitions, result_fields, json_get(definitions, "result"));
     for (const ResultField *field = result_fields; field->key; field++)
-        if (field->presence == PRESENCE_IF_OK)
+        if (field->presence == PRESENCE_IF_OK && (field->forms & IN_OPERATION))
             cr_assert_eq(allowed_types(json_get(json_find(definitions, "okResult.properties"), field->key)),
                          1U << field->type->json_type, "%s may be null in a result that is ok", field->key);
 }
@@ -87,7 +92,8 @@ static Json *sample_of(const ResultField *field, unsigned *serial) {
     if (field->type->fields) {
         Json *object = json_new_object();
         for (const ResultField *member = field->type->fields; member->key; member++)
-            json_set(object, member->key, sample_of(member, serial));
+            if (member->forms & IN_OPERATION)
+                json_set(object, member->key, sample_of(member, serial));
         return object;
     }
     if (field->type->json_type == JSON_NUMBER)
@@ -107,7 +113,8 @@ Test(result, every_field_survives_reading_and_writing) {
     unsigned serial = 0;
 
     for (const ResultField *field = result_fields; field->key; field++)
-        json_set(document, field->key, sample_of(field, &serial));
+        if (field->forms & IN_OPERATION)
+            json_set(document, field->key, sample_of(field, &serial));
     json_set_string(document, "status", "timeout");
     json_set_string(document, "reason", "timeout");
 
@@ -144,7 +151,7 @@ static size_t count_rows(const ResultField *fields, Binding binding) {
     size_t count = 0;
 
     for (const ResultField *field = fields; field->key; field++)
-        count += field->binding == binding;
+        count += field->binding == binding && (field->forms & IN_OPERATION);
     return count;
 }
 
@@ -165,7 +172,8 @@ Test(result, the_released_verifier_can_check_every_row) {
             closed[i].rows, "%s", closed[i].key);
 
     for (const ResultField *object = result_fields; object->key; object++)
-        for (const ResultField *row = object->type->fields; row && row->key; row++) {
+        for (const ResultField *row = object->type->fields; row && row->key && (object->forms & IN_OPERATION);
+             row++) {
             cr_assert(row->binding == BINDING_COPIED || streq(row->key, "connections"), "%s", row->key);
             cr_assert(!object->type->is_open || row->presence == PRESENCE_OPTIONAL, "%s", row->key);
         }
