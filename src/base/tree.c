@@ -9,6 +9,7 @@ typedef struct Level {
     size_t path_length;
     dev_t device;
     ino_t inode;
+    mode_t mode_to_restore; /* 0 for none, and otherwise with the type */
 } Level;
 
 /* A position in a tree. Only the current directory is open. To go back up we open "..", and check by its
@@ -51,7 +52,9 @@ static int cursor_enter(Cursor *c, int dir_fd, const char *name) {
 }
 
 static int cursor_leave(Cursor *c) {
-    strv_done(&c->levels[--c->depth].names);
+    mode_t mode = c->levels[--c->depth].mode_to_restore;
+
+    strv_done(&c->levels[c->depth].names);
     if (c->depth == 0)
         return 0;
 
@@ -59,11 +62,11 @@ static int cursor_leave(Cursor *c) {
     int fd = dir_open_at(c->fd, "..");
     if (fd < 0)
         return fd;
-    close_fd(&c->fd);
+    autoclose int left_fd = c->fd;
     c->fd = fd;
 
     struct stat st;
-    if (fstat(fd, &st) < 0)
+    if ((mode != 0 && fchmod(left_fd, mode & ~(mode_t) S_IFMT) < 0) || fstat(fd, &st) < 0)
         return -errno;
     return st.st_dev == parent->device && st.st_ino == parent->inode ? 0 : -ESTALE;
 }
@@ -78,7 +81,15 @@ static int walk_entry(Cursor *c, Level *level, TreeVisitor visit, void *context)
         return -errno;
 
     int r = visit(&entry, context);
-    return r == TREE_CONTINUE && S_ISDIR(entry.st.st_mode) ? cursor_enter(c, c->fd, entry.name) : r;
+    if (r < 0 || r == TREE_SKIP || !S_ISDIR(entry.st.st_mode))
+        return r;
+
+    size_t depth = c->depth;
+    bool must_restore = r == TREE_KEEP_MODE && (entry.st.st_mode & S_IRWXU) != S_IRWXU;
+    r = cursor_enter(c, c->fd, entry.name);
+    if (must_restore && c->depth > depth)
+        c->levels[depth].mode_to_restore = entry.st.st_mode;
+    return r;
 }
 
 /* The top directory's mode is repaired through its descriptor, because with mode 000 even "." cannot be
@@ -98,6 +109,8 @@ int tree_walk(int dir_fd, TreeVisitor visit, void *context) {
         Level *level = &c.levels[c.depth - 1];
         r = level->next < level->names.count ? walk_entry(&c, level, visit, context) : cursor_leave(&c);
     }
+    while (c.depth > 0 && r != -ESTALE && cursor_leave(&c) >= 0)
+        continue;
     return r < 0 ? r : 0;
 }
 

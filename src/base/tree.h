@@ -14,7 +14,8 @@ typedef struct TreeEntry {
 
 enum {
     TREE_CONTINUE,
-    TREE_SKIP, /* do not enter this directory */
+    TREE_SKIP,      /* do not enter this directory */
+    TREE_KEEP_MODE, /* enter it, and put its mode back on the way out, even if the walk fails */
 };
 
 /* Visits everything below dir_fd in name order, a directory before its contents. A negative return from the

@@ -137,6 +137,7 @@ int store_control_answer(Supervisor *s, const Control *c, Json *answer, Verdict 
         return reject(verdict, wait.stop.reason, "%s", wait.stop.err.message);
     return verdict_blame(verdict,
                          r == -EISDIR || r == -ENOTDIR ? REASON_PATH_NOT_ALLOWED
+                         : r == -EEXIST                ? REASON_ARTIFACT_CONFLICT
                          : r == -ENOSPC                ? REASON_ARTIFACT_QUOTA_EXCEEDED
                                                        : REASON_HOST_NOT_READY,
                          r);

@@ -19,8 +19,7 @@ static bool needs_copy(const Batch *batch, const Entry *entry) {
 static int copy_written(const Batch *batch, Entry *entry, OpenFolder *from, int to_dir_fd) {
     const char *path = *batch->prefix ? path_below(entry->path, batch->prefix) : entry->path;
     int from_dir_fd = open_folder_of(from, path);
-    autoclose int from_fd =
-        from_dir_fd < 0 ? from_dir_fd : open_written(from_dir_fd, path_basename(path), entry->mode);
+    autoclose int from_fd = from_dir_fd < 0 ? from_dir_fd : open_written(from_dir_fd, path_basename(path));
     autoclose int fd =
         from_fd < 0 ? from_fd : copy_file(entry, from_fd, to_dir_fd, entry_stored_permissions(entry));
     struct stat st;
@@ -29,6 +28,8 @@ static int copy_written(const Batch *batch, Entry *entry, OpenFolder *from, int 
         return fd;
     if (fstat(fd, &st) < 0)
         return -errno;
+    if (batch->is_live)
+        stamp_written(entry, from_fd);
     entry->inode = st.st_ino;
     entry->changed_nsec = stamp_of(&st).changed_nsec;
     return 0;

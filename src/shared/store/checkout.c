@@ -15,12 +15,22 @@
 #define TICK_WAIT_USEC (100 * USEC_PER_MSEC)
 #define TICK_POLL_USEC 250
 
-struct CopyStamp {
-    uint64_t inode, changed_nsec;
-    struct timespec accessed;
-};
+static int compare_inodes(const void *a, const void *b) {
+    uint64_t x = *(const uint64_t *) a, y = *(const uint64_t *) b;
+    return (x > y) - (x < y);
+}
 
-static CopyStamp copy_stamp_of(const struct stat *st) {
+Inodes inodes_sorted_copy(const Inodes *inodes) {
+    Inodes copy = { 0 };
+
+    for (size_t i = 0; i < inodes->count; i++)
+        *ARRAY_PUSH(copy.items, copy.count) = inodes->items[i];
+    if (copy.count > 1)
+        qsort(copy.items, copy.count, sizeof *copy.items, compare_inodes);
+    return copy;
+}
+
+CopyStamp copy_stamp_of(const struct stat *st) {
     return (CopyStamp){ st->st_ino, stamp_of(st).changed_nsec, st->st_atim };
 }
 
@@ -68,7 +78,7 @@ static int set_time(int dir_fd, const Entry *entry) {
     return utimensat(dir_fd, path_basename(entry->path), times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
 }
 
-static int copy_stored_file(const Run *run, Entry *entry, int dir_fd, CopyStamp *ret) {
+static int copy_stored_file(const Run *run, Entry *entry, int dir_fd) {
     autoclose int from_fd = run_open_entry(run, entry);
     autoclose int fd =
         from_fd < 0 ? from_fd : copy_file(entry, from_fd, dir_fd, entry->mode & MODE_KEPT_BITS);
@@ -78,7 +88,7 @@ static int copy_stored_file(const Run *run, Entry *entry, int dir_fd, CopyStamp 
         return fd;
     if (fstat(fd, &st) < 0)
         return -errno;
-    *ret = copy_stamp_of(&st);
+    entry->copy = copy_stamp_of(&st);
     return 0;
 }
 
@@ -104,7 +114,7 @@ static int fill_piece(void *context, size_t first, size_t end) {
             r = symlinkat(entry->target, dir_fd, path_basename(entry->path)) < 0 ? -errno
                                                                                  : set_time(dir_fd, entry);
         else
-            r = copy_stored_file(f->run, entry, dir_fd, &f->checkout->copies[i]);
+            r = copy_stored_file(f->run, entry, dir_fd);
     }
     return r;
 }
@@ -129,7 +139,6 @@ int checkout_copy(Checkout *c, const Run *run, int dir_fd, const Waiter *waiter,
     const Entry *entries = c->entries.items;
     int r = 0;
 
-    c->copies = xcalloc(c->entries.count + 1, sizeof(CopyStamp));
     for (size_t i = 0; i < c->entries.count && r >= 0; i++)
         if (S_ISDIR(entries[i].mode) && (r = waiter_check(waiter)) >= 0)
             r = make_folder(&entries[i], &current);
@@ -156,8 +165,8 @@ int checkout_seal(Checkout *c, int dir_fd, Error *err) {
     struct statfs fs;
 
     int r = fstatfs(dir_fd, &fs) < 0 ? -errno : read_clock(dir_fd, &copied_nsec);
-    for (size_t i = 0; i < c->entries.count; i++)
-        copied_nsec = max_u64(copied_nsec, c->copies[i].changed_nsec);
+    ENTRIES_FOREACH (entry, &c->entries)
+        copied_nsec = max_u64(copied_nsec, entry->copy.changed_nsec);
     while (r >= 0 && (r = read_clock(dir_fd, &now_nsec)) >= 0 && now_nsec <= copied_nsec &&
            now_usec() < deadline_usec)
         usleep(TICK_POLL_USEC);
@@ -171,18 +180,22 @@ int checkout_seal(Checkout *c, int dir_fd, Error *err) {
 
 void checkout_done(Checkout *c) {
     entries_done(&c->entries);
-    free(c->copies);
+    free(c->strays.items);
     *c = (Checkout){ 0 };
 }
 
-bool checkout_vouches_for(const Checkout *c, const Entry *entry, const struct stat *st) {
-    const CopyStamp *then = &c->copies[entry - c->entries.items], now = copy_stamp_of(st);
+/* On tmpfs, a write through a shared mapping need not move ctime. Making the mapping moves atime, but only if
+ * that was not past both mtime and ctime already. */
+static bool may_have_been_mapped(const CopyStamp *then, const struct stat *st) {
+    return compare_times(&st->st_atim, &then->accessed) != 0 ||
+           (compare_times(&st->st_atim, &st->st_mtim) > 0 && compare_times(&st->st_atim, &st->st_ctim) > 0);
+}
 
-    /* On tmpfs, a write through a shared mapping need not move ctime. Making the mapping moves atime. */
-    bool may_be_mapped = c->is_on_tmpfs && (now.accessed.tv_sec != then->accessed.tv_sec ||
-                                            now.accessed.tv_nsec != then->accessed.tv_nsec);
+bool checkout_vouches_for(const Checkout *c, const Entry *entry, const struct stat *st) {
+    const CopyStamp *then = &entry->copy, now = copy_stamp_of(st);
+
     return c->sealed_nsec > 0 && now.inode == then->inode && now.changed_nsec == then->changed_nsec &&
-           !may_be_mapped;
+           !(c->is_on_tmpfs && may_have_been_mapped(then, st));
 }
 
 bool checkout_may_have_made(const Checkout *c, int dir_fd, const char *name) {
@@ -192,4 +205,10 @@ bool checkout_may_have_made(const Checkout *c, int dir_fd, const char *name) {
         !(st.stx_mask & STATX_BTIME))
         return true;
     return (uint64_t) st.stx_btime.tv_sec * 1000000000 + st.stx_btime.tv_nsec <= c->sealed_nsec;
+}
+
+bool checkout_has_stray(const Checkout *c, const struct stat *st) {
+    uint64_t inode = st->st_ino;
+    return c->strays.count > 0 &&
+           bsearch(&inode, c->strays.items, c->strays.count, sizeof inode, compare_inodes);
 }

@@ -4,12 +4,17 @@
 
 #include "shared/store/select.h"
 
-typedef struct CopyStamp CopyStamp;
+typedef struct Inodes {
+    uint64_t *items;
+    size_t count;
+} Inodes;
+
+Inodes inodes_sorted_copy(const Inodes *inodes);
 
 /* A checkout that is all zero is empty. */
 typedef struct Checkout {
-    Entries entries;   /* sorted; they include the folders that lead to the selections */
-    CopyStamp *copies; /* one for each entry */
+    Entries entries; /* sorted; they include the folders that lead to the selections */
+    Inodes strays;   /* sorted; in a session, what the last save skipped because of a name */
     /* By the workspace's clock, every copy was made no later than this, and any change comes later. It is 0
      * if that could not be made sure of. */
     uint64_t sealed_nsec;
@@ -27,7 +32,10 @@ int checkout_copy(Checkout *checkout, const Run *run, int dir_fd, const Waiter *
 int checkout_seal(Checkout *checkout, int dir_fd, Error *err);
 void checkout_done(Checkout *checkout);
 
+CopyStamp copy_stamp_of(const struct stat *st);
 /* Whether the file that has this status is sure to be the unchanged copy of that entry. */
 bool checkout_vouches_for(const Checkout *checkout, const Entry *entry, const struct stat *st);
 /* Whether this file, folder or link may have been made by the checkout, under whatever name. */
 bool checkout_may_have_made(const Checkout *checkout, int dir_fd, const char *name);
+/* Whether the session's last save skipped this too, so that the run has nothing of it to lose. */
+bool checkout_has_stray(const Checkout *checkout, const struct stat *st);

@@ -1,9 +1,11 @@
 #include "shared/store/copy.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 #include "base/fd.h"
 #include "base/fs.h"
+#include "shared/store/checkout.h"
 
 /* Up to this size, a file passes through our memory, where it can be hashed on the way. Sharing its blocks
  * would cost more than that, since XFS first writes the source to disk. */
@@ -11,6 +13,9 @@
 
 /* The bits that the supervisor's umask takes from a new file. */
 #define MASKED_PERMISSIONS 022
+
+/* Without O_NONBLOCK, a lease that a frozen process holds would make the open wait. */
+#define READ_WRITTEN (O_RDONLY | O_NOATIME | O_NONBLOCK)
 
 int open_folder_of(OpenFolder *current, const char *path) {
     autofree char *folder = path_dirname(path);
@@ -28,26 +33,42 @@ void open_folder_done(OpenFolder *current) {
     free(move_ptr(&current->folder));
 }
 
-/* chmod follows links, but the sandbox is dead, so nothing can have replaced the file with a link since it
- * was listed. The mode is put back for the file's other hard links. */
-static int open_unreadable(int dir_fd, const char *name, mode_t mode) {
+/* chmod follows links, but the sandbox is dead or frozen, so nothing can replace the file with a link between
+ * these calls. The mode is put back at once. */
+static int open_unreadable(int dir_fd, const char *name) {
+    struct stat st;
+
+    if (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    if (!S_ISREG(st.st_mode))
+        return -ESTALE;
     if (fchmodat(dir_fd, name, S_IRUSR, 0) < 0)
         return -errno;
 
-    autoclose int fd = open_beneath(dir_fd, name, O_RDONLY, 0);
-    return fd < 0 ? fd : fchmod(fd, mode & MODE_KEPT_BITS) < 0 ? -errno : move_fd(&fd);
+    autoclose int fd = open_beneath(dir_fd, name, READ_WRITTEN, 0);
+    return fchmodat(dir_fd, name, st.st_mode & ~(mode_t) S_IFMT, 0) < 0 ? -errno : move_fd(&fd);
 }
 
-int open_written(int dir_fd, const char *name, mode_t mode) {
+int open_written(int dir_fd, const char *name) {
     static pthread_mutex_t changing_modes = PTHREAD_MUTEX_INITIALIZER; /* Two threads may meet one file. */
 
-    int fd = open_beneath(dir_fd, name, O_RDONLY, 0);
+    int fd = open_beneath(dir_fd, name, READ_WRITTEN, 0);
     if (fd != -EACCES)
         return fd;
     pthread_mutex_lock(&changing_modes);
-    fd = open_unreadable(dir_fd, name, mode);
+    fd = open_unreadable(dir_fd, name);
     pthread_mutex_unlock(&changing_modes);
     return fd;
+}
+
+/* The kernel grants a read lease only on a file that nobody has open for writing, and a shared mapping that
+ * can be written keeps its file open. Should anyone break the lease, we get a signal that is ignored. */
+void stamp_written(Entry *entry, int fd) {
+    struct stat st;
+
+    entry->copy = fstat(fd, &st) < 0 ? (CopyStamp){ 0 } : copy_stamp_of(&st);
+    entry->may_have_writer = fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0;
+    (void) fcntl(fd, F_SETLEASE, F_UNLCK);
 }
 
 static int copy_content(Entry *entry, int from_fd, int to_fd) {

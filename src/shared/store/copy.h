@@ -17,8 +17,10 @@ typedef struct OpenFolder {
 int open_folder_of(OpenFolder *current, const char *path);
 void open_folder_done(OpenFolder *current);
 
-/* Opens a file that a dead sandbox has left, whatever its mode is. */
-int open_written(int dir_fd, const char *name, mode_t mode);
+/* Opens a file that a dead or frozen sandbox has written, whatever its mode is. Reading it moves no time. */
+int open_written(int dir_fd, const char *name);
+/* Notes in the entry which version of such a file is open, and whether a process may still write to it. */
+void stamp_written(Entry *entry, int fd);
 /* Makes a new file in dir_fd with the entry's name, content and time, and these permissions. It fills in the
  * entry's hash if that is empty, and returns the new file's descriptor. */
 int copy_file(Entry *entry, int from_fd, int dir_fd, mode_t permissions);

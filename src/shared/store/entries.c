@@ -6,6 +6,11 @@
 #include "base/fs.h"
 #include "shared/host/stamps.h"
 
+int compare_times(const struct timespec *a, const struct timespec *b) {
+    return a->tv_sec != b->tv_sec ? (a->tv_sec > b->tv_sec) - (a->tv_sec < b->tv_sec)
+                                  : (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
+}
+
 Entry entry_of(const char *path, const struct stat *st) {
     return (Entry){
         .path = path,

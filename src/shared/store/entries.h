@@ -13,6 +13,12 @@ typedef enum Role {
     ROLE_MISSING, /* a folder that the run does not have yet, which starts empty */
 } Role;
 
+/* Identifies one version of a file in a workspace. It is all zero if it is not known. */
+typedef struct CopyStamp {
+    uint64_t inode, changed_nsec;
+    struct timespec accessed;
+} CopyStamp;
+
 typedef struct Entry {
     const char *path;
     mode_t mode;    /* the type and the permissions, or 0 in a list of changes for an entry that is removed */
@@ -26,10 +32,13 @@ typedef struct Entry {
     /* These identify the version of a file in the store to which the mode and the hash belong. */
     uint64_t inode, changed_nsec;
 
-    Role role;           /* in a checkout */
-    const char *skipped; /* in a batch: why the entry is not saved, or NULL if it is */
-    bool is_untouched;   /* in a batch: it is as it was checked out */
-    bool is_in_transit;  /* in a list of changes: what is in transit takes this path, with all below it */
+    CopyStamp copy; /* in a checkout, and in the batch of a live workspace */
+
+    Role role;            /* in a checkout */
+    const char *skipped;  /* in a batch: why the entry is not saved, or NULL if it is */
+    bool is_untouched;    /* in a batch: it is as it was checked out */
+    bool may_have_writer; /* in the batch of a live workspace: a process may have it open for writing */
+    bool is_in_transit;   /* in a list of changes: what is in transit takes this path, with all below it */
 } Entry;
 
 typedef struct Entries {
@@ -47,6 +56,9 @@ typedef struct Tally {
     uint64_t bytes;      /* of the files */
     uint64_t link_bytes; /* of the links' targets */
 } Tally;
+
+/* Returns less than 0, 0 or more than 0, as strcmp() does. */
+int compare_times(const struct timespec *a, const struct timespec *b);
 
 /* The result borrows the path. */
 Entry entry_of(const char *path, const struct stat *st);

@@ -186,21 +186,63 @@ static void take_changes(Save *save, const Merging *m) {
         memcpy(entries_add(&save->changes, change)->saved_by, hash_hex(save->request_hash), SAVED_BY_DIGITS);
 }
 
+/* A program that only reads its checkout may still move a folder's time, or be given a folder that the run
+ * lacks. */
+static bool is_incidental(const Merging *m, const Entry *change) {
+    const Entry *then = entries_find(&m->outputs->batch->checkout->entries, change->path);
+    return S_ISDIR(change->mode) && then && then->mode == change->mode;
+}
+
+/* Leaves out the incidental changes to what a session holds, and refuses any other. */
+static int respect_holds(Merging *m, const Holds *holds, Error *err) {
+    autodone(entries) Entries kept = { 0 };
+    autodone(strv) Strv unwanted = { 0 };
+
+    ENTRIES_FOREACH (change, &m->changes) {
+        if (holds_check_change(holds, change, NULL) >= 0)
+            entries_add(&kept, change);
+        else if (!is_incidental(m, change))
+            return holds_check_change(holds, change, err);
+        else if (change->is_in_transit)
+            strv_addf(&unwanted, TRANSIT_NEW "/%s", change->path);
+    }
+    /* These would otherwise move into the run with a new folder that they lie in. */
+    for (size_t i = unwanted.count; i > 0; i--)
+        if (unlinkat(m->save->transit->fd, unwanted.items[i - 1], AT_REMOVEDIR) < 0 && errno != ENOENT)
+            return fail(err, -errno, "write to the artifact store");
+    entries_done(&m->changes);
+    m->changes = kept;
+    kept = (Entries){ 0 };
+    return 0;
+}
+
+static int read_holds(const Save *save, Holds *ret, Error *err) {
+    int r = holds_read(save->run->store_fd, save->run->path, save->own ? &save->own->transit : NULL, ret);
+    return r < 0 ? fail(err, r, "read what the run's sessions hold") : 0;
+}
+
 int save_add_outputs(Save *save, const Delivery *outputs, Error *err) {
     autodone(merging) Merging m = { save, outputs };
+    autodone(holds) Holds holds = { 0 };
 
+    if (save->own && tenure_is_revoked(save->own))
+        return refuse(err, -EEXIST, "the run was deleted while the session was open, so nothing was saved");
     int r = merge_batch(&m, err);
     if (r >= 0)
+        r = read_holds(save, &holds, err);
+    if (r >= 0 && holds.count > 0)
+        r = respect_holds(&m, &holds, err);
+    if (r >= 0)
         r = check_growth(&m, err);
+    if (r >= 0 && save->own)
+        r = tenure_claim(save->own, outputs->batch, save->run, &holds, err);
     if (r >= 0)
         take_changes(save, &m);
     return r;
 }
 
 static int compare_ages(const void *a, const void *b) {
-    const struct timespec *x = &((const Entry *) a)->modified, *y = &((const Entry *) b)->modified;
-    return x->tv_sec != y->tv_sec ? (x->tv_sec > y->tv_sec) - (x->tv_sec < y->tv_sec)
-                                  : (x->tv_nsec > y->tv_nsec) - (x->tv_nsec < y->tv_nsec);
+    return compare_times(&((const Entry *) a)->modified, &((const Entry *) b)->modified);
 }
 
 /* Lists the folders that are beside this one, which each hold one operation's logs, oldest first. */
@@ -242,6 +284,7 @@ void save_add_logs(Save *save, const Batch *logs) {
 
 int save_add_deletion(Save *save, const char *selection, Error *err) {
     autofree char *path = artifact_path_tidy(selection), *parent_path = path_dirname(path);
+    autodone(holds) Holds holds = { 0 };
     Entry entry, parent;
 
     if (!index_find(&save->run->index, path, &entry))
@@ -254,6 +297,13 @@ int save_add_deletion(Save *save, const char *selection, Error *err) {
                       entry_type_name(&entry));
 
     add_removals(&save->changes, save->run, path);
+    int r = read_holds(save, &holds, err);
+    for (size_t i = 0; i < save->changes.count && r >= 0; i++)
+        r = holds_check_change(&holds, &save->changes.items[i], err);
+    if (r < 0) {
+        entries_done(&save->changes);
+        return r;
+    }
     if (index_find(&save->run->index, parent_path, &parent))
         entries_add(&save->changes, &parent)->modified = entry_of_new_folder(parent_path).modified;
     return 1;

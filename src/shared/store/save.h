@@ -3,13 +3,14 @@
 #pragma once
 
 #include "shared/policy/policy.h"
-#include "shared/store/batch.h"
+#include "shared/store/tenure.h"
 
 typedef struct Save {
     const Run *run; /* open for writing */
     const Transit *transit;
     const StoreRules *rules;
     const Hash *request_hash; /* of the operation that saves; a deletion needs none */
+    const Tenure *own;        /* of the session that saves, or NULL */
     Entries changes;
 } Save;
 
@@ -25,12 +26,13 @@ typedef struct Delivery {
     bool keeps_modes; /* A file that replaces another takes over its mode. */
 } Delivery;
 
-/* Returns -EEXIST for a conflict, and -EDQUOT if the run would grow too large. The save is then as it was. */
+/* Returns -EEXIST for a conflict or a path that another session holds, and -EDQUOT if the run would grow too
+ * large. The save is then as it was. */
 int save_add_outputs(Save *save, const Delivery *outputs, Error *err);
 /* The batch replaces the folder that is its prefix. Older logs are deleted until all fit in their budget. */
 void save_add_logs(Save *save, const Batch *logs);
 /* Returns 1, or 0 if the run has nothing at the selection. Returns -EISDIR or -ENOTDIR if the selection's
- * final slash does not suit what is there. */
+ * final slash does not suit what is there, and -EEXIST if a session holds any of it. */
 int save_add_deletion(Save *save, const char *selection, Error *err);
 
 /* Makes all the changes or none, and returns when they are on disk. Returns -ENOSPC if the store is full. */

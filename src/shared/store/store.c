@@ -12,6 +12,7 @@
 #include "shared/host/slots.h"
 #include "shared/protocol/names.h"
 #include "shared/store/commit.h"
+#include "shared/store/holds.h"
 #include "shared/store/run.h"
 
 #define FORMAT_FILE ".format"
@@ -154,13 +155,17 @@ static int tend_run(int store_fd, const char *org_id, const char *run_id, const 
     autofree char *path = xasprintf("%s/%s", org_id, run_id);
     autoclose int fd = dir_open_at(store_fd, path);
     autodone(run) Run run = RUN_CLOSED;
+    autodone(holds) Holds sessions = { 0 };
 
     if (fd < 0 || (!is_expired(fd, rules) && !commit_is_pending(fd)) ||
         run_lock(store_fd, org_id, run_id, RUN_CHANGE, &(Waiter){ never_wait }, &run) < 0)
         return 0;
-    if (!is_expired(run.fd, rules))
+    int r = holds_read(store_fd, path, NULL, &sessions);
+    if (r < 0)
+        return r;
+    if (!is_expired(run.fd, rules) || sessions.count > 0)
         return commit_recover(run.fd, run.files_fd);
-    int r = discard_run(&run, org_id, run_id);
+    r = discard_run(&run, org_id, run_id);
     return r < 0 ? r : 1;
 }
 

@@ -39,5 +39,6 @@ void store_touch_run(const Settings *settings, const char *org_id, const char *r
 int store_delete_run(int store_fd, const char *org_id, const char *run_id, const Waiter *waiter, Error *err);
 
 /* Deletes the runs that have been unused for longer than the rules allow, and whatever dead supervisors left.
- * Returns the number of runs deleted. A locked run is in use, so it is skipped and not waited for. */
+ * Returns the number of runs deleted. A locked run is in use, so it is skipped and not waited for. So is one
+ * that has an open session. */
 int store_expire(const Settings *settings, const StoreRules *rules, Error *err);

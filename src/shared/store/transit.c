@@ -17,14 +17,13 @@ static int lock(int fd, int operation) {
 }
 
 /* The two ids together may be too long for a file's name, so their hash stands for them. */
-static char *name_prefix(const char *org_id, const char *run_id) {
-    autofree char *path = xasprintf("%s/%s", org_id, run_id);
-    Hash hash = hash_bytes(path, strlen(path));
+static char *name_prefix(const char *run_path) {
+    Hash hash = hash_bytes(run_path, strlen(run_path));
     return xasprintf("%.32s.", hash_hex(&hash));
 }
 
 int transit_create(int store_fd, const char *org_id, const char *run_id, Transit *ret) {
-    autofree char *prefix = name_prefix(org_id, run_id);
+    autofree char *run_path = xasprintf("%s/%s", org_id, run_id), *prefix = name_prefix(run_path);
     autodone(transit) Transit transit = { dir_make_at(store_fd, TRANSIT_DIR, 0700), -1, id_generate(prefix) };
 
     /* transit_sweep() deletes every folder that is not locked. Holding the parent's lock keeps it from
@@ -53,23 +52,42 @@ void transit_done(Transit *transit) {
     free(move_ptr(&transit->name));
 }
 
-int transit_revoke_all(int store_fd, const char *org_id, const char *run_id) {
-    autofree char *prefix = name_prefix(org_id, run_id);
+int transit_list(int store_fd, const char *run_path, Strv *ret_names) {
+    autofree char *prefix = name_prefix(run_path);
     autodone(strv) Strv names = { 0 };
     autoclose int parent_fd = dir_open_at(store_fd, TRANSIT_DIR);
+
+    int r = parent_fd < 0 ? parent_fd : dir_list(parent_fd, &names);
+    if (r < 0)
+        return r;
+    *ret_names = (Strv){ 0 };
+    STRV_FOREACH (name, &names)
+        if (startswith(name, prefix))
+            strv_add(ret_names, name);
+    return move_fd(&parent_fd);
+}
+
+int transit_revoke_all(int store_fd, const char *org_id, const char *run_id) {
+    autofree char *run_path = xasprintf("%s/%s", org_id, run_id);
+    autodone(strv) Strv names = { 0 };
+    autoclose int parent_fd = transit_list(store_fd, run_path, &names);
     if (parent_fd < 0)
         return parent_fd == -ENOENT ? 0 : parent_fd;
 
-    int r = dir_list(parent_fd, &names);
     STRV_FOREACH (name, &names)
-        if (startswith(name, prefix) && fchmodat(parent_fd, name, 0700 | REVOKED, 0) < 0 && errno != ENOENT)
+        if (fchmodat(parent_fd, name, 0700 | REVOKED, 0) < 0 && errno != ENOENT)
             return -errno;
-    return r;
+    return 0;
 }
 
 bool transit_is_revoked(const Transit *transit) {
     struct stat st;
     return fstat(transit->fd, &st) < 0 || st.st_mode & REVOKED;
+}
+
+bool transit_is_revoked_at(int parent_fd, const char *name) {
+    struct stat st;
+    return fstatat(parent_fd, name, &st, 0) < 0 ? errno == ENOENT : st.st_mode & REVOKED;
 }
 
 int transit_sweep(int store_fd) {

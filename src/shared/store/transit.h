@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/macro.h"
+#include "base/strv.h"
 
 /* In a transit folder, this one holds the new files and folders, each at the path that it will have. */
 #define TRANSIT_NEW "new"
@@ -22,8 +22,13 @@ int transit_create(int store_fd, const char *org_id, const char *run_id, Transit
 /* Deletes the folder and its contents. */
 void transit_done(Transit *transit);
 
+/* Lists the transit folders of the run that has this path in the store, and returns the descriptor of the
+ * folder that holds them. Returns -ENOENT if the store has never had one. */
+int transit_list(int store_fd, const char *run_path, Strv *ret_names);
+
 int transit_revoke_all(int store_fd, const char *org_id, const char *run_id);
 bool transit_is_revoked(const Transit *transit);
+bool transit_is_revoked_at(int parent_fd, const char *name);
 
 /* Deletes the folders whose owners have died. */
 int transit_sweep(int store_fd);
