@@ -11,7 +11,8 @@ add_module(egress-rules IN egress-rules address.c destination.c rules.c wire.c U
 add_module(filter IN seccomp filter.c rules.c USES base PkgConfig::seccomp)
 
 add_module(protocol IN protocol
-    arguments.c control.c dispatch.c frame.c kinds.c names.c result.c result-table.c status.c
+    arguments.c control.c dispatch.c frame.c kinds.c names.c result.c result-table.c session-request.c
+    status.c
     USES browser-steps)
 
 add_module(policy IN policy

@@ -11,6 +11,7 @@ add_module(supervisor
     sandbox/sandbox.c sandbox/workspace.c
     operations/admission.c operations/inputs.c operations/operation.c operations/overruns.c
     operations/report.c operations/saving.c operations/streams.c operations/watch.c operations/work.c
+    operations/kinds/artifact_delete.c operations/kinds/artifact_list.c operations/kinds/session.c
     operations/kinds/artifact_read.c operations/kinds/artifact_write.c
     operations/kinds/browser_action.c operations/kinds/exec_argv.c
     operations/kinds/tree_read.c operations/kinds/tree_write.c

@@ -8,6 +8,8 @@
 #define AREA_FILES_MIN 32
 #define FILES_MAX 1000000
 #define STORE_LOGS_FILES_DEFAULT 16384
+#define MINUTE_MS UINT64_C(60000)
+#define SESSION_MAX_MS (24 * (60 * MINUTE_MS))
 
 /* The floors leave room for bwrap and sandbox-init, which count against the limits. */
 const Field limit_fields[] = {
@@ -67,6 +69,12 @@ static const Field timeout_fields[] = {
     { 0 },
 };
 
+static const Field session_time_fields[] = {
+    { "default", field_u64, offsetof(Range, fallback), FIELD_REQUIRED, .min = 1 },
+    { "max", field_u64, offsetof(Range, max), FIELD_REQUIRED, .min = 1, .max = SESSION_MAX_MS },
+    { 0 },
+};
+
 static const Field stdio_fields[] = {
     { "default", field_u64, offsetof(Range, fallback), FIELD_REQUIRED },
     { "max", field_u64, offsetof(Range, max), FIELD_REQUIRED, .max = 16 * MIB },
@@ -106,9 +114,11 @@ static int field_operation(const Json *value, UNUSED const Field *field, void *t
 /* Each kind of operation may have an entry. A kind that has none is refused. */
 static int field_operations(const Json *value, UNUSED const Field *field, void *target, Error *err) {
     Field fields[OP_COUNT + 1] = { { 0 } };
+    size_t count = 0;
 
     for (OperationKind kind = 0; kind < OP_COUNT; kind++)
-        fields[kind] = (Field){ kinds[kind].name, field_operation, kind * sizeof(OperationRules) };
+        if (!kinds[kind].is_step_only)
+            fields[count++] = (Field){ kinds[kind].name, field_operation, kind * sizeof(OperationRules) };
     return json_read_fields(value, fields, target, err);
 }
 
@@ -121,6 +131,8 @@ static const Field manifest_fields[] = {
     { "store", field_struct, AT(store), FIELD_REQUIRED, .detail = store_fields },
     { "timeoutMs", field_struct, AT(timeout_ms), FIELD_REQUIRED, .detail = timeout_fields },
     { "stdioMaxBytes", field_struct, AT(stdio_max_bytes), FIELD_REQUIRED, .detail = stdio_fields },
+    { "sessionLifetimeMs", field_struct, AT(session_lifetime_ms), .detail = session_time_fields },
+    { "sessionIdleMs", field_struct, AT(session_idle_ms), .detail = session_time_fields },
     { "egress", field_object, AT(egress) },
     { "launchers", field_bool, AT(launchers) },
     { "operations", field_operations, AT(operations), FIELD_REQUIRED },
@@ -128,7 +140,10 @@ static const Field manifest_fields[] = {
 };
 
 int manifest_read(const Json *document, Manifest *ret, Error *err) {
-    Manifest m = { .limits = limit_defaults, .launchers = true };
+    Manifest m = { .limits = limit_defaults,
+                   .launchers = true,
+                   .session_lifetime_ms = { 60 * MINUTE_MS, SESSION_MAX_MS },
+                   .session_idle_ms = { 5 * MINUTE_MS, SESSION_MAX_MS } };
     int r = json_read_fields(document, manifest_fields, &m, err);
     if (r < 0)
         return r;

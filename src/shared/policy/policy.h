@@ -91,6 +91,7 @@ typedef struct Manifest {
     WorkspaceCaps workspace;
     StoreRules store;
     Range timeout_ms, stdio_max_bytes;
+    Range session_lifetime_ms, session_idle_ms;
     const Json *egress;
     bool launchers; /* whether programs such as env may be entry points (plan/launchers.h) */
     OperationRules operations[OP_COUNT];

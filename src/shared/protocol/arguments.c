@@ -50,6 +50,15 @@ int argument_read_path(const Json *value, const char *text, unsigned flags, char
     return 0;
 }
 
+int argument_read_deleted_path(const Json *value, unsigned flags, char **ret, Verdict *verdict) {
+    if (argument_read_path(value, value->text, flags | PATH_MAY_BE_FOLDER, ret, verdict) < 0)
+        return -EINVAL;
+    if (streq(*ret, "/"))
+        return reject_value(verdict, REASON_PATH_NOT_ALLOWED, value,
+                            "\"%.200s\" names the whole run; delete the run itself instead", value->text);
+    return 0;
+}
+
 static int read_selections(const Json *values, unsigned flags, Strv *selections, Verdict *verdict) {
     JSON_FOREACH (value, values) {
         char *path;
@@ -107,6 +116,10 @@ static int check_written_folder(ArgumentReading *r, Verdict *verdict) {
     return argument_read_path(r->path, r->path->text, PATH_IS_FOLDER | PATH_WRITTEN, &r->a.path, verdict);
 }
 
+static int check_deleted_path(ArgumentReading *r, Verdict *verdict) {
+    return argument_read_deleted_path(r->path, 0, &r->a.path, verdict);
+}
+
 static int check_executable(ArgumentReading *r, Verdict *verdict) {
     if (!json_is(json_get(r->args, "executable"), JSON_BOOL))
         return 0;
@@ -153,6 +166,8 @@ static int check_argv(ArgumentReading *r, Verdict *verdict) {
     }
 
     const Json *program = r->a.argv->items[0];
+    if (!r->shape->allowed_executables)
+        return 0;
     JSON_FOREACH (allowed, r->shape->allowed_executables)
         if (streq(allowed->text, program->text))
             return 0;
@@ -198,14 +213,34 @@ static int check_steps(ArgumentReading *r, Verdict *verdict) {
                          browser_steps_check(r->a.steps, r->a.viewport, &verdict->err));
 }
 
+/* A step that nobody waits for, such as a server, should not be ended for what it logs. */
+static int check_output_cap(ArgumentReading *r, UNUSED Verdict *verdict) {
+    if (!json_string(json_get(r->args, "onOutputCap")) && (r->a.background || r->a.tty.rows > 0))
+        r->a.on_output_cap = OUTPUT_CAP_TRUNCATE;
+    return 0;
+}
+
+static const Field terminal_fields[] = {
+    { "columns", field_u64, offsetof(TerminalSize, columns), FIELD_REQUIRED, 1, TERMINAL_SIDE_MAX },
+    { "rows", field_u64, offsetof(TerminalSize, rows), FIELD_REQUIRED, 1, TERMINAL_SIDE_MAX },
+    { 0 },
+};
+
+typedef enum ArgumentUse {
+    USE_ANYWHERE,
+    USE_IN_DISPATCH, /* A step has what its session was opened with. */
+    USE_IN_STEP,
+} ArgumentUse;
+
 #define AT(member) offsetof(ArgumentReading, member)
 
 /* A check runs for each argument that the kind takes, whether or not the caller gave it. */
 static const struct {
     Field field;
     int (*check)(ArgumentReading *r, Verdict *verdict);
+    ArgumentUse use;
 } table[ARG_COUNT] = {
-    [ARG_EGRESS] = { { "egress", field_strings, AT(a.egress), .max = 256 }, check_egress },
+    [ARG_EGRESS] = { { "egress", field_strings, AT(a.egress), .max = 256 }, check_egress, USE_IN_DISPATCH },
     [ARG_OFFSET] = { { "offset", field_u64, AT(a.offset) } },
     [ARG_LENGTH] = { { "length", field_u64, AT(a.length) }, check_length },
     [ARG_CONTENT] = { { "content", field_text, AT(content) }, check_content },
@@ -223,22 +258,53 @@ static const struct {
     [ARG_ARGV] = { { "argv", field_strings, AT(a.argv), FIELD_REQUIRED, .min = 1, .max = ARGUMENTS_MAX },
                    check_argv },
     [ARG_CWD] = { { "cwd", field_text, AT(cwd), .min = 1 }, check_cwd },
-    [ARG_INPUTS] = { { "inputs", field_strings, AT(inputs), .max = SELECTIONS_MAX }, check_inputs },
-    [ARG_CHECKOUT] = { { "checkout", field_strings, AT(checkout), .max = SELECTIONS_MAX }, check_checkout },
-    [ARG_ON_OUTPUT_CAP] = { { "onOutputCap", field_choice, AT(a.on_output_cap),
-                              .detail = output_cap_names } },
+    [ARG_INPUTS] = { { "inputs", field_strings, AT(inputs), .max = SELECTIONS_MAX },
+                     check_inputs,
+                     USE_IN_DISPATCH },
+    [ARG_CHECKOUT] = { { "checkout", field_strings, AT(checkout), .max = SELECTIONS_MAX },
+                       check_checkout,
+                       USE_IN_DISPATCH },
+    [ARG_ON_OUTPUT_CAP] = { { "onOutputCap", field_choice, AT(a.on_output_cap), .detail = output_cap_names },
+                            check_output_cap },
     [ARG_STEPS] = { { "steps", field_array, AT(a.steps), FIELD_REQUIRED }, check_steps },
     [ARG_VIEWPORT] = { { "viewport", field_object, AT(a.viewport) } },
+    [ARG_IDLE_TIMEOUT_MS] = { { "idleTimeoutMs", field_u64, AT(a.idle_timeout_ms), FIELD_CLAMP, .min = 1 } },
+    [ARG_BACKGROUND] = { { "background", field_bool, AT(a.background) }, .use = USE_IN_STEP },
+    [ARG_TTY] = { { "tty", field_struct, AT(a.tty), .detail = terminal_fields }, .use = USE_IN_STEP },
+    [ARG_PREFIX] = { { "prefix", field_string, AT(a.prefix), .max = 2 * ARTIFACT_PATH_MAX_BYTES } },
+    [ARG_AFTER] = { { "after", field_string, AT(a.after), .max = 2 * ARTIFACT_PATH_MAX_BYTES } },
+    [ARG_LIMIT] = { { "limit", field_u64, AT(a.limit), FIELD_CLAMP, .min = 1, .max = LIST_MAX } },
+    [ARG_DETAILS] = { { "details", field_bool, AT(a.details) } },
+    [ARG_DELETED_PATH] = { { "path", field_text, AT(path), FIELD_REQUIRED }, check_deleted_path },
 };
+
+bool argument_has_place(Argument argument, bool is_step) {
+    return table[argument].use != (is_step ? USE_IN_DISPATCH : USE_IN_STEP);
+}
+
+/* Without this, an argument in the wrong place would only be called unknown. */
+static int check_place(const ArgumentReading *r, Argument argument, Verdict *verdict) {
+    const Json *value = json_get(r->args, table[argument].field.name);
+
+    if (!value)
+        return 0;
+    return reject_invalid(verdict, value, "%s",
+                          r->shape->is_step ? "is given when the session is opened, and not in a step"
+                                            : "is only for a session's steps");
+}
 
 static int read_and_check(ArgumentReading *r, Verdict *verdict) {
     const Kind *kind = &kinds[r->shape->kind];
     Field fields[ARG_COUNT] = { { 0 } };
     bool is_taken[ARG_COUNT] = { false };
+    size_t count = 0;
 
-    for (size_t i = 0; kind->arguments[i] != ARG_NONE; i++) {
-        fields[i] = table[kind->arguments[i]].field;
-        is_taken[kind->arguments[i]] = true;
+    for (const Argument *argument = kind->arguments; *argument != ARG_NONE; argument++) {
+        is_taken[*argument] = argument_has_place(*argument, r->shape->is_step);
+        if (is_taken[*argument])
+            fields[count++] = table[*argument].field;
+        else if (check_place(r, *argument, verdict) < 0)
+            return -EINVAL;
     }
     if (json_read_fields(r->args, fields, r, &verdict->err) < 0)
         return verdict_blame(verdict, REASON_INVALID_REQUEST, -EINVAL);
@@ -255,7 +321,12 @@ static int read_and_check(ArgumentReading *r, Verdict *verdict) {
 int arguments_read(const Json *args, const Shape *shape, bool piped_content, Arguments *ret,
                    Verdict *verdict) {
     ArgumentReading reading = {
-        .a = { .length = NOT_GIVEN, .mode = NOT_GIVEN, .modified_ms = NOT_GIVEN },
+        .a = { .length = NOT_GIVEN,
+               .mode = NOT_GIVEN,
+               .modified_ms = NOT_GIVEN,
+               .idle_timeout_ms = NOT_GIVEN,
+               .prefix = "",
+               .limit = LIST_DEFAULT },
         .args = args,
         .shape = shape,
         .piped_content = piped_content,

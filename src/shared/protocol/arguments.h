@@ -8,6 +8,9 @@
 
 #define ARGUMENTS_MAX 4096
 #define SELECTIONS_MAX 4096
+#define LIST_DEFAULT 1000
+#define LIST_MAX 10000
+#define TERMINAL_SIDE_MAX 10000
 #define READ_MAX_BYTES (16 * MIB)
 /* The last moment of the year 2399. Both ext4 and XFS can store times a little beyond it. */
 #define MODIFIED_MS_MAX UINT64_C(13569465599999)
@@ -39,7 +42,12 @@ typedef struct Shape {
     OperationKind kind;
     NetworkMode network;
     const Json *allowed_executables;
+    bool is_step; /* The network and the executables are then the session's. */
 } Shape;
+
+typedef struct TerminalSize {
+    uint64_t columns, rows;
+} TerminalSize;
 
 /* Paths have no "." parts. One that names a folder ends with a slash, and "/" is the whole run. The Json
  * members, and data unless it was decoded, point into the dispatch's document. */
@@ -57,6 +65,14 @@ typedef struct Arguments {
     OutputCap on_output_cap;
     const Json *steps, *viewport;
     const Json *egress;
+    uint64_t idle_timeout_ms; /* or NOT_GIVEN */
+
+    /* Only steps have these. */
+    bool background;
+    TerminalSize tty;           /* all zero for a step that has no terminal */
+    const char *prefix, *after; /* after is NULL for the first page */
+    uint64_t limit;
+    bool details;
 
     Buf decoded;
 } Arguments;
@@ -66,6 +82,8 @@ typedef struct Arguments {
 int arguments_read(const Json *args, const Shape *shape, bool piped_content, Arguments *ret,
                    Verdict *verdict);
 void arguments_done(Arguments *arguments);
+/* Returns whether a step, or else a dispatch, takes this argument of its kind's row. */
+bool argument_has_place(Argument argument, bool is_step);
 
 enum {
     PATH_WRITTEN = 1 << 0,       /* It may not be below RESERVED_FOLDER. */
@@ -73,6 +91,8 @@ enum {
     PATH_IS_FOLDER = 1 << 2,     /* It names a folder, with or without a final slash. */
 };
 
+/* Does as the next function for a file or a folder that is to be deleted, and refuses the whole run. */
+int argument_read_deleted_path(const Json *value, unsigned flags, char **ret, Verdict *verdict);
 /* Checks a caller's path, and returns it in the form that Arguments has. The text is the value's own, or the
  * end of it. */
 int argument_read_path(const Json *value, const char *text, unsigned flags, char **ret, Verdict *verdict);

@@ -31,8 +31,6 @@
 #include "shared/protocol/dispatch.h"
 
 #define STANDBY_MAX_SEC 900
-#define LIST_DEFAULT 1000
-#define LIST_MAX 10000
 
 typedef enum ControlKind {
     CONTROL_HEALTH,

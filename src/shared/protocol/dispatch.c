@@ -52,8 +52,7 @@ static const char *valid_id(const Json *document, const char *key) {
     return id_is_valid(json_string(value)) && strlen(value->text) == value->length ? value->text : NULL;
 }
 
-/* Reads whatever is valid, so that even the refusal of a faulty dispatch can say whose it was. */
-static Identity identity_of(const Json *document) {
+Identity identity_of(const Json *document) {
     OperationKind kind = kind_from_name(valid_id(document, "op"));
 
     return (Identity){
@@ -66,19 +65,20 @@ static Identity identity_of(const Json *document) {
     };
 }
 
-static int reject_unknown_kind(const char *op, Verdict *verdict) {
+int reject_unknown_kind(const char *op, bool is_step, Verdict *verdict) {
     autodone(strv) Strv names = { 0 };
 
     for (OperationKind kind = 0; kind < OP_COUNT; kind++)
-        strv_add(&names, kinds[kind].name);
+        if (kind_has_place(kind, is_step))
+            strv_add(&names, kinds[kind].name);
     autofree char *known = strv_join(&names, ", ");
     return reject(verdict, REASON_UNKNOWN_OPERATION, "op: \"%s\" is not one of %s", op, known);
 }
 
 int shape_complete(Shape *shape, const char *op, Verdict *verdict) {
     shape->kind = kind_from_name(op);
-    if (shape->kind == OP_COUNT)
-        return reject_unknown_kind(op, verdict);
+    if (!kind_has_place(shape->kind, false))
+        return reject_unknown_kind(op, false, verdict);
 
     const Json *allowed = shape->allowed_executables;
     bool starts_programs = kinds[shape->kind].starts_programs;

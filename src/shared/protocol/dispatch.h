@@ -33,5 +33,10 @@ int dispatch_parse(const char *data, size_t length, bool piped_content, Dispatch
 void dispatch_forget_arguments(Dispatch *d);
 void dispatch_done(Dispatch *d);
 
+/* Reads whatever is valid, so that even the refusal of a faulty request can say whose it was. */
+Identity identity_of(const Json *document);
+/* Refuses an op, and lists those that a step or else a dispatch may have. */
+int reject_unknown_kind(const char *op, bool is_step, Verdict *verdict);
+
 /* Sets shape->kind from the kind's name, and checks that the allowed executables suit that kind. */
 int shape_complete(Shape *shape, const char *op, Verdict *verdict);

@@ -1,8 +1,10 @@
-/* The kinds of operation. A row says what a dispatch of that kind may hold, and what its sandbox needs.
+/* The kinds of operation. A row says what a dispatch of that kind may hold, and what its sandbox needs. Every
+ * kind but session also serves as a session's step.
  *
- * To add a kind, add its row here, and write supervisor/operations/kinds/NAME.c, which defines NAME_work:
- * how the job is composed, how its ending is judged, and what its payload is. The manifest, the planner, the
- * verifier and the metrics all follow the row. A manifest that does not list the new kind refuses it. */
+ * To add a kind, add its row here, and write supervisor/operations/kinds/NAME.c, which defines NAME_work
+ * and NAME_step: how the job is composed, how its ending is judged, and what its payload is. The manifest,
+ * the planner, the verifier and the metrics all follow the row. A manifest that does not list the new kind
+ * refuses it. */
 #pragma once
 
 #include "base/macro.h"
@@ -18,7 +20,7 @@
          .takes_content_pipe = true, .has_output = true) \
     KIND(OP_EXEC_ARGV, exec_argv, \
          .arguments = { ARG_ARGV, ARG_STDIN, ARG_STDIN_BASE64, ARG_CWD, ARG_INPUTS, ARG_CHECKOUT, \
-                        ARG_ON_OUTPUT_CAP, ARG_EGRESS }, \
+                        ARG_ON_OUTPUT_CAP, ARG_EGRESS, ARG_BACKGROUND, ARG_TTY }, \
          .has_output = true, .starts_programs = true, .reports_exit = true) \
     KIND(OP_BROWSER_ACTION, browser_action, \
          .arguments = { ARG_STEPS, ARG_VIEWPORT, ARG_EGRESS }, \
@@ -29,7 +31,15 @@
          .own_program = INSIDE_ARCHIVER, .own_runtime = "system") \
     KIND(OP_TREE_READ, tree_read, \
          .arguments = { ARG_FOLDER }, \
-         .takes_content_pipe = true, .own_program = INSIDE_ARCHIVER, .own_runtime = "system")
+         .takes_content_pipe = true, .own_program = INSIDE_ARCHIVER, .own_runtime = "system") \
+    KIND(OP_SESSION, session, \
+         .arguments = { ARG_INPUTS, ARG_CHECKOUT, ARG_EGRESS, ARG_IDLE_TIMEOUT_MS }, \
+         .has_output = true, .starts_programs = true, \
+         .own_program = INSIDE_ARCHIVER, .own_runtime = "system") \
+    KIND(OP_ARTIFACT_LIST, artifact_list, \
+         .arguments = { ARG_PREFIX, ARG_AFTER, ARG_LIMIT, ARG_DETAILS }, .is_step_only = true) \
+    KIND(OP_ARTIFACT_DELETE, artifact_delete, \
+         .arguments = { ARG_DELETED_PATH }, .is_step_only = true)
 
 #define KIND_ENUMERATOR(enumerator, ...) enumerator,
 typedef enum OperationKind {
@@ -63,6 +73,14 @@ typedef enum Argument {
     ARG_ON_OUTPUT_CAP,
     ARG_STEPS,
     ARG_VIEWPORT,
+    ARG_IDLE_TIMEOUT_MS,
+    ARG_BACKGROUND,
+    ARG_TTY,
+    ARG_PREFIX,
+    ARG_AFTER,
+    ARG_LIMIT,
+    ARG_DETAILS,
+    ARG_DELETED_PATH,
     ARG_COUNT,
 } Argument;
 
@@ -75,6 +93,7 @@ typedef struct Kind {
     /* It runs programs that the caller names. Only such a kind gets the caller's runtimes, the rest of the
      * workspace, the usual environment and a network. */
     bool starts_programs;
+    bool is_step_only;       /* It exists only as a session's step, and has no entry in the manifest. */
     bool reports_exit;       /* A result that is ok must have an exit code or a signal. */
     const char *own_program; /* the path in the sandbox of one more of our programs that it needs, or NULL */
     const char *own_runtime; /* a runtime that it always gets, for own_program's libraries, or NULL */
@@ -84,3 +103,8 @@ extern const Kind kinds[OP_COUNT];
 
 /* OP_COUNT for a name that is none of ours, and for NULL. */
 OperationKind kind_from_name(const char *name);
+
+/* Returns whether this kind can be a step, or else whether it can be dispatched. */
+static inline bool kind_has_place(OperationKind kind, bool is_step) {
+    return kind != OP_COUNT && (is_step ? kind != OP_SESSION : !kinds[kind].is_step_only);
+}

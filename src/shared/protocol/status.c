@@ -35,6 +35,13 @@ static const struct {
     [REASON_SANDBOX_SETUP_FAILED] = { "sandbox_setup_failed", STATUS_ERROR },
     [REASON_CLEANUP_FAILED] = { "cleanup_failed", STATUS_ERROR },
     [REASON_SUPERVISOR_LOST] = { "supervisor_lost", STATUS_ERROR },
+    [REASON_SESSION_NOT_FOUND] = { "session_not_found", STATUS_DENIED },
+    [REASON_SESSION_ENDED] = { "session_ended", STATUS_DENIED },
+    [REASON_STEP_NOT_FOUND] = { "step_not_found", STATUS_DENIED },
+    [REASON_STEP_FORGOTTEN] = { "step_forgotten", STATUS_DENIED },
+    [REASON_STEP_ENDED] = { "step_ended", STATUS_DENIED },
+    [REASON_STEP_LIMIT_REACHED] = { "step_limit_reached", STATUS_DENIED },
+    [REASON_POLICY_CHANGED] = { "policy_changed", STATUS_DENIED },
 };
 
 const char *status_name(Status status) {

@@ -17,6 +17,7 @@
 Operation operation_new(Supervisor *s) {
     return (Operation){
         .s = s,
+        .connection = &s->connection,
         .content_fd = -1,
         .content_bytes = NOT_GIVEN,
         .store_fd = -1,
@@ -24,6 +25,11 @@ Operation operation_new(Supervisor *s) {
         .report_fd = -1,
         .saving = { .transit = TRANSIT_CLOSED, .run = RUN_CLOSED },
     };
+}
+
+void operation_send_event(Operation *op, const Json *event) {
+    if (op->connection)
+        connection_send(op->connection, event);
 }
 
 int operation_fail(Operation *op, Reason reason, const char *format, ...) {

@@ -27,6 +27,8 @@ typedef struct Saving {
 
 typedef struct Operation {
     Supervisor *s;
+    Connection *connection; /* where its events go, or NULL */
+    bool is_step;           /* It is a step of a session, whose sandbox it borrows. */
     Dispatch dispatch;
     int content_fd;         /* the pipe that the content control passed, or -1 */
     uint64_t content_bytes; /* the size that it announced, or NOT_GIVEN */
@@ -47,6 +49,7 @@ typedef struct Operation {
     void *work_state;  /* for the kind's own use; operation_done() passes it to free() */
     const char *input; /* the part of the standard input that has not yet gone into stdin_fd */
     size_t input_length;
+    bool feeds_content_pipe; /* A step's standard input is what comes through content_fd. */
     int stdin_fd, report_fd; /* our ends of the job's pipes, or -1 */
 
     /* These say what came of the job. */
@@ -54,6 +57,8 @@ typedef struct Operation {
     Buf report; /* what the handler wrote to report_fd */
     Strv limits_hit;
     Json *payload;
+    Hash input_hash; /* of all that a step was given on its standard input */
+    uint64_t input_bytes;
     uint64_t time_left_usec; /* of its timeout */
     Saving saving;
 } Operation;
@@ -66,6 +71,9 @@ Json *operation_run(Operation *op);
  * before_go may be NULL. It can inspect the sandbox while that waits for go. */
 void operation_rehearse(Operation *op, void (*before_go)(const Sandbox *box, void *context), void *context);
 void operation_done(Operation *op);
+
+/* Sends an event to the client, if one is still listening. */
+void operation_send_event(Operation *op, const Json *event);
 
 /* Sets the verdict, unless something went wrong earlier. Returns -ECANCELED. */
 PRINTF(3, 4) int operation_fail(Operation *op, Reason reason, const char *format, ...);

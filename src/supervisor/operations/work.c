@@ -9,17 +9,29 @@
 #include "supervisor/operations/overruns.h"
 #include "supervisor/operations/streams.h"
 
-#define WORK_ROW(enumerator, name, ...) [enumerator] = &name##_work,
+/* No request can reach these three. */
+const Work session_step, artifact_list_work, artifact_delete_work;
+
+#define WORK_ROW(enumerator, name, ...) [enumerator] = { &name##_work, &name##_step },
 
 const Work *work_of(const Operation *op) {
-    static const Work *const works[OP_COUNT] = { OPERATION_KINDS(WORK_ROW) };
-    return works[op->dispatch.shape.kind];
+    static const Work *const works[OP_COUNT][2] = { OPERATION_KINDS(WORK_ROW) };
+    return works[op->dispatch.shape.kind][op->is_step];
 }
 
 int work_feed(Operation *op, JobDraft *job, const char *data, size_t length) {
     op->input = data;
     op->input_length = length;
     return data ? streams_open_stdin(op, job) : 0;
+}
+
+int work_feed_content(Operation *op, JobDraft *job) {
+    const Arguments *args = &op->dispatch.args;
+
+    op->feeds_content_pipe = op->content_fd >= 0;
+    if (op->feeds_content_pipe && work_take_content_pipe(op, O_RDONLY, &op->content_fd) < 0)
+        return -EINVAL;
+    return work_feed(op, job, args->data ?: "", args->data_length);
 }
 
 /* The client's pipe goes straight to the handler, so its bytes never pass through the supervisor. */
@@ -34,7 +46,8 @@ int work_take_content_pipe(Operation *op, int access, int *ret_fd) {
         return reject(&op->verdict, REASON_INVALID_REQUEST,
                       "the content control must pass the %s end of a pipe",
                       access == O_RDONLY ? "reading" : "writing");
-    *ret_fd = move_fd(&op->content_fd);
+    int fd = move_fd(&op->content_fd);
+    *ret_fd = fd;
     return 0;
 }
 

@@ -4,10 +4,13 @@
 
 #include "supervisor/operations/operation.h"
 
-/* The functions are called in this order. Only the first two are required. */
+/* The functions are called in this order. Only compose and judge are required. For a step, nothing is
+ * saved, and amend_outputs is not called. */
 typedef struct Work {
     /* Fills in the job, and puts what it needs into the workspace. A failure sets op->verdict. */
     int (*compose)(Operation *op, JobDraft *job);
+    /* Is called in a step, whenever more has come into op->report. */
+    void (*on_report)(Operation *op);
     /* Decides whether the handler did its job. It is not called if something else has gone wrong. What a
      * handler reports can make the status worse, and never better. */
     void (*judge)(Operation *op, int wait_status);
@@ -24,7 +27,7 @@ typedef struct Work {
     bool has_payload_on_failure;
 } Work;
 
-#define DECLARE_WORK(enumerator, name, ...) extern const Work name##_work;
+#define DECLARE_WORK(enumerator, name, ...) extern const Work name##_work, name##_step;
 OPERATION_KINDS(DECLARE_WORK)
 
 const Work *work_of(const Operation *op);
@@ -33,6 +36,9 @@ const Work *work_of(const Operation *op);
 
 /* Makes these bytes the job's standard input. They must last as long as the operation. NULL gives none. */
 int work_feed(Operation *op, JobDraft *job, const char *data, size_t length);
+/* Makes a step's content its standard input, whether that came in the request or comes through a pipe. The
+ * input ends only once all of the content has come. */
+int work_feed_content(Operation *op, JobDraft *job);
 /* Takes the pipe of the content control, which must be open for this access: O_RDONLY or O_WRONLY. */
 int work_take_content_pipe(Operation *op, int access, int *ret_fd);
 

@@ -26,6 +26,14 @@ static const struct {
     [ARG_ON_OUTPUT_CAP] = { "onOutputCap", NULL, "'ignore'" },
     [ARG_STEPS] = { "steps", "[{'action': 'text'}]", "[{'action': 'fly'}]" },
     [ARG_VIEWPORT] = { "viewport", NULL, "{'width': 0}" },
+    [ARG_IDLE_TIMEOUT_MS] = { "idleTimeoutMs", NULL, "0" },
+    [ARG_BACKGROUND] = { "background", NULL, "1" },
+    [ARG_TTY] = { "tty", NULL, "{'columns': 80, 'rows': 0}" },
+    [ARG_PREFIX] = { "prefix", NULL, "1" },
+    [ARG_AFTER] = { "after", NULL, "1" },
+    [ARG_LIMIT] = { "limit", NULL, "0" },
+    [ARG_DETAILS] = { "details", NULL, "1" },
+    [ARG_DELETED_PATH] = { "path", "'a/'", "'.'" },
 };
 
 static int read_with(OperationKind kind, const char *key, const char *value, Verdict *verdict) {

@@ -74,3 +74,4 @@ static void take_payload(Operation *op) {
 const Work artifact_read_work = { .compose = compose,
                                   .judge = work_judge_sender,
                                   .take_payload = take_payload };
+const Work artifact_read_step;

@@ -68,3 +68,4 @@ static void confirm(Operation *op) {
 const Work artifact_write_work = {
     .compose = compose, .judge = judge, .amend_outputs = amend_outputs, .confirm = confirm
 };
+const Work artifact_write_step;

@@ -51,3 +51,4 @@ static void take_payload(Operation *op) {
 const Work browser_action_work = {
     .compose = compose, .judge = judge, .take_payload = take_payload, .has_payload_on_failure = true
 };
+const Work browser_action_step;

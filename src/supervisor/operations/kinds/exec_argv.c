@@ -58,3 +58,4 @@ static char *describe_success(int wait_status) {
 }
 
 const Work exec_argv_work = { .compose = compose, .judge = judge, .describe_success = describe_success };
+const Work exec_argv_step;

@@ -64,3 +64,4 @@ static void take_payload(Operation *op) {
 }
 
 const Work tree_read_work = { .compose = compose, .judge = work_judge_sender, .take_payload = take_payload };
+const Work tree_read_step;

@@ -123,3 +123,4 @@ static void take_payload(Operation *op) {
 }
 
 const Work tree_write_work = { .compose = compose, .judge = judge, .take_payload = take_payload };
+const Work tree_write_step;

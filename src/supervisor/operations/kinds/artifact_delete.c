@@ -1,0 +1,3 @@
+#include "supervisor/operations/work.h"
+
+const Work artifact_delete_step;
