@@ -237,7 +237,7 @@ int courier_start(const Settings *settings, Courier **ret, Error *err) {
 
     int r = load_limit(&limit_bytes, err);
     if (r >= 0)
-        r = journal_own_matches(&courier->own_matches, err);
+        r = journal_own_matches(&courier->own_matches, true, err);
     if (r >= 0)
         r = spool_open(SPOOL_DIR, limit_bytes, &courier->spool, err);
     if (r < 0)

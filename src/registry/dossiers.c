@@ -113,6 +113,14 @@ Dossier *dossier_in_flight(const Server *server, const char *id) {
     return NULL;
 }
 
+uint64_t dossiers_count(const Server *server, bool (*test)(const Dossier *dossier)) {
+    uint64_t count = 0;
+    const Dossier *dossier;
+    TAILQ_FOREACH (dossier, &server->dossiers, link)
+        count += test(dossier);
+    return count;
+}
+
 Identity dossier_identity(const Dossier *dossier) {
     const DossierState *state = &dossier->saved;
     return (Identity){

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "registry/server.h"
-#include "shared/protocol/dispatch.h"
+#include "shared/protocol/result.h"
 
 #define NO_SLOT (-1)
 #define NO_SUBNET 0
@@ -40,6 +40,17 @@ typedef struct DossierState {
     Hash signature_hash;
 } DossierState;
 
+#define SOCKET_NAME_DIGITS 32
+
+/* What a session's dossier has in addition. It is saved in a file of its own, in the cell with the same
+ * number, because DossierState has no room for it. Only chains.c changes it. */
+typedef struct ChainState {
+    char token[SD_ID128_STRING_MAX];
+    char socket_name[SOCKET_NAME_DIGITS + 1];
+    uint64_t records; /* 0 until the session is open */
+    Hash last_hash;
+} ChainState;
+
 typedef enum LeaseKind {
     LEASE_SLOT,
     LEASE_SUBNET,
@@ -50,6 +61,7 @@ struct Dossier {
     Server *server;
     size_t cell;
     DossierState saved; /* changes only through dossier_save() */
+    ChainState chain;
     TAILQ_ENTRY(Dossier) link;
 
     Peer *peer;                  /* NULL from a restart of the registry until the supervisor reconnects */
@@ -79,6 +91,17 @@ Dossier *dossier_in_flight(const Server *server, const char *id);
 static inline bool dossier_is_in_flight(const Dossier *dossier) {
     return dossier->saved.phase == PHASE_RUNNING || dossier->saved.phase == PHASE_SETTLED;
 }
+
+/* A session counts from when it registers, which is before it is open. */
+static inline bool dossier_is_session(const Dossier *dossier) {
+    return dossier_is_in_flight(dossier) && streq(dossier->saved.op, SESSION_OP);
+}
+
+static inline bool dossier_has_chain(const Dossier *dossier) {
+    return dossier_is_in_flight(dossier) && dossier->chain.records > 0;
+}
+
+uint64_t dossiers_count(const Server *server, bool (*test)(const Dossier *dossier));
 
 /* The strings of the identity point into the dossier. */
 Identity dossier_identity(const Dossier *dossier);

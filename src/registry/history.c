@@ -1,107 +1,47 @@
 #include "registry/history.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-
-#include "base/alloc.h"
 #include "base/clock.h"
 #include "shared/registry-client/names.h"
 
-#define HISTORY_LINE_VERSION 1
-#define LINE_MAX_BYTES (64 * KIB)
-
-/* A registry may have been killed in the middle of a line, so the file is cut back to its last whole line. */
-static int records_open(History *history) {
-    history->fd = openat(history->dir_fd, RECORDS_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    off_t end = history->fd < 0 ? -1 : lseek(history->fd, 0, SEEK_END);
-    if (end < 0)
-        return -errno;
-
-    off_t whole = end;
-    for (char c; whole > 0 && pread(history->fd, &c, 1, whole - 1) == 1 && c != '\n';)
-        whole--;
-    history->size = (uint64_t) whole;
-    return whole < end && ftruncate(history->fd, whole) < 0 ? -errno : 0;
-}
-
-static int records_rotate(History *history) {
-    close_fd(&history->fd);
-    if (renameat(history->dir_fd, RECORDS_FILE, history->dir_fd, OLDER_RECORDS_FILE) < 0 && errno != ENOENT)
-        return -errno;
-    return records_open(history);
-}
-
 int history_open(History *history, int dir_fd, HistoryLimits limits, Error *err) {
-    history->dir_fd = dir_fd;
-    history->max_size = limits.file_bytes;
-
-    int r = records_open(history);
-    if (r < 0)
-        return fail(err, r, "open " RECORDS_FILE);
-    return recent_open(dir_fd, "finished", limits.operations, &history->finished, err);
+    int r =
+        logbook_open(dir_fd, RECORDS_FILE, OLDER_RECORDS_FILE, limits.file_bytes, &history->receipts, err);
+    return r < 0 ? r : recent_open(dir_fd, "finished", limits.operations, &history->finished, err);
 }
 
 void history_done(History *history) {
-    close_fd(&history->fd);
+    logbook_done(&history->receipts);
     recent_done(&history->finished);
-}
-
-static int records_append(History *history, const Buf *line, RecentEntry *entry) {
-    int r = history->size + line->length > history->max_size ? records_rotate(history) : 0;
-    if (r < 0)
-        return r;
-
-    ssize_t n = pwrite(history->fd, line->data, line->length, (off_t) history->size);
-    if (n != (ssize_t) line->length)
-        return n < 0 ? -errno : -ENOSPC;
-    entry->offset = history->size;
-    entry->length = line->length;
-    history->size += line->length;
-    return 0;
 }
 
 int history_add(History *history, const char *id, uint64_t started_realtime_usec, const char *record_id,
                 const Json *receipt) {
-    RecentEntry entry = { .realtime_usec = clock_usec(CLOCK_REALTIME),
-                          .started_realtime_usec = started_realtime_usec };
-    autoptr(json) Json *document = json_new_object();
-    autodone(buf) Buf line = { 0 };
-
-    json_set_u64(document, "version", HISTORY_LINE_VERSION);
-    json_set_string(document, "recordId", record_id);
-    json_set_u64(document, "timeMs", entry.realtime_usec / USEC_PER_MSEC);
-    json_set(document, "receipt", json_copy(receipt));
-    json_format(document, JSON_COMPACT, &line);
-    buf_append_string(&line, "\n");
+    uint64_t now = clock_usec(CLOCK_REALTIME);
+    LogbookLine line = { 0 };
 
     /* Even if the line cannot be written, we still note that the operation has finished. */
-    int appended = records_append(history, &line, &entry);
+    int appended =
+        logbook_append(&history->receipts, &(JournalEntry){ record_id, now, .receipt = receipt }, &line);
+    RecentEntry entry = { .realtime_usec = now,
+                          .offset = line.offset,
+                          .length = line.length,
+                          .started_realtime_usec = started_realtime_usec };
     CELL_SET_TEXT(entry.id, id);
     int r = id ? recent_add(&history->finished, entry) : 0;
     return appended < 0 ? appended : r;
 }
 
-static Json *receipt_in(int fd, const RecentEntry *entry) {
-    autofree char *line = xcalloc(1, entry->length);
-    autoptr(json) Json *document = NULL;
-
-    if (pread(fd, line, entry->length, (off_t) entry->offset) != (ssize_t) entry->length ||
-        json_parse(line, entry->length, JSON_LIMITS_DEFAULT, &document, NULL) < 0)
-        return NULL;
-    /* After a rotation, another line may lie in the same place. */
-    if (!streq(json_string(json_find(document, "receipt.record.id")), entry->id) ||
-        json_u64_or(json_get(document, "timeMs"), 0) != entry->realtime_usec / USEC_PER_MSEC)
-        return NULL;
-    return json_take(document, "receipt");
+static bool is_line_of(const Json *document, const RecentEntry *entry) {
+    return streq(json_string(json_find(document, "receipt.record.id")), entry->id) &&
+           json_u64_or(json_get(document, "timeMs"), 0) == entry->realtime_usec / USEC_PER_MSEC;
 }
 
 Json *history_receipt(const History *history, const RecentEntry *entry) {
-    if (entry->length == 0 || entry->length > LINE_MAX_BYTES)
-        return NULL;
+    LogbookLine line = { entry->offset, entry->length };
 
-    Json *receipt = receipt_in(history->fd, entry);
-    if (receipt)
-        return receipt;
-    autoclose int older = openat(history->dir_fd, OLDER_RECORDS_FILE, O_RDONLY | O_CLOEXEC);
-    return older < 0 ? NULL : receipt_in(older, entry);
+    autoptr(json) Json *latest = logbook_read(&history->receipts, line);
+    if (is_line_of(latest, entry))
+        return json_take(latest, "receipt");
+    autoptr(json) Json *older = logbook_read_older(&history->receipts, line);
+    return is_line_of(older, entry) ? json_take(older, "receipt") : NULL;
 }

@@ -1,8 +1,7 @@
-/* Finished operations. Their receipts are lines in a file that is rotated once, and memory holds only where
- * each lies. A line is {"version": 1, "recordId", "timeMs", "receipt"}. */
+/* Finished operations. Their receipts are in a logbook, and memory holds only where each lies. */
 #pragma once
 
-#include "base/json.h"
+#include "registry/logbook.h"
 #include "registry/recent.h"
 
 typedef struct HistoryLimits {
@@ -11,13 +10,11 @@ typedef struct HistoryLimits {
 } HistoryLimits;
 
 typedef struct History {
-    int dir_fd; /* borrowed */
-    int fd;
-    uint64_t size, max_size;
+    Logbook receipts;
     Recent finished;
 } History;
 
-#define HISTORY_CLOSED ((History){ .fd = -1, .finished = RECENT_CLOSED })
+#define HISTORY_CLOSED ((History){ .receipts = LOGBOOK_CLOSED, .finished = RECENT_CLOSED })
 
 int history_open(History *history, int dir_fd, HistoryLimits limits, Error *err);
 void history_done(History *history);

@@ -4,7 +4,8 @@
  *   registry.sock    sd-bus without a broker, for supervisors, the worker, the reclaim unit and sandboxctl.
  *                    A supervisor's disconnect is how the registry learns of its death.
  *   the system bus   the public interface, for busctl
- *   the journal      one record for each operation, which waits in the spool until it has arrived
+ *   the journal      one record for each operation, and a chain of them for each session. Each waits
+ *                    in the spool until it has arrived
  *   reclaim.fifo     wakes the reclaim unit
  *
  * Every change is saved before it is answered, so the process may be killed at any time.

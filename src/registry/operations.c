@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "registry/chains.h"
 #include "registry/leases.h"
 #include "registry/peers.h"
 #include "registry/system-bus.h"
@@ -27,6 +28,8 @@ int operation_register(Dossier *dossier, const Identity *identity, Error *err) {
     if (cancel_is_fresh(recent_find(&server->cancels, identity->id)))
         return -ECANCELED;
     int r = server_check_room(server, err);
+    if (r >= 0 && streq(identity->op, SESSION_OP))
+        r = chains_check_room(server, err);
     if (r < 0)
         return r;
 
@@ -96,14 +99,11 @@ static int post(const Dossier *dossier, const JournalEntry *entry) {
     bool is_refusal = !dossier_is_in_flight(dossier) && status != STATUS_OK && status != STATUS_COUNT;
 
     /* A full spool refuses every request, so it would have no bound if it kept the records of that. */
-    if (!server->courier || (is_refusal && server_check_room(server, NULL) < 0)) {
+    if (is_refusal && server_check_room(server, NULL) < 0) {
         journal_offer(entry);
         return 0;
     }
-    int r = courier_post(server->courier, entry);
-    if (r < 0)
-        log_error("cannot put a record in the spool: %s", strerror(-r));
-    return r;
+    return server_post(server, entry);
 }
 
 static void publish(const Dossier *dossier, const Json *record, const Json *receipt) {
@@ -154,9 +154,15 @@ int operation_finish(Dossier *dossier, const Json *record, bool clean, Json **re
 
 static Json *record_of_loss(const Dossier *dossier) {
     Identity identity = dossier_identity(dossier);
-    autoptr(json) Json *result =
-        result_new(&identity, REASON_SUPERVISOR_LOST, "The supervisor ended before the operation did.");
-    return record_from_result(result);
+    Result result =
+        result_start(&identity, REASON_SUPERVISOR_LOST, "The supervisor ended before the operation did.");
+
+    result.session = (SessionEnd){ .present = dossier_has_chain(dossier),
+                                   .records = dossier->chain.records,
+                                   .last_hash = dossier->chain.last_hash.text,
+                                   .ended_by = "loss" };
+    autoptr(json) Json *document = result_write(&result);
+    return record_from_result(document);
 }
 
 void operation_abandon(Dossier *dossier) {
@@ -293,6 +299,11 @@ static void describe_in_flight(const Dossier *dossier, Json *answer) {
     json_set(answer, "pid", json_new_i64(state->pid));
     json_set(answer, "slot", state->slot == NO_SLOT ? json_new_null() : json_new_i64(state->slot));
     json_set_string(answer, "subnet", state->subnet == NO_SUBNET ? NULL : subnet_format(state->subnet).text);
+    if (dossier_has_chain(dossier)) {
+        json_set_string(answer, "socket", dossier->chain.socket_name);
+        json_set_u64(answer, "records", dossier->chain.records);
+        json_set(answer, "lastHash", json_new_hash(&dossier->chain.last_hash));
+    }
 }
 
 static void describe_finished(const Server *server, const RecentEntry *entry, Json *answer) {

@@ -8,8 +8,8 @@
 #define CANCEL_MEMORY_USEC (600 * USEC_PER_SEC)
 
 /* Returns -EEXIST if the id is in flight, and -ECANCELED if it was cancelled before it could start. Returns
- * -ENOBUFS if the spool is full, and only then sets err. Any other error, here and below, means that the
- * state could not be saved. */
+ * -ENOBUFS if the spool is full, or -EBUSY if there are too many sessions, and only then sets err. Any other
+ * error, here and below, means that the state could not be saved. */
 int operation_register(Dossier *dossier, const Identity *identity, Error *err);
 /* Returns -ECANCELED if a cancel was accepted. Otherwise no later cancel will be. */
 int operation_settle(Dossier *dossier);

@@ -100,14 +100,6 @@ static uint64_t count_slots(const Server *server, bool (*test)(const Server *ser
     return count;
 }
 
-static uint64_t count_dossiers(const Server *server, bool (*test)(const Dossier *dossier)) {
-    uint64_t count = 0;
-    const Dossier *dossier;
-    TAILQ_FOREACH (dossier, &server->dossiers, link)
-        count += test(dossier);
-    return count;
-}
-
 static bool is_standby(const Dossier *dossier) {
     return dossier->saved.phase == PHASE_STANDBY && dossier_holds(dossier, LEASE_SLOT);
 }
@@ -128,9 +120,11 @@ static Backlog backlog_of(const Server *server) {
         return sd_bus_message_append(reply, "t", value);                                       \
     }
 
-DEFINE_GAUGE(get_in_flight, count_dossiers(server, dossier_is_in_flight))
-DEFINE_GAUGE(get_standbys, count_dossiers(server, is_standby))
-DEFINE_GAUGE(get_subnets, count_dossiers(server, holds_subnet))
+DEFINE_GAUGE(get_in_flight, dossiers_count(server, dossier_is_in_flight))
+DEFINE_GAUGE(get_sessions_open, dossiers_count(server, dossier_is_session))
+DEFINE_GAUGE(get_sessions_max, server->settings->sessions)
+DEFINE_GAUGE(get_standbys, dossiers_count(server, is_standby))
+DEFINE_GAUGE(get_subnets, dossiers_count(server, holds_subnet))
 DEFINE_GAUGE(get_slots_total, server->settings->slots)
 DEFINE_GAUGE(get_slots_free, count_slots(server, slot_is_free))
 DEFINE_GAUGE(get_slots_reclaiming, count_slots(server, slot_is_orphaned))
@@ -160,6 +154,8 @@ static const sd_bus_vtable vtable[] = {
     SD_BUS_SIGNAL_WITH_ARGS("OperationStarted", SD_BUS_ARGS("s", id, "s", org_id, "s", run_id, "s", op), 0),
     SD_BUS_SIGNAL_WITH_ARGS("OperationFinished", SD_BUS_ARGS("s", id, "s", status, "s", reason), 0),
     GAUGE("OperationsInFlight", get_in_flight),
+    GAUGE("SessionsOpen", get_sessions_open),
+    GAUGE("SessionsMax", get_sessions_max),
     GAUGE("Standbys", get_standbys),
     GAUGE("SlotsTotal", get_slots_total),
     GAUGE("SlotsFree", get_slots_free),
@@ -176,6 +172,8 @@ static const sd_bus_vtable vtable[] = {
     TOTAL("OperationsTimedOut", timed_out),
     TOTAL("OperationsCancelled", cancelled),
     TOTAL("OperationsFailed", failed),
+    TOTAL("SessionsOpened", sessions_opened),
+    TOTAL("StepsFinished", steps_finished),
     TOTAL("SupervisorsLost", supervisors_lost),
     TOTAL("StandbysRevoked", standbys_revoked),
     TOTAL("CancelsAccepted", cancels_accepted),

@@ -4,6 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/log.h"
+#include "registry/chains.h"
 #include "registry/leases.h"
 #include "registry/operations.h"
 #include "registry/peers.h"
@@ -65,8 +67,9 @@ int server_new(const Settings *settings, bool standalone, sd_event *event, Serve
     server->standalone = standalone;
     server->event = event;
     server->runtime_fd = server->state_fd = -1;
-    server->dossier_file = server->slot_file = server->totals_file = CELLS_CLOSED;
+    server->dossier_file = server->chain_file = server->slot_file = server->totals_file = CELLS_CLOSED;
     server->cancels = RECENT_CLOSED;
+    server->chain_records = LOGBOOK_CLOSED;
     server->history = HISTORY_CLOSED;
     TAILQ_INIT(&server->dossiers);
     TAILQ_INIT(&server->waiting);
@@ -85,6 +88,8 @@ int server_new(const Settings *settings, bool standalone, sd_event *event, Serve
     if (r >= 0)
         r = dossiers_load(server, err);
     if (r >= 0)
+        r = chains_load(server, err);
+    if (r >= 0)
         r = leases_load(server, err);
     if (r < 0)
         return r;
@@ -100,6 +105,7 @@ void server_free(Server *server) {
     sd_bus_close_unref(server->system_bus);
     sd_event_source_disable_unref(server->system_bus_timer);
     sd_event_source_disable_unref(server->waiting_timer);
+    chains_done(server);
     history_done(&server->history);
     recent_done(&server->cancels);
     cells_done(&server->totals_file);
@@ -112,6 +118,17 @@ void server_free(Server *server) {
 
 int server_check_room(const Server *server, Error *err) {
     return server->courier ? spool_check_room(courier_spool(server->courier), err) : 0;
+}
+
+int server_post(Server *server, const JournalEntry *entry) {
+    if (!server->courier) {
+        journal_offer(entry);
+        return 0;
+    }
+    int r = courier_post(server->courier, entry);
+    if (r < 0)
+        log_error("cannot put a record in the spool: %s", strerror(-r));
+    return r;
 }
 
 void server_count(Server *server, uint64_t *total) {

@@ -1,4 +1,5 @@
-/* The registry's state. dossiers.c, leases.c, operations.c and peers.c each work on a part of it. */
+/* The registry's state. chains.c, dossiers.c, leases.c, operations.c and peers.c each work on a part of it.
+ */
 #pragma once
 
 #include <sys/queue.h>
@@ -38,6 +39,7 @@ typedef struct Totals {
     uint64_t ok, denied, timed_out, cancelled, failed;
     uint64_t supervisors_lost, standbys_revoked;
     uint64_t cancels_accepted, cancels_remembered, cancels_evicted;
+    uint64_t sessions_opened, steps_finished;
 } Totals;
 
 typedef struct Server {
@@ -52,6 +54,9 @@ typedef struct Server {
     Cells dossier_file;
     bool dossier_cell_used[DOSSIERS_MAX];
     TAILQ_HEAD(, Dossier) dossiers;
+
+    Cells chain_file;
+    Logbook chain_records;
 
     Cells slot_file;
     Slot slots[SLOTS_MAX];
@@ -82,6 +87,8 @@ DEFINE_AUTOPTR(Server, server, server_free)
 
 /* Returns -ENOBUFS, and says why, while operations are refused because their records might not be kept. */
 int server_check_room(const Server *server, Error *err);
+/* Sends an entry on its way to the journal. After a failure it has been neither kept nor sent. */
+int server_post(Server *server, const JournalEntry *entry);
 /* Adds one to a member of server->totals, and saves the totals. */
 void server_count(Server *server, uint64_t *total);
 /* Makes the timer expire once, after the delay. Any time that was set earlier is replaced. */

@@ -1,3 +1,4 @@
+#include "registry/chains.h"
 #include "registry/interfaces.h"
 #include "registry/leases.h"
 #include "registry/operations.h"
@@ -77,7 +78,7 @@ static bool identity_is_valid(const Identity *identity) {
 static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *error) {
     Peer *peer = userdata;
     Identity identity;
-    Error err;
+    Error err = { 0 };
 
     int r = enter(call, peer, START_DOSSIER, error);
     if (r >= 0)
@@ -91,6 +92,8 @@ static int method_register(sd_bus_message *call, void *userdata, sd_bus_error *e
     r = operation_register(peer->dossier, &identity, &err);
     if (r == -ENOBUFS)
         return sd_bus_error_set(error, REGISTRY_ERROR_SPOOL_FULL, err.message);
+    if (r == -EBUSY)
+        return sd_bus_error_set(error, REGISTRY_ERROR_BUSY, err.message);
     if (r == -EEXIST)
         return sd_bus_error_setf(error, REGISTRY_ERROR_DUPLICATE, "an operation with the id %s is in flight",
                                  identity.id);
@@ -144,7 +147,7 @@ static int method_settle(sd_bus_message *call, void *userdata, sd_bus_error *err
     return r < 0 ? r : sd_bus_reply_method_return(call, NULL);
 }
 
-static int read_record(const char *text, const Dossier *dossier, Json **ret, sd_bus_error *error) {
+static int parse_record(const char *text, Json **ret, sd_bus_error *error) {
     autoptr(json) Json *record = NULL;
 
     /* The limit has room to spare, so that a newer supervisor's longer record is accepted during an
@@ -153,12 +156,58 @@ static int read_record(const char *text, const Dossier *dossier, Json **ret, sd_
         json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, &record, NULL) < 0 ||
         !json_is(record, JSON_OBJECT))
         return invalid(error, "the record is malformed or too long");
+    *ret = move_ptr(&record);
+    return 0;
+}
+
+/* Serves both OpenSession and Append. */
+static int method_add_to_chain(sd_bus_message *call, void *userdata, sd_bus_error *error) {
+    Peer *peer = userdata;
+    autoptr(json) Json *record = NULL;
+    autoptr(json) Json *receipt = NULL;
+    const char *socket_name = NULL, *text = NULL;
+    Error err = { 0 };
+
+    int r = enter(call, peer, REFUSE, error);
+    if (r >= 0 && sd_bus_message_has_signature(call, "sss"))
+        r = sd_bus_message_read(call, "s", &socket_name);
+    if (r >= 0)
+        r = sd_bus_message_read(call, "s", &text);
+    if (r >= 0)
+        r = parse_record(text, &record, error);
+    if (r < 0)
+        return r;
+
+    r = socket_name ? chain_open(peer->dossier, socket_name, record, &receipt, &err)
+                    : chain_append(peer->dossier, record, &receipt, &err);
+    if (r < 0)
+        return err.message[0] ? invalid(error, err.message) : r;
+
+    autofree char *receipt_text = json_to_string(receipt, JSON_COMPACT);
+    return sd_bus_reply_method_return(call, "ssb", receipt_text, peer->dossier->chain.last_hash.text,
+                                      (int) (server_check_room(peer->server, NULL) < 0));
+}
+
+static int method_check_room(sd_bus_message *call, void *userdata, sd_bus_error *error) {
+    Peer *peer = userdata;
+    Error err;
+
+    int r = enter(call, peer, REFUSE, error);
+    if (r < 0)
+        return r;
+    if (server_check_room(peer->server, &err) < 0)
+        return sd_bus_error_set(error, REGISTRY_ERROR_SPOOL_FULL, err.message);
+    return sd_bus_reply_method_return(call, NULL);
+}
+
+static int check_last_record(const Json *record, const Dossier *dossier, sd_bus_error *error) {
+    Error err;
+
     if (dossier_is_in_flight(dossier) && !streq(json_string(json_get(record, "id")), dossier->saved.id))
         return invalid(error, "the record is of another operation");
     if (dossier->saved.cancelled && streq(json_string(json_get(record, "status")), status_name(STATUS_OK)))
         return invalid(error, "a cancelled operation cannot end as ok");
-    *ret = move_ptr(&record);
-    return 0;
+    return chain_check_closing(dossier, record, &err) < 0 ? invalid(error, err.message) : 0;
 }
 
 static int method_finish(sd_bus_message *call, void *userdata, sd_bus_error *error) {
@@ -172,7 +221,9 @@ static int method_finish(sd_bus_message *call, void *userdata, sd_bus_error *err
     if (r >= 0)
         r = sd_bus_message_read(call, "sb", &text, &clean);
     if (r >= 0)
-        r = read_record(text, peer->dossier, &record, error);
+        r = parse_record(text, &record, error);
+    if (r >= 0)
+        r = check_last_record(record, peer->dossier, error);
     if (r >= 0)
         r = operation_finish(peer->dossier, record, clean, &receipt);
     if (r < 0)
@@ -195,6 +246,11 @@ static const sd_bus_vtable vtable[] = {
                             method_lease_subnet, 0),
     SD_BUS_METHOD_WITH_ARGS("Release", SD_BUS_ARGS("s", token, "b", clean), SD_BUS_NO_RESULT, method_release,
                             0),
+    SD_BUS_METHOD_WITH_ARGS("OpenSession", SD_BUS_ARGS("s", token, "s", socket_name, "s", record),
+                            SD_BUS_RESULT("s", receipt, "s", hash, "b", spool_full), method_add_to_chain, 0),
+    SD_BUS_METHOD_WITH_ARGS("Append", SD_BUS_ARGS("s", token, "s", record),
+                            SD_BUS_RESULT("s", receipt, "s", hash, "b", spool_full), method_add_to_chain, 0),
+    SD_BUS_METHOD_WITH_ARGS("CheckRoom", SD_BUS_ARGS("s", token), SD_BUS_NO_RESULT, method_check_room, 0),
     SD_BUS_METHOD_WITH_ARGS("Settle", SD_BUS_ARGS("s", token), SD_BUS_NO_RESULT, method_settle, 0),
     SD_BUS_METHOD_WITH_ARGS("Finish", SD_BUS_ARGS("s", token, "s", record, "b", clean),
                             SD_BUS_RESULT("s", receipt), method_finish, 0),

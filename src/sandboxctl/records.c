@@ -129,7 +129,7 @@ static int open_matching(const RecordsQuery *query, sd_journal **ret, Error *err
     for (size_t i = 0; i < ELEMENTS(filters); i++)
         if (filters[i][1])
             strv_addf(&matches, "%s=%s", filters[i][0], filters[i][1]);
-    int r = journal_own_matches(&matches, err);
+    int r = journal_own_matches(&matches, false, err);
     if (r >= 0)
         r = journal_open(0, &journal, err);
     if (r < 0)

@@ -55,3 +55,8 @@ Json *signer_sign(const Signer *signer, const Json *record) {
     autoptr(json) Json *written = json_new_verbatim(text.data);
     return receipt_sign(&signer->key, written);
 }
+
+Hash signer_record_hash(const Json *receipt) {
+    const Json *written = json_get(receipt, "record");
+    return hash_bytes(written->text, written->length);
+}

@@ -15,3 +15,5 @@ void signer_free(Signer *signer);
 /* Returns the record's receipt. The record within it is verbatim JSON, written once in canonical form,
  * because the signature, the journal, the history and the reply all need those same bytes. */
 Json *signer_sign(const Signer *signer, const Json *record);
+/* Gives record_hash() of the record in a receipt from signer_sign(), without writing the record again. */
+Hash signer_record_hash(const Json *receipt);

@@ -23,6 +23,22 @@ ResultForm record_form(const Json *record) {
     return form;
 }
 
+bool record_is_chained(const Json *record) {
+    ResultForm form = record_form(record);
+    return form != FORM_OPERATION && form != FORM_COUNT;
+}
+
+const char *record_session(const Json *record, uint64_t *ret_sequence) {
+    bool is_chained = record_is_chained(record);
+    uint64_t sequence;
+
+    if (json_to_u64(json_find(record, is_chained ? "sequence" : "session.records"), &sequence) < 0)
+        return NULL;
+    if (ret_sequence)
+        *ret_sequence = sequence;
+    return json_string(json_get(record, is_chained ? "sessionId" : "id"));
+}
+
 Hash record_hash(const Json *record) {
     autodone(buf) Buf text = { 0 };
 

@@ -31,6 +31,11 @@ extern const char *const record_kinds[FORM_COUNT];
 
 /* The form of result that this is the record of, or FORM_COUNT if it is the record of something else. */
 ResultForm record_form(const Json *record);
+/* Whether this is the record of a session's opening, step or save. */
+bool record_is_chained(const Json *record);
+/* The id of the session whose chain this record is in or closes, and its number there. Returns NULL for any
+ * other record. ret_sequence may be NULL. */
+const char *record_session(const Json *record, uint64_t *ret_sequence);
 /* What the next record of a session's chain gives as `previous`: the hash of the canonical form. The record
  * must not be verbatim JSON. */
 Hash record_hash(const Json *record);

@@ -5,6 +5,12 @@
 #include "base/json.h"
 
 #define RECORD_MESSAGE_ID "9c1f4be27a6d4e0b8f35d2a6c7e1b094"
+/* The records of a session's opening, steps and saves have an id of their own, so that a reader who asks for
+ * operations never gets a step. */
+#define CHAIN_MESSAGE_ID "b626f3fdc6ce42178b5d3584d926873d"
+
+/* Such a record's id is that of the session's closing record, then this, and then its sequence number. */
+#define RECORD_ID_SEPARATOR '.'
 
 /* An entry can be sent twice, and readers recognise the repeat by its record_id. */
 typedef struct JournalEntry {

@@ -5,7 +5,7 @@
 #include "shared/host/settings.h"
 #include "shared/journal/journal.h"
 
-int journal_own_matches(Strv *matches, Error *err) {
+int journal_own_matches(Strv *matches, bool with_chains, Error *err) {
     static const char *const writers[] = { REGISTRY_USER, SERVICE_USER };
 
     for (size_t i = 0; i < ELEMENTS(writers); i++) {
@@ -16,6 +16,8 @@ int journal_own_matches(Strv *matches, Error *err) {
         strv_addf(matches, "_UID=%u", user->pw_uid);
     }
     strv_add(matches, "MESSAGE_ID=" RECORD_MESSAGE_ID);
+    if (with_chains)
+        strv_add(matches, "MESSAGE_ID=" CHAIN_MESSAGE_ID);
     return 0;
 }
 

@@ -9,8 +9,9 @@
 DEFINE_AUTOPTR(sd_journal, journal, sd_journal_close)
 
 /* Adds the matches that every record of ours has. Any process can log with our message id, so these include
- * _UID, which journald sets and a sender cannot forge. */
-int journal_own_matches(Strv *matches, Error *err);
+ * _UID, which journald sets and a sender cannot forge. The records of sessions' openings, steps and saves
+ * match only if with_chains is set. */
+int journal_own_matches(Strv *matches, bool with_chains, Error *err);
 
 /* Opens the system journal, with any other files that these SD_JOURNAL_ flags name. Fails if the caller may
  * read none of them. */

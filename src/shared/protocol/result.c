@@ -18,7 +18,7 @@ ResultForm form_from_event_type(const char *event_type) {
 }
 
 Forms form_bit(ResultForm form, const char *op) {
-    return form == FORM_OPERATION && streq(op, "session") ? IN_CLOSING : (Forms) (1 << form);
+    return form == FORM_OPERATION && streq(op, SESSION_OP) ? IN_CLOSING : (Forms) (1 << form);
 }
 
 static Forms form_bit_of(const Result *result) {

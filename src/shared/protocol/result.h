@@ -12,6 +12,8 @@
 #define OPENING_EVENT_TYPE "sandbox.session.opened"
 #define STEP_EVENT_TYPE "sandbox.step.finished"
 #define SAVE_EVENT_TYPE "sandbox.session.saved"
+/* The `op` of a session's own results: its opening, its saves and its closing. */
+#define SESSION_OP "session"
 #define PRODUCTION_BACKEND "linux-bwrap-supervisor"
 #define DEVELOPMENT_BACKEND "linux-bwrap-dev"
 /* A result lists at most this many of its artifactsTotal artifacts. */

@@ -30,3 +30,6 @@
  * second has the records before those. */
 #define RECORDS_FILE "records.jsonl"
 #define OLDER_RECORDS_FILE "records.jsonl.1"
+/* These two are the same for the records of sessions' openings, steps and saves. */
+#define CHAIN_RECORDS_FILE "chains.jsonl"
+#define OLDER_CHAIN_RECORDS_FILE "chains.jsonl.1"

@@ -3,7 +3,9 @@
  *   QUESTION_CANCEL      {id, state: "cancelling", "finished" or "unknown"}
  *   QUESTION_INSPECT     {id, state}, and by state:
  *                          "running", "cancelling", "finishing"   orgId, runId, correlationId, op, network,
- *                                                                 startedMs, pid, slot, subnet
+ *                                                                 startedMs, pid, slot, subnet; and for a
+ *                                                                 session that has opened, socket, records
+ *                                                                 and lastHash
  *                          "finished"   finishedMs, and record and receipt, which are null once rotated away
  *                          "unknown"    cancelPending
  *   QUESTION_OPERATIONS  [{id, orgId, runId, op, network, state, startedMs, pid, slot}], oldest first

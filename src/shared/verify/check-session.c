@@ -44,7 +44,7 @@ static void check_opening(const Check *c) {
 static void check_step(const Check *c) {
     const Result *r = &c->result;
 
-    if (c->ok && streq(r->op, "session"))
+    if (c->ok && streq(r->op, SESSION_OP))
         find_fault(c, &r->op, "is not a kind of step");
     if (r->input.bytes > 0 && !r->input.hash)
         find_fault(c, &r->input.hash, "is null, where there was input");
@@ -66,7 +66,7 @@ void check_session(const Check *c) {
     if (c->form & IN_CHAIN)
         check_place(c);
     if (c->form & (IN_OPENING | IN_SAVE)) {
-        if (r->op && !streq(r->op, "session"))
+        if (r->op && !streq(r->op, SESSION_OP))
             find_fault(c, &r->op, "is not session");
         if (r->id && r->session_id && !streq(r->id, r->session_id))
             find_fault(c, &r->id, "is not the sessionId");
