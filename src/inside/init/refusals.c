@@ -21,18 +21,19 @@ int refusals_start(Refusals *refusals, int table_fd) {
     return refusals->listener_fd < 0 ? -errno : 0;
 }
 
-static void count(Refusals *refusals, uint64_t number) {
+void refusal_tally_add(RefusalTally *tally, uint64_t number) {
     uint32_t i = 0;
-    while (i < refusals->seen_count && refusals->seen[i].number != number)
+    while (i < tally->count && tally->calls[i].number != number)
         i++;
     if (i == REFUSALS_MAX)
         return;
-    if (i == refusals->seen_count)
-        refusals->seen[refusals->seen_count++].number = number;
-    refusals->seen[i].count++;
+    if (i == tally->count)
+        tally->calls[tally->count++].number = number;
+    tally->calls[i].count++;
 }
 
-bool refusals_answer(Refusals *refusals) {
+bool refusals_answer(const Refusals *refusals, void (*count)(void *context, pid_t caller, uint64_t number),
+                     void *context) {
     struct seccomp_notif call = { 0 };
     if (syscall(SYS_ioctl, refusals->listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return false; /* The calling process was interrupted or killed meanwhile. */
@@ -40,14 +41,9 @@ bool refusals_answer(Refusals *refusals) {
     /* A call newer than the policy gets ENOSYS, so that libc falls back to an older one. */
     bool known = call.data.nr >= 0 && call.data.nr < SYSCALL_NUMBERS && refusals->table.known[call.data.nr];
     if (known)
-        count(refusals, (uint64_t) call.data.nr);
+        count(context, (pid_t) call.pid, (uint64_t) call.data.nr);
 
     struct seccomp_notif_resp answer = { .id = call.id, .error = known ? -EPERM : -ENOSYS };
     (void) syscall(SYS_ioctl, refusals->listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
     return known;
-}
-
-void refusals_describe(const Refusals *refusals, Message *message) {
-    message->refusal_count = refusals->seen_count;
-    memcpy(message->refusals, refusals->seen, sizeof refusals->seen);
 }

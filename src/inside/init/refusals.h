@@ -9,15 +9,14 @@
 typedef struct Refusals {
     int listener_fd;
     RefusalTable table;
-    RefusedCall seen[REFUSALS_MAX];
-    uint32_t seen_count;
 } Refusals;
 
 /* Stacks the filter on this process and its future children. From here on, this process must make no call
  * that is refused: it would wait for its own answer. */
 int refusals_start(Refusals *refusals, int table_fd);
 
-/* Answers one waiting call. Returns whether it was counted. */
-bool refusals_answer(Refusals *refusals);
+/* Answers one waiting call. If the policy knows the call, count() is called first, and the result is true. */
+bool refusals_answer(const Refusals *refusals, void (*count)(void *context, pid_t caller, uint64_t number),
+                     void *context);
 
-void refusals_describe(const Refusals *refusals, Message *message);
+void refusal_tally_add(RefusalTally *tally, uint64_t number);

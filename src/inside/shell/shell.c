@@ -1,15 +1,20 @@
 /* capability-shell is the sandbox's second process. It waits, fully confined, for the one job that
  * sandbox-init passes on, and gives it to the handler that the job names. Despite its name, it interprets no
- * command line. */
+ * command line. In a session each lane has a shell, which may stay for the lane's next step. */
 #include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/fd-passing.h"
 #include "base/rlimit.h"
 #include "inside/shell/handlers.h"
-#include "shared/sandbox-wire/wire.h"
+#include "inside/shell/terminal.h"
+#include "shared/sandbox-wire/steps.h"
 
 static const struct {
     const char *name;
@@ -53,34 +58,28 @@ static const char *job_read(int text_fd, int report_fd, Job *ret) {
     return strings[0];
 }
 
-int main(void) {
-    Message go;
-    PassedFds passed = { .count = 0 };
-    int no_error = 0;
-
-    if (send_with_fds(FD_LIFELINE, &no_error, sizeof no_error, NULL, 0) < 0)
-        give_up(STDERR_FILENO, "reach sandbox-init");
-    if (receive_with_fds(FD_LIFELINE, &go, sizeof go, 0, &passed, NULL) != sizeof go ||
-        passed.count < JOB_STDIN)
-        return HANDLER_BROKEN;
-
+/* passed has the job's descriptors, of which only the first two are required. Returns a HANDLER_* status. */
+static int run_job(PassedFds *passed, uint64_t tasks_max, uint64_t open_files_max) {
     Job job;
-    int report_fd = passed.fds[JOB_REPORT];
-    const char *name = job_read(passed.fds[JOB_TEXT], report_fd, &job);
-    if (passed.count == JOB_STDIN)
-        passed.fds[passed.count++] = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (dup2(passed.fds[JOB_STDIN], STDIN_FILENO) < 0 || dup2(report_fd, FD_REPORT) < 0 ||
-        (passed.count > JOB_STDOUT && dup2(passed.fds[JOB_STDOUT], STDOUT_FILENO) < 0))
+    int report_fd = passed->fds[JOB_REPORT];
+    const char *name = job_read(passed->fds[JOB_TEXT], report_fd, &job);
+
+    if (passed->count == JOB_STDIN)
+        passed->fds[passed->count++] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    for (size_t i = JOB_STDIN; i < passed->count; i++)
+        if (dup2(passed->fds[i], (int) (i - JOB_STDIN)) < 0)
+            give_up(report_fd, "take the job's descriptors");
+    if (dup2(report_fd, FD_REPORT) < 0)
         give_up(report_fd, "take the job's descriptors");
-    passed_fds_done(&passed);
+    passed_fds_done(passed);
 
     /* The kernel counts tasks for each user namespace, so this limit must be set from inside the sandbox. */
-    if (go.tasks_max > 0 && setrlimit(RLIMIT_NPROC, &(struct rlimit){ go.tasks_max, go.tasks_max }) < 0)
+    if (tasks_max > 0 && setrlimit(RLIMIT_NPROC, &(struct rlimit){ tasks_max, tasks_max }) < 0)
         give_up(FD_REPORT, "limit tasks");
     /* This limit is set here so that sandbox-init keeps a higher one. The kernel counts the descriptors that
      * our whole host user has in flight against each sender's own limit. With an equal limit, one sandbox
      * could keep every sandbox-init from passing descriptors. */
-    if (rlimit_set(RLIMIT_NOFILE, go.open_files_max) < 0)
+    if (rlimit_set(RLIMIT_NOFILE, open_files_max) < 0)
         give_up(FD_REPORT, "limit open files");
 
     for (size_t i = 0; i < ELEMENTS(handlers); i++)
@@ -88,4 +87,62 @@ int main(void) {
             return handlers[i].handle(&job);
     errno = ENOSYS;
     give_up(FD_REPORT, name);
+}
+
+static int serve_job(void) {
+    PassedFds passed = { .count = 0 };
+    int no_error = 0;
+    Message go;
+
+    if (send_with_fds(FD_LIFELINE, &no_error, sizeof no_error, NULL, 0) < 0)
+        give_up(STDERR_FILENO, "reach sandbox-init");
+    if (receive_with_fds(FD_LIFELINE, &go, sizeof go, 0, &passed, NULL) != sizeof go ||
+        passed.count < JOB_STDIN)
+        return HANDLER_BROKEN;
+    return run_job(&passed, go.tasks_max, go.open_files_max);
+}
+
+/* Makes a copy of this process that is a child of sandbox-init. Returns true in the process that is to run
+ * the step. That is the copy, or this process itself if the sandbox has no task to spare. */
+static bool pass_to_copy(int report_fd) {
+    long copy = syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (copy != 0)
+        return copy < 0;
+
+    pid_t pid = getpid();
+    if (write(FD_LIFELINE, &pid, sizeof pid) != sizeof pid || setsid() < 0)
+        give_up(report_fd, "start the step");
+    return true;
+}
+
+static void move_to_terminal(const StepMessage *step, PassedFds *passed) {
+    autoclose int fd = terminal_open(step->columns, step->rows, passed->fds[JOB_STDIN]);
+
+    for (size_t i = JOB_STDIN; i < passed->count; i++)
+        if (fd < 0 || dup2(fd, passed->fds[i]) < 0)
+            give_up(passed->fds[JOB_REPORT], "open a terminal");
+}
+
+static int serve_steps(void) {
+    /* Other steps run beside this process, and must not reach the descriptors of the jobs that it gets. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        give_up(STDERR_FILENO, "become non-dumpable");
+
+    for (;;) {
+        autodone(passed_fds) PassedFds passed = { .count = 0 };
+        StepMessage step;
+
+        if (receive_with_fds(FD_LIFELINE, &step, sizeof step, 0, &passed, NULL) != sizeof step ||
+            passed.count != STEP_ENTRY)
+            return HANDLER_BROKEN;
+        if (step.keeps_shell && !pass_to_copy(passed.fds[JOB_REPORT]))
+            continue;
+        if (step.rows > 0)
+            move_to_terminal(&step, &passed);
+        return run_job(&passed, step.tasks_max, step.open_files_max);
+    }
+}
+
+int main(int argc, char **argv) {
+    return argc > 1 && streq(argv[1], OPTION_STEPS) ? serve_steps() : serve_job();
 }

@@ -97,8 +97,12 @@ int blueprint_make(const Settings *settings, int cache_fd, const Hash *build_id,
         return reject(verdict, REASON_RUNTIME_UNAVAILABLE, "%s is not installed on this host", missing);
 
     plan_add_programs(shape->kind, &b->facts.layout);
+    if (b->grant.has_browser)
+        layout_add_program(&b->facts.layout, INSIDE_BROWSER_ADAPTER, path_basename(INSIDE_BROWSER_ADAPTER));
     r = survey_programs(&s);
-    FilterOrder order = { settings, cache_fd, build_id, &policy->manifest, shape->kind };
+    FilterOrder order = {
+        settings, cache_fd, build_id, &policy->manifest, shape->kind, b->grant.has_browser
+    };
     if (r >= 0)
         r = filter_obtain(&order, &b->stamps, &b->filter, &b->facts.seccomp_hash, s.err);
     if (r >= 0)

@@ -43,8 +43,17 @@ static void keep(int cache_fd, CacheKey key, const Filter *filter, Hash *ret_has
     *ret_hash = header.hash;
 }
 
+static Json *files_of(const FilterOrder *o) {
+    Json *names = json_copy(o->manifest->operations[o->kind].seccomp);
+
+    JSON_FOREACH (name, o->has_browser ? o->manifest->operations[OP_BROWSER_ACTION].seccomp : NULL)
+        if (!json_has_string(names, name->text))
+            json_append(names, json_copy(name));
+    return names;
+}
+
 int filter_obtain(const FilterOrder *o, Stamps *stamps, Filter *ret, Hash *ret_hash, Error *err) {
-    const Json *names = o->manifest->operations[o->kind].seccomp;
+    autoptr(json) Json *names = files_of(o);
     autofree FilterSource *sources = xcalloc(names->count, sizeof *sources);
     autodone(buf) Buf all = { 0 }; /* the cache key: the build, and then each file followed by its length */
     autodone(stamps) Stamps libraries = { 0 };
@@ -68,7 +77,8 @@ int filter_obtain(const FilterOrder *o, Stamps *stamps, Filter *ret, Hash *ret_h
     for (size_t i = 0; i < names->count; at += sources[i++].length + sizeof(size_t))
         sources[i].data = all.data + at;
 
-    autofree char *name = xasprintf("%s filter for %s", program_invocation_short_name, kinds[o->kind].name);
+    autofree char *name = xasprintf("%s filter for %s%s", program_invocation_short_name, kinds[o->kind].name,
+                                    o->has_browser ? " with a browser" : "");
     CacheKey key = { name, all.data, all.length };
     if (recall(o->cache_fd, key, ret, ret_hash))
         return 0;

@@ -11,6 +11,7 @@ typedef struct FilterOrder {
     const Hash *build_id;
     const Manifest *manifest;
     OperationKind kind;
+    bool has_browser; /* The files of browser_action are added to the kind's own. */
 } FilterOrder;
 
 /* Adds the filter's source files to stamps. The hash covers both BPF programs, exactly as they will be

@@ -7,6 +7,7 @@
 #include "shared/policy/runtime.h"
 #include "shared/policy/template.h"
 #include "shared/protocol/names.h"
+#include "shared/sandbox-wire/steps.h"
 
 #define SANDBOX_ID "1000"
 #define OPEN_FILES_MAX 4096
@@ -173,6 +174,8 @@ static void add_command(Planner *p) {
     /* bwrap makes /dev and / as tmpfs with no limit on size, so both must be read-only. */
     strv_add_all(&p->plan.argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--");
     strv_add(&p->plan.argv, INSIDE_INIT);
+    if (p->plan.kind == OP_SESSION)
+        strv_add(&p->plan.argv, OPTION_STEPS);
     strv_extend(&p->plan.argv, (const char *const *) p->rights.items);
 }
 

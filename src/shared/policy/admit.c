@@ -71,6 +71,19 @@ static int reject_unknown_program(const Policy *policy, const char *name, Verdic
                   "no runtime has the entry point %s; `sandboxctl runtimes` lists them", name);
 }
 
+const Json *policy_browser_of(const Policy *policy, const Shape *session) {
+    const OperationRules *rules = &policy->manifest.operations[OP_BROWSER_ACTION];
+
+    if (!json_has_string(rules->networks, network_names[session->network]))
+        return NULL;
+    JSON_FOREACH (path, session->allowed_executables) {
+        const Runtime *runtime = policy_runtime_of(policy, entry_point_name(path->text));
+        if (runtime && json_has_string(rules->runtimes, runtime->name))
+            return path;
+    }
+    return NULL;
+}
+
 int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict) {
     const OperationRules *rules = &policy->manifest.operations[shape->kind];
     const char *op = kinds[shape->kind].name, *own_runtime = kinds[shape->kind].own_runtime;
@@ -104,6 +117,7 @@ int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *
     }
 
     grant.limits = combine_limits(&policy->manifest, rules, &grant);
+    grant.has_browser = shape->kind == OP_SESSION && policy_browser_of(policy, shape);
     *ret = grant;
     grant = (Grant){ 0 };
     return 0;

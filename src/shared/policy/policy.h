@@ -149,10 +149,13 @@ typedef struct Grant {
     Limits limits;
     const Runtime **runtimes; /* in name order */
     size_t runtime_count;
+    bool has_browser; /* It is a session's, and has all that a browser_action step needs. */
 } Grant;
 
 /* Refuses a shape that the policy does not permit. It does not look whether the runtimes are installed. */
 int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict);
+/* Returns the first of a session's programs that browser_action may use, or NULL. */
+const Json *policy_browser_of(const Policy *policy, const Shape *session);
 void grant_done(Grant *grant);
 /* Adds a runtime and those that it uses. */
 void grant_add(Grant *grant, const Policy *policy, const Runtime *runtime);

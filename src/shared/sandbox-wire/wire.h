@@ -3,7 +3,7 @@
  *   supervisor ── lifeline (SOCK_SEQPACKET) ── sandbox-init ── socket pair ── capability-shell
  *
  * Only sandbox-init holds the lifeline, and no program in the sandbox can reach it. So what comes through the
- * lifeline is evidence.
+ * lifeline is evidence. steps.h has what a session adds to this.
  *
  * During an upgrade, a supervisor that is already running may launch the new programs. So what is here may be
  * added to, but not changed. */
@@ -62,6 +62,11 @@ typedef struct RefusedCall {
     uint64_t number;
     uint64_t count;
 } RefusedCall;
+
+typedef struct RefusalTally {
+    uint32_t count;
+    RefusedCall calls[REFUSALS_MAX];
+} RefusalTally;
 
 typedef struct Message {
     uint32_t type;
