@@ -179,7 +179,7 @@ static int run_instructions(Adapter *adapter, const Instructions *instructions, 
 
     for (size_t i = 0; i < instructions->steps->count; i++) {
         Step step;
-        r = step_read(instructions->steps->items[i], &step, err);
+        r = browser_step_read(instructions->steps->items[i], &step, err);
         if (r >= 0)
             r = run_step(adapter, &step, i + 1, err);
         if (r < 0)

@@ -121,7 +121,7 @@ static int check_combination(const Json *json, const Step *step, Error *err) {
     return 0;
 }
 
-int step_read(const Json *json, Step *ret, Error *err) {
+int browser_step_read(const Json *json, Step *ret, Error *err) {
     static const Field action_field = ACTION;
     Step step = { .wait_until = LOAD_COMPLETE, .click_count = 1 };
 
@@ -161,6 +161,6 @@ int browser_steps_check(const Json *steps, const Json *viewport, Error *err) {
         return refuse(err, -EINVAL, "the field \"steps\" is missing");
     int r = field_array(steps, &(Field){ .min = 1, .max = BROWSER_STEPS_MAX }, &steps, err);
     for (size_t i = 0; r >= 0 && i < steps->count; i++)
-        r = step_read(steps->items[i], &(Step){ 0 }, err);
+        r = browser_step_read(steps->items[i], &(Step){ 0 }, err);
     return r < 0 ? r : viewport_read(viewport, &(Viewport){ 0 }, err);
 }

@@ -78,7 +78,7 @@ typedef struct Viewport {
     uint64_t width, height;
 } Viewport;
 
-int step_read(const Json *json, Step *ret, Error *err);
+int browser_step_read(const Json *json, Step *ret, Error *err);
 /* If json is NULL or JSON null, the viewport has the default size. */
 int viewport_read(const Json *json, Viewport *ret, Error *err);
 
