@@ -3,21 +3,15 @@
 import json
 import re
 
-import jsonschema
 import pytest
 
 from harness.manual import examples
 from harness.paths import CHECKOUT
-from harness.schema import SCHEMA
+from harness.schema import SCHEMA, check_document
 
 DEFS = json.loads(SCHEMA.read_text())["$defs"]
-PAGE = (CHECKOUT / "docs/protocol.md").read_text()
+PAGE = "".join((CHECKOUT / "docs" / name).read_text() for name in ("protocol.md", "sessions.md"))
 ANSWERS = {"listArtifacts": "artifactList", "deleteRun": "runDeletion", "runtimes": "runtimeList", "health": "health"}
-
-
-def check_document(name, document):
-    jsonschema.Draft202012Validator({"$defs": DEFS, "$ref": f"#/$defs/{name}"}).validate(document)
-    return document
 
 
 def part_like(shown, actual):
@@ -45,7 +39,7 @@ def test_the_page_names_every_field_reason_and_control():
     for name, definition in DEFS.items():
         if name in ("dispatch", "result", "cleanup", "landlock", "usage") or name.endswith(("Args", "Control")):
             names |= set(definition["properties"])
-    for rule in DEFS["result"]["allOf"]:
+    for rule in DEFS["outcome"]["allOf"]:
         names |= set(rule["then"].get("properties", {}).get("reason", {}).get("enum", []))
     assert names - set(re.findall(r"`(\w+)`", PAGE)) == set()
 

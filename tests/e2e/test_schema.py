@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from harness.paths import helper
-from harness.schema import SCHEMA, check_result
+from harness.schema import SCHEMA, check_result, is_result
 
 DOCUMENT = json.loads(SCHEMA.read_text())
 DEFS = DOCUMENT["$defs"]
@@ -32,6 +32,10 @@ def step(action, **fields):
 
 def control(name, **fields):
     return {"control": name, **fields}, (), f"{name}Control"
+
+
+def session_step(op, name, **args):
+    return {"op": op, "args": args}, ("args",), name
 
 
 # A valid request, the place of one object in it, and that object's definition.
@@ -68,8 +72,35 @@ SAMPLES = [
     control("prepare", op="exec_argv", allowedExecutables=[TRUE]),
     control("events"),
     control("content"),
+    (dispatch("session", {}, [TRUE]), (), "dispatch"),
+    (dispatch("session", {}, [TRUE]), ("args",), "sessionArgs"),
+    (dispatch("session", {}, [TRUE], "proxy-only"), ("args",), "sessionArgs"),
 ]
-each_sample = pytest.mark.parametrize("request_, place, name", SAMPLES, ids=[sample[2] for sample in SAMPLES])
+# The same for a session's socket.
+SESSION_SAMPLES = [
+    ({"op": "artifact_read", "args": {"path": "a"}}, (), "stepRequest"),
+    session_step("exec_argv", "execStepArgs", argv=[TRUE]),
+    session_step("exec_argv", "execStepArgs", argv=[TRUE], stdin="", background=True),
+    (session_step("exec_argv", "", argv=[TRUE], tty={"columns": 1, "rows": 1})[0], ("args", "tty"), "terminalSize"),
+    session_step("browser_action", "browserStepArgs", steps=[{"action": "text"}]),
+    session_step("artifact_write", "artifactWriteArgs", path="a", content="aGk="),
+    session_step("tree_read", "treeReadArgs", path="a"),
+    session_step("artifact_list", "artifactListArgs"),
+    session_step("artifact_delete", "artifactDeleteArgs", path="a"),
+    control("session", orgId="o", runId="r", sessionId="s"),
+    ({"control": "events"}, (), "sessionEventsControl"),
+    control("content"),
+    control("describe"),
+    control("readStep", id="a"),
+    control("stdin", id="a"),
+    control("stdin", id="a", data=""),
+    control("signal", id="a", signal="SIGTERM"),
+    control("resize", id="a", columns=1, rows=1),
+    control("save"),
+    control("close"),
+]
+CASES = [(*sample, False) for sample in SAMPLES] + [(*sample, True) for sample in SESSION_SAMPLES]
+each_sample = pytest.mark.parametrize("request_, place, name, in_session", CASES, ids=[case[2] for case in CASES])
 
 PATHS = ["a/b", "a/", "./a", ".", "..", "a/../b", "/a", "a//b", "a\n", "a\x85", ".sandbox/a", "./.sandbox", ".sandboxes"]
 VALUES = [REMOVED, None, True, -1, 0, 1, 1.5, 2.0, 1 << 63, "", "a", [], ["a"], [1], {}]
@@ -83,13 +114,25 @@ MORE_VALUES = {
     "url": ["HTTP://a", "data:,", "file:///a", "about:config"],
     "mode": ["644", "0600", "4755", "64", "00644", "648", "644\n", "644\0", "+644", 644],
     "stdinBase64": ["aGk="],
+    "signal": ["TERM", "SIGterm", "SIGTERM\0", "SIGRTMIN", "SIG", 15],
+    "tty": [{"columns": 80, "rows": 24}, {"columns": 80}],
+    "op": ["session", "artifact_list"],
 }
 # What JSON Schema cannot say, and its descriptions do.
 BEYOND_THE_SCHEMA = re.compile(r"is not one of allowedExecutables|is not valid base64")
 
 
-def definition(name):
-    return DEFS["browserArgs"]["properties"]["viewport"] if name == "viewport" else DEFS[name]
+def borrowed(schema):
+    """A step's argument may be a reference to the same one of an operation."""
+    match schema.get("$ref", "").split("/"):
+        case [_, _, name, "properties", key]:
+            return DEFS[name]["properties"][key]
+    return schema
+
+
+def properties_of(name):
+    definition = DEFS["browserArgs"]["properties"]["viewport"] if name == "viewport" else DEFS[name]
+    return {key: borrowed(schema) for key, schema in definition["properties"].items()}
 
 
 def changed(request, place, key, value):
@@ -103,7 +146,8 @@ def changed(request, place, key, value):
     return request
 
 
-def read_requests(requests, *options):
+def read_requests(requests, in_session=False, *options):
+    options += ("--session",) * in_session
     lines = "".join(json.dumps(request) + "\n" for request in requests)
     done = subprocess.run([helper("read-requests"), *options], input=lines.encode(), capture_output=True, check=True)
     return [json.loads(line) for line in done.stdout.splitlines()]
@@ -127,15 +171,15 @@ def test_the_schema_is_one():
 
 
 @each_sample
-def test_both_give_one_verdict(request_, place, name):
-    validator = jsonschema.Draft202012Validator(DOCUMENT)
-    fields = {**definition(name)["properties"], "env": {}}
+def test_both_give_one_verdict(request_, place, name, in_session):
+    validator = jsonschema.Draft202012Validator(DOCUMENT | {"$ref": "#/$defs/sessionRequest"} if in_session else DOCUMENT)
+    fields = {**properties_of(name), "env": {}}
     changes = [(key, value) for key, schema in fields.items() for value in values_for(key, schema)]
     requests = [changed(request_, place, *change) for change in changes]
-    assert validator.is_valid(request_) and read_requests([request_]) == [None]
+    assert validator.is_valid(request_) and read_requests([request_], in_session) == [None]
 
     disagreements = []
-    for (key, value), request, refusal in zip(changes, requests, read_requests(requests), strict=True):
+    for (key, value), request, refusal in zip(changes, requests, read_requests(requests, in_session), strict=True):
         excused = refusal and BEYOND_THE_SCHEMA.search(refusal["message"])
         if not excused and validator.is_valid(request) != (refusal is None):
             disagreements.append(f"{key}={value!r:.40}: the reader says {refusal['message'] if refusal else 'yes'}")
@@ -143,31 +187,37 @@ def test_both_give_one_verdict(request_, place, name):
 
 
 @each_sample
-def test_the_reader_knows_no_field_or_choice_that_the_schema_lacks(request_, place, name):
+def test_the_reader_knows_no_field_or_choice_that_the_schema_lacks(request_, place, name, in_session):
     """Its refusals list what it would have taken."""
-    properties = definition(name)["properties"]
-    (refusal,) = read_requests([changed(request_, place, "zzzzzzzz", 1)])
+    properties = properties_of(name)
+    (refusal,) = read_requests([changed(request_, place, "zzzzzzzz", 1)], in_session)
     assert set(refusal["message"].partition("the fields are ")[2].split(", ")) == set(properties)
 
-    choices = {key: schema["enum"] for key, schema in properties.items() if "enum" in schema}
+    choices = {key: schema["enum"] for key, schema in properties.items() if "enum" in schema and key != "signal"}
+    controls = "sessionSocketRequest" if in_session else "control"
     for key in {"control", "action"} & set(properties):
-        choices[key] = DEFS["control" if key == "control" else "step"]["properties"][key]["enum"]
+        choices[key] = DEFS[controls if key == "control" else "step"]["properties"][key]["enum"]
     for key, names in choices.items():
-        (refusal,) = read_requests([changed(request_, place, key, "zzzzzzzz")])
+        (refusal,) = read_requests([changed(request_, place, key, "zzzzzzzz")], in_session)
         listed = refusal["message"].partition("is not one of ")[2].replace('"', "").split(", ")
         assert set(listed) == set(names) - {None}
 
 
+def test_a_refusal_of_a_session_fits_the_schema():
+    for refusal in read_requests([{"control": "nothing"}, {"id": "a", "op": "session", "args": {}}], True):
+        assert is_result(refusal) and check_result(refusal)["eventType"] == "sandbox.session.refused"
+
+
 def test_every_request_object_has_a_sample():
-    assert {name for name in DEFS if name.endswith(("Args", "Step", "Control"))} <= {name for *_, name in SAMPLES}
+    assert {name for name in DEFS if name.endswith(("Args", "Step", "Control"))} <= {name for *_, name, _ in CASES}
 
 
 def test_both_have_the_same_reasons_and_result_fields():
-    results = [check_result(result) for result in read_requests([], "--reasons")]
+    results = [check_result(result) for result in read_requests([], False, "--reasons")]
     in_schema = {
         (rule["if"]["properties"]["status"]["const"], reason)
-        for rule in DEFS["result"]["allOf"]
+        for rule in DEFS["outcome"]["allOf"]
         for reason in rule["then"].get("properties", {}).get("reason", {}).get("enum", [])
     }
     assert {(result["status"], result["reason"]) for result in results} == in_schema
-    assert set(results[0]) == set(DEFS["result"]["required"]) == set(DEFS["result"]["properties"])
+    assert set(results[0]) == set(DEFS["result"]["required"]) == set(DEFS["result"]["properties"]) - {"session"}

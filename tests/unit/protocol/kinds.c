@@ -36,7 +36,7 @@ static const struct {
     [ARG_DELETED_PATH] = { "path", "'a/'", "'.'" },
 };
 
-static int read_with(OperationKind kind, const char *key, const char *value, Verdict *verdict) {
+static int read_with(OperationKind kind, bool is_step, const char *key, const char *value, Verdict *verdict) {
     autoptr(json) Json *args = json_new_object(), *allowed = test_json("['/sandbox/bin/true']");
     autodone(arguments) Arguments arguments;
 
@@ -45,7 +45,7 @@ static int read_with(OperationKind kind, const char *key, const char *value, Ver
             json_set(args, samples[*a].key, test_json(samples[*a].good));
     if (key)
         json_set(args, key, test_json(value));
-    return arguments_read(args, &(Shape){ kind, NETWORK_OFF, allowed }, false, &arguments, verdict);
+    return arguments_read(args, &(Shape){ kind, NETWORK_OFF, allowed, is_step }, false, &arguments, verdict);
 }
 
 static bool takes(OperationKind kind, const char *key) {
@@ -55,23 +55,31 @@ static bool takes(OperationKind kind, const char *key) {
     return false;
 }
 
-Test(kinds, each_is_checked_by_the_arguments_in_its_row_and_by_no_others) {
+static void assert_checked_by_its_row(OperationKind kind, bool is_step) {
     Verdict verdict;
 
+    cr_assert_eq(read_with(kind, is_step, NULL, NULL, &verdict), 0, "%s: %s", kinds[kind].name,
+                 verdict.err.message);
+    for (const Argument *a = kinds[kind].arguments; *a != ARG_NONE; a++) {
+        cr_assert_lt(read_with(kind, is_step, samples[*a].key, samples[*a].bad, &verdict), 0, "%s",
+                     samples[*a].key);
+        assert_contains(verdict.err.message, samples[*a].key);
+        if (!argument_has_place(*a, is_step))
+            assert_contains(verdict.err.message, is_step ? "not in a step" : "only for a session's steps");
+    }
+    for (Argument a = ARG_NONE + 1; a < ARG_COUNT; a++)
+        if (!takes(kind, samples[a].key)) {
+            cr_assert_lt(read_with(kind, is_step, samples[a].key, "null", &verdict), 0);
+            assert_contains(verdict.err.message, "unknown field");
+        }
+}
+
+Test(kinds, each_is_checked_by_the_arguments_in_its_row_and_by_no_others) {
     for (OperationKind kind = 0; kind < OP_COUNT; kind++) {
         cr_assert_eq(kind_from_name(kinds[kind].name), kind);
-        cr_assert_eq(read_with(kind, NULL, NULL, &verdict), 0, "%s: %s", kinds[kind].name,
-                     verdict.err.message);
-
-        for (const Argument *a = kinds[kind].arguments; *a != ARG_NONE; a++) {
-            cr_assert_lt(read_with(kind, samples[*a].key, samples[*a].bad, &verdict), 0, "%s",
-                         samples[*a].key);
-            assert_contains(verdict.err.message, samples[*a].key);
-        }
-        for (Argument a = ARG_NONE + 1; a < ARG_COUNT; a++)
-            if (!takes(kind, samples[a].key)) {
-                cr_assert_lt(read_with(kind, samples[a].key, "null", &verdict), 0);
-                assert_contains(verdict.err.message, "unknown field");
-            }
+        if (kind_has_place(kind, false))
+            assert_checked_by_its_row(kind, false);
+        if (kind_has_place(kind, true))
+            assert_checked_by_its_row(kind, true);
     }
 }

@@ -1,6 +1,7 @@
 /* The result's table, against the schema and against its own writer and reader. */
 #include "shared/protocol/result.h"
 
+#include "base/alloc.h"
 #include "base/fs.h"
 #include "support.h"
 
@@ -13,9 +14,16 @@ static Json *read_schema(void) {
     return schema;
 }
 
+/* Follows each $ref. A property of one form of result may refer to the same property of another. */
 static const Json *resolve(const Json *definitions, const Json *property) {
     const char *reference = json_string(json_get(property, "$ref"));
-    return reference ? json_get(definitions, startswith(reference, "#/$defs/")) : property;
+    if (!reference)
+        return property;
+
+    autofree char *keys = xstrdup(startswith(reference, "#/$defs/"));
+    for (char *slash; (slash = strchr(keys, '/'));)
+        *slash = '.';
+    return resolve(definitions, json_find(definitions, keys));
 }
 
 /* The JSON types that a property allows, as bits. */
@@ -32,27 +40,32 @@ static unsigned allowed_types(const Json *property) {
     return types;
 }
 
-static void assert_described(const Json *definitions, const ResultField *fields, const Json *object) {
+static void assert_described(const Json *definitions, const ResultField *fields, const Json *object,
+                             Forms forms) {
     const Json *properties = json_get(object, "properties");
     size_t count = 0;
 
     for (const ResultField *field = fields; field->key; field++) {
-        if (!(field->forms & IN_OPERATION)) {
-            count += json_get(properties, field->key) != NULL;
+        if (!(field->forms & forms))
             continue;
-        }
         count++;
         const Json *property = resolve(definitions, json_get(properties, field->key));
-        cr_assert_not_null(property, "the schema lacks %s", field->key);
+        cr_assert_not_null(property, "%s lacks %s", object->key, field->key);
 
+        /* The schema can be narrower than the table, which has one row for all the forms. */
+        bool is_narrowed =
+            (forms & IN_CHAIN) == forms && (streq(field->key, "op") || streq(field->key, "previous"));
         unsigned types = allowed_types(property), null = 1U << JSON_NULL;
-        cr_assert_eq(types & ~null, 1U << field->type->json_type, "%s has another type", field->key);
+        cr_assert((types & ~null) == 1U << field->type->json_type || (is_narrowed && types == null),
+                  "%s has another type", field->key);
         if (field->presence != PRESENCE_OPTIONAL) {
-            cr_assert(json_has_string(json_get(object, "required"), field->key), "%s", field->key);
-            cr_assert_eq(!(types & null), field->presence == PRESENCE_ALWAYS, "%s and null", field->key);
+            cr_assert_eq(json_has_string(json_get(object, "required"), field->key),
+                         (field->forms & forms) == forms, "%s", field->key);
+            cr_assert(is_narrowed || !(types & null) == (field->presence == PRESENCE_ALWAYS), "%s and null",
+                      field->key);
         }
         if (field->type->fields)
-            assert_described(definitions, field->type->fields, property);
+            assert_described(definitions, field->type->fields, property, IN_ALL);
     }
     cr_assert_eq(properties->count, count, "the schema of %s has a field that the table lacks", object->key);
 }
@@ -61,11 +74,16 @@ Test(result, the_table_and_the_schema_agree) {
     autoptr(json) Json *schema = read_schema();
     const Json *definitions = json_get(schema, "$defs");
 
-    assert_described(definitions, result_fields, json_get(definitions, "result"));
-    for (const ResultField *field = result_fields; field->key; field++)
-        if (field->presence == PRESENCE_IF_OK && (field->forms & IN_OPERATION))
-            cr_assert_eq(allowed_types(json_get(json_find(definitions, "okResult.properties"), field->key)),
+    assert_described(definitions, result_fields, json_get(definitions, "result"), IN_ENDINGS);
+    assert_described(definitions, result_fields, json_get(definitions, "sessionOpened"), IN_OPENING);
+    assert_described(definitions, result_fields, json_get(definitions, "stepResult"), IN_STEP);
+    assert_described(definitions, result_fields, json_get(definitions, "sessionSaved"), IN_SAVE);
+    for (const ResultField *field = result_fields; field->key; field++) {
+        const char *rule = streq(field->key, "usage") ? "okWithUsage.properties" : "okResult.properties";
+        if (field->presence == PRESENCE_IF_OK)
+            cr_assert_eq(allowed_types(json_get(json_find(definitions, rule), field->key)),
                          1U << field->type->json_type, "%s may be null in a result that is ok", field->key);
+    }
 }
 
 Test(result, the_schema_has_each_limit_and_each_kind) {
