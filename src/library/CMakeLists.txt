@@ -1,9 +1,9 @@
 include(GNUInstallDirs)
 
-add_library(humanwork-sandbox SHARED client.c result.c)
+add_library(humanwork-sandbox SHARED client.c result.c verify.c)
 target_link_libraries(humanwork-sandbox PRIVATE supervisor-client verify)
 target_link_options(humanwork-sandbox PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/symbols.map)
-set_target_properties(humanwork-sandbox PROPERTIES SOVERSION 1 VERSION 1.0.0 PUBLIC_HEADER humanwork-sandbox.h
+set_target_properties(humanwork-sandbox PROPERTIES SOVERSION 1 VERSION 1.1.0 PUBLIC_HEADER humanwork-sandbox.h
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/symbols.map)
 
 # Paths in the pkg-config file are relative to it, so they hold for any prefix given at install time.

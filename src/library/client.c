@@ -3,18 +3,6 @@
 
 #include "base/alloc.h"
 #include "library/private.h"
-#include "shared/evidence/receipt.h"
-#include "shared/verify/verify.h"
-
-struct hws_client {
-    char *socket_path;
-    Keyring keys;
-    Policy *policy;
-    bool production;
-    hws_output_handler on_output;
-    void *context;
-    Error err;
-};
 
 hws_client *hws_client_new(void) {
     return new0(hws_client);
@@ -77,42 +65,6 @@ void hws_client_on_output(hws_client *client, hws_output_handler handler, void *
     client->context = context;
 }
 
-/* The host's key is read at each use, since the registry makes it when it first starts. */
-static int load_host_key(hws_client *client, Keyring *ring) {
-    autodone(settings) Settings settings = { 0 };
-
-    int r = settings_load(&settings, &client->err);
-    return r < 0 ? r : receipt_host_key(settings.runtime_dir, ring, &client->err);
-}
-
-static Json *judge(const hws_client *client, const Keyring *keys, const char *dispatch_text,
-                   const Json *document) {
-    autodone(dispatch) Dispatch dispatch = { 0 };
-    Verdict ignored;
-
-    if (dispatch_text)
-        (void) dispatch_parse(dispatch_text, strlen(dispatch_text), false, &dispatch, &ignored);
-    return verify_result(document, &(Expectations){
-                                       .dispatch = dispatch_text ? &dispatch : NULL,
-                                       .policy = client->policy,
-                                       .keys = keys,
-                                       .production = client->production,
-                                       .accept_unsigned_failure = true,
-                                   });
-}
-
-/* Verifies a result and wraps it for the caller. If the host's key cannot be read, we go on with no keys: the
- * receipt then fails as a finding, but the caller still gets the result of an operation that has already
- * run. */
-static hws_result *conclude(hws_client *client, const char *dispatch_text, Json *document) {
-    autodone(keyring) Keyring host_key = { 0 };
-
-    if (client->keys.count == 0)
-        (void) load_host_key(client, &host_key);
-    const Keyring *keys = client->keys.count > 0 ? &client->keys : &host_key;
-    return judged_result_new(document, judge(client, keys, dispatch_text, document));
-}
-
 static int pass_output(const Json *event, void *context) {
     const hws_client *client = context;
     const Json *data = json_get(event, "data");
@@ -152,18 +104,6 @@ int hws_run(hws_client *client, const char *dispatch, hws_result **ret) {
     int r = client_exchange(fd, &exchange, &document, &client->err);
     if (r < 0)
         return r;
-    *ret = conclude(client, dispatch, document);
-    return 0;
-}
-
-int hws_verify(hws_client *client, const char *dispatch, const char *result, size_t result_length,
-               hws_result **ret) {
-    Json *document;
-
-    if (!result)
-        return refuse(&client->err, -EINVAL, "the result is NULL");
-    if (json_parse(result, result_length, JSON_LIMITS_TRUSTED, &document, &client->err) < 0)
-        return fail_within(&client->err, -EBADMSG, "the result, at byte %zu", client->err.offset);
-    *ret = conclude(client, dispatch, document);
+    *ret = judge_result(client, dispatch, (SessionExpectations){ .form = FORM_OPERATION }, document);
     return 0;
 }

@@ -45,6 +45,21 @@ int hws_verify(hws_client *client, const char *dispatch, const char *result, siz
                hws_result **ret);
 void hws_result_free(hws_result *result);
 
+/* hws_verify() takes a session's closing result, and refuses its others. The next three verify one of those
+ * each. dispatch is the text that opened the session, and request the text of the step; either may be NULL.
+ */
+int hws_verify_opening(hws_client *client, const char *dispatch, const char *result, size_t result_length,
+                       hws_result **ret);
+int hws_verify_step(hws_client *client, const char *dispatch, const char *request, const char *result,
+                    size_t result_length, hws_result **ret);
+int hws_verify_save(hws_client *client, const char *dispatch, const char *result, size_t result_length,
+                    hws_result **ret);
+/* Verifies a whole session. records holds each of its results or their receipts, from the opening to the
+ * closing in the order of `sequence`, as JSON lines or as an array. *ret is the closing result, or its
+ * record, with the findings of the whole chain. Their fields are such as "records[3].stdout". */
+int hws_verify_chain(hws_client *client, const char *dispatch, const char *records, size_t records_length,
+                     hws_result **ret);
+
 /* True if the status is ok and the evidence holds. The program's own exit code may still be anything. */
 bool hws_result_succeeded(const hws_result *result);
 

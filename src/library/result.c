@@ -101,6 +101,9 @@ static Json *ledger_record(const hws_result *result) {
 
     if (result->findings->count > 0)
         return record_of_rejection(result->findings);
+    /* Of a chain's closing result there may be only the record. */
+    if (json_get(result->document, "recordVersion") && signed_record)
+        return json_copy(signed_record);
     return signed_record ? record_after_model(result->document, signed_record)
                          : record_from_result(result->document);
 }

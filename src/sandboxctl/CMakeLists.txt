@@ -11,6 +11,7 @@ add_module(folders
 add_program(sandboxctl
     advice.c attest.c browse.c command.c compose.c dev.c development.c dispatch.c display.c doctor.c
     document.c fetch.c github.c libcurl.c log.c main.c operations.c progress.c records.c
+    records-chain.c records-files.c records-journal.c
     remote.c run.c runtimes/command.c setup/command.c target.c verify.c
     artifacts/download.c artifacts/get.c artifacts/listing.c artifacts/ls.c artifacts/output-set.c
     artifacts/outputs.c artifacts/put.c artifacts/rm.c artifacts/run-ref.c artifacts/upload.c

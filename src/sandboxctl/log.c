@@ -1,9 +1,11 @@
-/* sandboxctl log: prints the records of finished operations. */
+/* sandboxctl log: prints the records of finished operations, and of sessions' steps. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "sandboxctl/display.h"
 #include "sandboxctl/records.h"
+#include "shared/evidence/record.h"
 #include "shared/protocol/names.h"
 #include "shared/protocol/status.h"
 
@@ -21,16 +23,37 @@ static char *outcome_of(const Json *entry) {
         return xasprintf("%s%s", json_is_true(json_get(record, "deleted")) ? "deleted" : absence,
                          unsigned_note);
 
-    static const char *const details[][2] = { { "reason", "" },
-                                              { "signal", "signal " },
-                                              { "exitCode", "exit " } };
+    if (record_form(record) == FORM_OPENING)
+        return xstrdup("opened");
+
+    static const char *const details[][2] = {
+        { "reason", "" }, { "session.endedBy", "ended by " }, { "signal", "signal " }, { "exitCode", "exit " }
+    };
     autofree char *status = display_value(json_get(record, "status"));
     for (size_t i = 0; i < ELEMENTS(details); i++) {
-        autofree char *detail = display_value(json_get(record, details[i][0]));
+        autofree char *detail = display_value(json_find(record, details[i][0]));
         if (!streq(detail, "-") && !streq(detail, status))
             return xasprintf("%s, %s%s%s", status, details[i][1], detail, unsigned_note);
     }
     return xasprintf("%s%s", status, unsigned_note);
+}
+
+/* A record within a chain is shown as SESSION#SEQUENCE, and a step's own id follows. */
+static char *id_of(const Json *record) {
+    autofree char *id = display_value(json_get(record, "id"));
+    if (!record_is_chained(record))
+        return move_ptr(&id);
+
+    autofree char *session_id = display_value(json_get(record, "sessionId"));
+    bool is_step = record_form(record) == FORM_STEP;
+    return xasprintf("%s#%" PRIu64 "%s%s", session_id, json_u64_or(json_get(record, "sequence"), 0),
+                     is_step ? " " : "", is_step ? id : "");
+}
+
+static char *op_of(const Json *record) {
+    if (json_get(record, "deleted"))
+        return xstrdup(json_get(record, "pathHash") ? "deleteArtifact" : "deleteRun");
+    return record_form(record) == FORM_SAVE ? xstrdup("save") : display_value(json_get(record, "op"));
 }
 
 static void print_row(const Json *entry, void *context) {
@@ -39,13 +62,11 @@ static void print_row(const Json *entry, void *context) {
     size_t *rows = context;
 
     autofree char *time = display_time(json_u64_or(json_get(entry, "timeMs"), 0));
-    autofree char *id = display_value(json_get(record, "id"));
+    autofree char *id = id_of(record);
     autofree char *org_id = display_value(json_get(record, "orgId"));
     autofree char *run_id = display_value(json_get(record, "runId"));
     autofree char *run = xasprintf("%s/%s", org_id, run_id);
-    autofree char *op = json_get(record, "deleted")
-                            ? xstrdup(json_get(record, "pathHash") ? "deleteArtifact" : "deleteRun")
-                            : display_value(json_get(record, "op"));
+    autofree char *op = op_of(record);
     autofree char *took = duration_ms == UINT64_MAX ? xstrdup("-") : display_duration(duration_ms);
     autofree char *outcome = outcome_of(entry);
 
@@ -62,7 +83,10 @@ static void print_line(const Json *entry, UNUSED void *context) {
 static int read_filters(const Invocation *inv, RecordsQuery *query, Error *err) {
     const struct {
         const char *option, **value;
-    } ids[] = { { "id", &query->id }, { "org", &query->org_id }, { "run", &query->run_id } };
+    } ids[] = { { "id", &query->id },
+                { "org", &query->org_id },
+                { "run", &query->run_id },
+                { "session", &query->session_id } };
 
     for (size_t i = 0; i < ELEMENTS(ids); i++) {
         *ids[i].value = option_value(inv, ids[i].option, NULL);
@@ -77,11 +101,17 @@ static int read_filters(const Invocation *inv, RecordsQuery *query, Error *err) 
     return r >= 0 && query->last == 0 ? refuse(err, -EINVAL, "--lines must be at least 1") : r;
 }
 
+static bool wants_whole_chain(const RecordsQuery *query) {
+    return query->session_id && query->last == RECORDS_ALL && !query->follow && !query->id &&
+           !query->org_id && !query->run_id && !query->status;
+}
+
 static int run_log(const Invocation *inv, Error *err) {
     bool json = option_given(inv, "json");
     size_t rows = 0;
     RecordsQuery query = {
-        .last = LINES_DEFAULT,
+        .with_chains = option_given(inv, "steps"),
+        .last = option_given(inv, "session") ? RECORDS_ALL : LINES_DEFAULT,
         .follow = option_given(inv, "follow"),
         .visit = json ? print_line : print_row,
         .context = &rows,
@@ -91,7 +121,9 @@ static int run_log(const Invocation *inv, Error *err) {
         setlinebuf(stdout);
     int r = read_filters(inv, &query, err);
     if (r >= 0)
-        r = records_read(inv, &query, err);
+        r = wants_whole_chain(&query)
+                ? records_read_chain(inv, query.session_id, query.visit, query.context, err)
+                : records_read(inv, &query, err);
     if (r >= 0 && !json && rows == 0)
         puts("No records.");
     return r;
@@ -99,8 +131,10 @@ static int run_log(const Invocation *inv, Error *err) {
 
 static const Option log_options[] = {
     { "follow", NULL, "keep printing records as they are written" },
-    { "lines", "N", "how many of the latest records to print (default 50)" },
+    { "lines", "N", "how many of the latest records to print (default 50, or with --session all)" },
     { "id", "ID", "only this operation" },
+    { "session", "ID", "only this session: its opening, steps, saves and closing" },
+    { "steps", NULL, "also print the openings, steps and saves of sessions" },
     { "org", "ID", "only this organisation" },
     { "run", "ID", "only this run" },
     { "status", "STATUS", "only ok, denied, timeout, cancelled or error" },

@@ -1,12 +1,17 @@
-/* Reads the records of finished operations from the journal and the spool, or with --dev from the standalone
- * registry's own file. */
+/* Reads the records of operations and sessions from the journal and the spool, or with --dev from the
+ * standalone registry's own files. */
 #pragma once
 
 #include "sandboxctl/command.h"
 
+#define RECORDS_ALL UINT64_MAX
+
 typedef struct RecordsQuery {
     const char *id, *org_id, *run_id, *status; /* NULL matches any */
-    uint64_t last;                             /* how many existing records to read, at least 1 */
+    /* The records of sessions' openings, steps and saves are read only if one of these two is set. */
+    const char *session_id; /* only the chains of sessions with this id, and their closing records */
+    bool with_chains;
+    uint64_t last; /* how many existing records to read, at least 1 */
     bool follow;
 
     /* Called with {recordId, timeMs, record, receipt} for each record, oldest first. The receipt of an
@@ -16,3 +21,7 @@ typedef struct RecordsQuery {
 } RecordsQuery;
 
 int records_read(const Invocation *inv, const RecordsQuery *query, Error *err);
+/* Visits the records of the latest session with this id, in the order of its chain. Returns -ENOENT if there
+ * is none. */
+int records_read_chain(const Invocation *inv, const char *session_id,
+                       void (*visit)(const Json *entry, void *context), void *context, Error *err);

@@ -28,7 +28,8 @@ add_module(store IN store
 
 add_module(evidence IN evidence canonical.c key.c ledger.c receipt.c record.c USES protocol)
 add_module(verify IN verify
-    check-form.c check-limits.c check-receipt.c check-session.c checks.c findings.c verify.c
+    chain.c chain-order.c check-form.c check-limits.c check-receipt.c check-session.c checks.c findings.c
+    verify.c
     USES evidence policy)
 add_module(verify-development IN verify verify-development.c USES verify)
 add_subdirectory(cutover)

@@ -99,8 +99,11 @@ def test_the_library_installs_and_shows_only_its_interface(tmp_path):
 
     declared = set(re.findall(r"\b(hws_\w+)\(", next(tmp_path.rglob("humanwork-sandbox.h")).read_text()))
     listing = output("nm", "--dynamic", "--defined-only", next(tmp_path.rglob("libhumanwork-sandbox.so.1")))
-    exported = {line.split()[-1] for line in listing.splitlines()} - {"HUMANWORK_SANDBOX_1"}
-    assert exported == {f"{name}@@HUMANWORK_SANDBOX_1" for name in declared}
+    exported = dict(line.split()[-1].split("@@") for line in listing.splitlines() if " A " not in line)
+    assert set(exported) == declared
+    for name, version in exported.items():
+        is_for_sessions = re.search("session|step|verify_", name)
+        assert version == ("HUMANWORK_SANDBOX_2" if is_for_sessions else "HUMANWORK_SANDBOX_1"), name
 
 
 def test_the_library_relays_output_and_believes_no_development_result(sandbox):

@@ -1,7 +1,9 @@
 /* Drives the library through its public header alone, and prints one line of JSON for each result.
  *
  *   use-library run DISPATCH                            sends it; output "stop" cancels it
- *   use-library verify DISPATCH POLICY_DIR CONFIG_DIR   judges each line of standard input */
+ *   use-library verify DISPATCH POLICY_DIR CONFIG_DIR   judges each line of standard input
+ *   use-library FORM DISPATCH [REQUEST]                 judges all of it as an opening, step, save or chain
+ */
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,12 +59,31 @@ static int verify_lines(hws_client *client, const char *dispatch, const char *po
     return r;
 }
 
+static int verify_input(hws_client *client, const char *form, const char *dispatch, const char *request) {
+    char *text = NULL;
+    size_t allocated = 0;
+    hws_result *result;
+
+    ssize_t n = getdelim(&text, &allocated, '\0', stdin);
+    size_t length = n < 0 ? 0 : (size_t) n;
+    int r = strcmp(form, "opening") == 0 ? hws_verify_opening(client, dispatch, text, length, &result)
+            : strcmp(form, "step") == 0  ? hws_verify_step(client, dispatch, request, text, length, &result)
+            : strcmp(form, "save") == 0  ? hws_verify_save(client, dispatch, text, length, &result)
+                                         : hws_verify_chain(client, dispatch, text, length, &result);
+    if (r == 0)
+        print_verdict(result);
+    free(text);
+    return r;
+}
+
 int main(int argc, char **argv) {
-    if (argc != 3 && argc != 5)
+    if (argc < 3 || argc > 5)
         return EXIT_FAILURE;
 
     hws_client *client = hws_client_new();
-    int r = argc == 3 ? run(client, argv[2]) : verify_lines(client, argv[2], argv[3], argv[4]);
+    int r = strcmp(argv[1], "run") == 0 ? run(client, argv[2])
+            : argc == 5                 ? verify_lines(client, argv[2], argv[3], argv[4])
+                                        : verify_input(client, argv[1], argv[2], argv[3]);
     if (r < 0)
         fprintf(stderr, "%s: %s\n", strerrorname_np(-r), hws_client_error(client));
     hws_client_free(client);

@@ -12,12 +12,18 @@ static bool may_be_null(const Check *c, const ResultField *field, const void *me
     return field->presence != PRESENCE_ALWAYS && !(field->presence == PRESENCE_IF_OK && c->ok);
 }
 
+/* A record has only a digest of some fields, and of any other that made it too long. */
+static bool is_left_out(const Check *c, const ResultField *field) {
+    return c->is_record &&
+           (field->binding != BINDING_COPIED || json_get(json_get(c->document, "digests"), field->key));
+}
+
 static void check_field(const Check *c, const ResultField *field, const Json *value, const void *member) {
     const ResultType *type = field->type;
     Result scratch; /* has room for a member of any type */
 
     if (!value) {
-        if (field->presence != PRESENCE_OPTIONAL)
+        if (field->presence != PRESENCE_OPTIONAL && !is_left_out(c, field))
             find_fault(c, member, "is missing");
     } else if (value->type == JSON_NULL) {
         if (!may_be_null(c, field, member))
@@ -42,7 +48,7 @@ static void check_struct(const Check *c, const ResultField *fields, bool is_open
 
     /* A newer host may add fields. Where there is a receipt, check_receipt() refuses any that its record does
      * not cover. The finding leaves the field's name out, because that could be any text. */
-    if (known < object->count && !is_open && !c->result.receipt)
+    if (known < object->count && !is_open && !c->result.receipt && !c->is_record)
         find_fault_named(c, object == c->document ? "result" : object->key,
                          "has a field that the protocol does not define");
 }

@@ -19,9 +19,21 @@ static void expect_number(const Check *c, const Count *stated, uint64_t granted,
         find_fault(c, stated, "is %" PRIu64 ", where the policy grants %" PRIu64, stated->value, granted);
 }
 
+/* The dispatch that asked for the result's timeout and cap on output, or NULL. A step asks for its own. */
+static const Dispatch *asking_dispatch(const Check *c) {
+    return c->form == IN_STEP ? NULL : c->expected->dispatch;
+}
+
+/* A session's timeout is its lifetime, and a step in the background may last as long. */
+static Range timeout_range(const Check *c, const Manifest *m) {
+    if (c->form == IN_STEP)
+        return (Range){ .max = max_u64(m->timeout_ms.max, m->session_lifetime_ms.max) };
+    return c->form == IN_OPERATION ? m->timeout_ms : m->session_lifetime_ms;
+}
+
 /* Without the dispatch we do not know what was asked for, so any value up to the maximum passes. */
 static void expect_in_range(const Check *c, const Count *stated, Range range, uint64_t asked) {
-    if (c->expected->dispatch)
+    if (asking_dispatch(c))
         expect_number(c, stated, range_clamp(range, asked), 0);
     else
         expect_number(c, stated, range.max, range.max);
@@ -126,9 +138,10 @@ static bool is_grantable(const Policy *policy, OperationKind kind, const LimitCo
     return agrees(l->stated, own > 0 ? own : limit_get(&policy->manifest.limits, l->offset), l->rounding);
 }
 
-/* A result does not say which runtimes it had, so without its dispatch any of them may have set a limit. */
+/* A result does not say which runtimes it had, so without its dispatch any of them may have set a limit. A
+ * step has the limits of its session. */
 static void compare_with_any_grant(const Check *c, const LimitComparison *limits) {
-    OperationKind kind = kind_from_name(c->result.op);
+    OperationKind kind = kind_from_name(c->form == IN_STEP ? SESSION_OP : c->result.op);
 
     for (const LimitComparison *l = limits; kind != OP_COUNT && l < limits + COMPARISON_COUNT; l++)
         if (l->member && !is_grantable(c->expected->policy, kind, l))
@@ -137,7 +150,7 @@ static void compare_with_any_grant(const Check *c, const LimitComparison *limits
 
 void check_limits(const Check *c) {
     const StatedLimits *stated = &c->result.limits;
-    const Dispatch *d = c->expected->dispatch;
+    const Dispatch *d = asking_dispatch(c), *shaping = c->expected->dispatch;
     const Policy *policy = c->expected->policy;
     LimitComparison comparisons[COMPARISON_COUNT];
 
@@ -153,13 +166,13 @@ void check_limits(const Check *c) {
         return;
 
     const Manifest *m = &policy->manifest;
-    expect_in_range(c, &stated->timeout_ms, m->timeout_ms, d ? d->timeout_ms : NOT_GIVEN);
+    expect_in_range(c, &stated->timeout_ms, timeout_range(c, m), d ? d->timeout_ms : NOT_GIVEN);
     expect_in_range(c, &stated->stdio_max_bytes, m->stdio_max_bytes, d ? d->stdio_max_bytes : NOT_GIVEN);
     expect_number(c, &stated->workspace_max_bytes, m->workspace.total_bytes, ROUNDING_BYTES);
     expect_number(c, &stated->output_max_bytes, m->workspace.output_bytes, ROUNDING_BYTES);
     expect_number(c, &stated->logs_max_bytes, m->workspace.logs_bytes, ROUNDING_BYTES);
 
-    if (d && d->identity.op && d->shape.allowed_executables)
+    if (shaping && shaping->identity.op && shaping->shape.allowed_executables)
         compare_with_grant(c, comparisons);
     else
         compare_with_any_grant(c, comparisons);

@@ -56,7 +56,7 @@ static void compare(const Check *c, const char *parent, const Json *ours, const 
         }
 }
 
-static const Json *trusted_record(const Check *c, const Json *receipt) {
+const Json *check_signature(const Check *c, const Json *receipt) {
     static const Keyring no_keys = { 0 };
     const Keyring *keys = c->expected->keys;
     const Json *record = NULL;
@@ -84,7 +84,7 @@ void check_receipt(const Check *c) {
         return;
     }
 
-    const Json *record = trusted_record(c, c->result.receipt);
+    const Json *record = check_signature(c, c->result.receipt);
     if (!record)
         return;
     if (record_form(record) != c->session->form ||

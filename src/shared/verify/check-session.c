@@ -44,8 +44,6 @@ static void check_opening(const Check *c) {
 static void check_step(const Check *c) {
     const Result *r = &c->result;
 
-    if (c->ok && streq(r->op, SESSION_OP))
-        find_fault(c, &r->op, "is not a kind of step");
     if (r->input.bytes > 0 && !r->input.hash)
         find_fault(c, &r->input.hash, "is null, where there was input");
 }

@@ -10,6 +10,8 @@ static void check_outcome(const Check *c) {
     else if (r->reason == REASON_COUNT || reason_status(r->reason) != r->status)
         find_fault(c, &r->reason, "does not go with the status %s", status_name(r->status));
 
+    if (c->ok && kind != OP_COUNT && !kind_has_place(kind, c->form == IN_STEP))
+        find_fault(c, &r->op, "is not a kind of %s", c->form == IN_STEP ? "step" : "operation");
     if (r->exit_code.known && r->signal.known)
         find_fault(c, &r->signal, "is set, and so is exitCode");
     if (c->ok && kind != OP_COUNT && kinds[kind].reports_exit && !r->exit_code.known && !r->signal.known)
@@ -105,23 +107,25 @@ static void check_cutover(const Check *c, const GateState *gate) {
         find_fault(c, &gate->status, "is not GO, so this host may not serve production");
 }
 
-void check_common(const Json *document, const SessionExpectations *session, const char *backend, Check *c) {
-    const Expectations *expected = &session->common;
+bool check_begin(const Json *document, const SessionExpectations *expected, Check *c) {
     const Result *r = &c->result;
 
-    *c = (Check){ document, result_read(document), expected, session, .findings = json_new_array() };
-    c->form = form_bit(session->form, r->op);
+    *c =
+        (Check){ document, result_read(document), &expected->common, expected, .findings = json_new_array() };
+    c->form = form_bit(expected->form, r->op);
     c->ok = r->status == STATUS_OK;
-    if (!r->present) {
-        find_fault_named(c, "result", "is not an object");
-        return;
-    }
 
     /* A result of another form would fail in many fields, which would hide the cause. */
-    if (form_from_event_type(r->event_type) != session->form) {
-        find_fault(c, &r->event_type, "is not %s", form_event_types[session->form]);
-        return;
-    }
+    if (!r->present)
+        find_fault_named(c, "result", "is not an object");
+    else if (form_from_event_type(r->event_type) != expected->form)
+        find_fault(c, &r->event_type, "is not %s", form_event_types[expected->form]);
+    return c->findings->count == 0;
+}
+
+void check_claims(const Check *c, const char *backend) {
+    const Expectations *expected = c->expected;
+    const Result *r = &c->result;
 
     check_form(c);
     if (r->sandbox_backend && !streq(r->sandbox_backend, backend))
@@ -139,5 +143,4 @@ void check_common(const Json *document, const SessionExpectations *session, cons
         check_cleanup(c, &r->cleanup);
     }
     check_cutover(c, &r->cutover);
-    check_receipt(c);
 }

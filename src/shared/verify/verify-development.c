@@ -5,7 +5,10 @@
 Json *verify_development_session_result(const Json *result, const SessionExpectations *expected) {
     Check c;
 
-    check_common(result, expected, DEVELOPMENT_BACKEND, &c);
+    if (check_begin(result, expected, &c)) {
+        check_claims(&c, DEVELOPMENT_BACKEND);
+        check_receipt(&c);
+    }
     if (expected->common.production)
         find_fault(&c, &c.result.sandbox_backend,
                    "is the development backend, which never serves production");

@@ -28,14 +28,21 @@ static void check_every_limit(const Check *c) {
     }
 }
 
+void check_production(const Check *c) {
+    if (c->result.cleanup.present)
+        check_every_cleanup_step(c, &c->result.cleanup);
+    if (c->ok)
+        check_every_limit(c);
+}
+
 Json *verify_session_result(const Json *result, const SessionExpectations *expected) {
     Check c;
 
-    check_common(result, expected, PRODUCTION_BACKEND, &c);
-    if (c.result.cleanup.present)
-        check_every_cleanup_step(&c, &c.result.cleanup);
-    if (c.ok)
-        check_every_limit(&c);
+    if (check_begin(result, expected, &c)) {
+        check_claims(&c, PRODUCTION_BACKEND);
+        check_receipt(&c);
+        check_production(&c);
+    }
     return c.findings;
 }
 
