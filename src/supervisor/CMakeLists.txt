@@ -14,7 +14,7 @@ add_module(supervisor
     operations/kinds/artifact_delete.c operations/kinds/artifact_list.c operations/kinds/session.c
     operations/kinds/artifact_read.c operations/kinds/artifact_write.c
     operations/kinds/browser_action.c operations/kinds/exec_argv.c
-    operations/kinds/tree_read.c operations/kinds/tree_write.c
+    operations/kinds/files.c operations/listing.c operations/kinds/tree_read.c operations/kinds/tree_write.c
     health/probes.c health/readiness.c health/slow-check.c
     controls.c main.c store-controls.c
     USES capture supervisor-client plan store evidence cutover registry-client journal network)

@@ -1,4 +1,4 @@
-/* The codes with which tree-archiver refuses an archive. main.c turns each into an exit status. None of them
+/* The codes with which tree-archiver refuses an archive. None of them
  * is an error that the calls which unpack a tree can give. */
 #pragma once
 
@@ -10,6 +10,9 @@ enum {
     FAULT_TOO_LARGE = -E2BIG,
     FAULT_ZIP_TOO_LARGE = -EMSGSIZE,
 };
+
+/* Returns the exit status for a code. For a failure, it also writes the message to standard error. */
+int handler_status_of(int code, const Error *err);
 
 #define refuse_cut_off(err) refuse(err, FAULT_BAD_ARCHIVE, "the archive is cut off; send it again, whole")
 /* The cause is the text that libarchive or zlib gave, or NULL. */

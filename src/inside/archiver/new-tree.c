@@ -34,8 +34,8 @@ static void forget_pending(NewTree *t, const char *path) {
     pending_free(pending);
 }
 
-int new_tree_open(NewTree *t, const char *folder, Error *err) {
-    t->fd = dir_make_at(AT_FDCWD, *folder ? folder : ".", DEFAULT_FOLDER_MODE);
+int new_tree_open(NewTree *t, int dir_fd, const char *folder, Error *err) {
+    t->fd = dir_make_at(dir_fd, *folder ? folder : ".", DEFAULT_FOLDER_MODE);
     return t->fd < 0 ? fail(err, t->fd, "create the folder") : 0;
 }
 

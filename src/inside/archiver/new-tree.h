@@ -18,8 +18,8 @@ typedef struct NewTree {
 
 #define NEW_TREE_CLOSED ((NewTree){ .fd = -1, .parent_fd = -1 })
 
-/* Creates the folder below the current directory. An empty path means that directory itself. */
-int new_tree_open(NewTree *t, const char *folder, Error *err);
+/* Creates the folder below dir_fd. An empty path means that directory itself. */
+int new_tree_open(NewTree *t, int dir_fd, const char *folder, Error *err);
 
 /* Each of these creates the missing folders above the path. An empty path is only for a folder, and means
  * the folder itself. */

@@ -228,7 +228,7 @@ static int report(Unpacker *u, Error *err) {
     return r < 0 ? fail(err, r, "write the report") : 0;
 }
 
-int unpack(const char *folder, TreeLimits limits, Error *err) {
+int unpack(const char *folder, int draft_fd, TreeLimits limits, Error *err) {
     autodone(unpacker) Unpacker u = {
         .prefix = streq(folder, "/") ? "" : folder,
         .limits = limits,
@@ -238,7 +238,8 @@ int unpack(const char *folder, TreeLimits limits, Error *err) {
 
     int r = reader_open(archive_max_bytes(limits.bytes), &u.reader, err);
     if (r >= 0)
-        r = new_tree_open(&u.tree, u.prefix, err);
+        r = draft_fd < 0 ? new_tree_open(&u.tree, AT_FDCWD, u.prefix, err)
+                         : new_tree_open(&u.tree, draft_fd, "", err);
     if (r >= 0)
         r = add_entries(&u, err);
     if (r >= 0)

@@ -8,6 +8,7 @@ typedef struct TreeLimits {
     uint64_t bytes, entries;
 } TreeLimits;
 
-/* Reads the archive on standard input, unpacks it into a folder below the current directory, and writes its
- * report to FD_REPORT. The folder is a path in the run that ends with a slash, and "/" is the whole run. */
-int unpack(const char *folder, TreeLimits limits, Error *err);
+/* Reads the archive on standard input, unpacks it, and writes its report to FD_REPORT. The folder is a path
+ * in the run that ends with a slash, and "/" is the whole run. It is made below the current directory, unless
+ * draft_fd is an empty folder that stands for it, and not -1. */
+int unpack(const char *folder, int draft_fd, TreeLimits limits, Error *err);

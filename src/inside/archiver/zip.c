@@ -55,7 +55,7 @@ static bool is_from_unix(int fd, uint64_t bytes) {
 int zip_open(Zip *zip, Upload *upload, struct archive *archive, Error *err) {
     bool is_empty = upload_starts_with(upload, DIRECTORY_END_MAGIC);
 
-    zip->fd = open(INSIDE_TMP "/upload.zip", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    zip->fd = open(INSIDE_TMP, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (zip->fd < 0)
         return fail(err, -errno, "create a file for the zip");
     int r = copy_upload(zip->fd, upload, err);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/macro.h"
+#include "inside/live/location.h"
 #include "shared/sandbox-wire/wire.h"
 
 static int complain(int fd, const char *what, const char *subject) {
@@ -44,23 +44,6 @@ int handle_archiver(const Job *job) {
     return complain(STDERR_FILENO, "start", INSIDE_ARCHIVER);
 }
 
-/* Stops at end-of-file or after limit bytes. Returns how many it copied, or -1. */
-static int64_t copy(int from_fd, int to_fd, uint64_t limit) {
-    static char chunk[256 * KIB];
-    uint64_t copied = 0;
-
-    while (copied < limit) {
-        ssize_t n = read(from_fd, chunk, min_u64(sizeof chunk, limit - copied));
-        if (n <= 0)
-            return n < 0 ? -1 : (int64_t) copied;
-        for (ssize_t done = 0, written; done < n; done += written)
-            if ((written = write(to_fd, chunk + done, (size_t) (n - done))) < 0)
-                return -1;
-        copied += (uint64_t) n;
-    }
-    return (int64_t) copied;
-}
-
 int handle_artifact_write(const Job *job) {
     char *path = job->arguments[0];
 
@@ -74,7 +57,7 @@ int handle_artifact_write(const Job *job) {
 
     int fd =
         open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (mode_t) strtoul(job->arguments[1], NULL, 8));
-    if (fd < 0 || copy(STDIN_FILENO, fd, UINT64_MAX) < 0 || close(fd) < 0)
+    if (fd < 0 || copy_bytes(STDIN_FILENO, fd, UINT64_MAX) < 0 || close(fd) < 0)
         return complain(STDERR_FILENO, "write", path);
     return HANDLER_OK;
 }
@@ -85,7 +68,7 @@ int handle_artifact_read(const Job *job) {
 
     errno = EIO; /* This is reported if the file is shorter than it was. */
     if (lseek(STDIN_FILENO, offset, SEEK_SET) < 0 ||
-        copy(STDIN_FILENO, FD_REPORT, (uint64_t) length) != length)
+        copy_bytes(STDIN_FILENO, FD_REPORT, (uint64_t) length) != length)
         return complain(STDERR_FILENO, "read", "the artifact");
     return HANDLER_OK;
 }

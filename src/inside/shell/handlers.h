@@ -17,3 +17,5 @@ int handle_browser_action(const Job *job);
 int handle_archiver(const Job *job);
 int handle_artifact_write(const Job *job);
 int handle_artifact_read(const Job *job);
+int handle_live_write(const Job *job);
+int handle_live_read(const Job *job);

@@ -23,7 +23,8 @@ static const struct {
 } handlers[] = {
     { HANDLER_NAME_READ, handle_artifact_read, 2 },     { HANDLER_NAME_WRITE, handle_artifact_write, 2 },
     { HANDLER_NAME_BROWSER, handle_browser_action, 1 }, { HANDLER_NAME_ARCHIVER, handle_archiver, 1 },
-    { HANDLER_NAME_EXEC, handle_exec_argv, 1 },
+    { HANDLER_NAME_EXEC, handle_exec_argv, 1 },         { HANDLER_NAME_READ_LIVE, handle_live_read, 4 },
+    { HANDLER_NAME_WRITE_LIVE, handle_live_write, 3 },
 };
 
 static _Noreturn void give_up(int report_fd, const char *what) {

@@ -15,6 +15,21 @@
 /* Reads a parcel on standard input, and reports the tar archive itself. */
 #define ARCHIVER_PACK_INLINE "pack-inline"
 
+/* The rest work on a session's live workspace. file-steps.h has their reports. */
+
+/* Is like ARCHIVER_UNPACK, but replaces the folder. */
+#define ARCHIVER_UNPACK_LIVE "unpack-live"
+/* Takes the folder, and the most bytes that the report's archive may have, or 0 for standard output. */
+#define ARCHIVER_PACK_LIVE "pack-live"
+/* Takes the prefix, the path after which the page starts, the most entries, and 1 or 0 for each of these:
+ * whether to list folders and links too, and whether to count the totals. */
+#define ARCHIVER_LIST "list"
+/* Takes a path, which names a folder if it ends with a slash. It reports REPORT_DELETED, or else nothing. */
+#define ARCHIVER_DELETE "delete"
+#define REPORT_DELETED "\n"
+/* Takes the path of a step whose handler was killed, and removes the draft that it may have left. */
+#define ARCHIVER_TIDY "tidy"
+
 #define ARCHIVER_SKIPPED_LISTED 100
 
 /* Returns the largest size that an archive may have, both as it is sent and once it is decompressed. It is

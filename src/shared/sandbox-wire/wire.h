@@ -87,6 +87,11 @@ typedef struct Message {
 #define HANDLER_NAME_WRITE "artifact_write"   /* takes the path and the mode, in octal */
 #define HANDLER_NAME_READ "artifact_read"     /* takes the offset and the length */
 #define HANDLER_NAME_ARCHIVER "archiver"      /* takes what archiver.h describes */
+/* These two work on a session's live workspace, with the words that file-steps.h defines. */
+#define HANDLER_NAME_WRITE_LIVE "write-live" /* takes the path, the mode in octal, and the time in ms */
+#define HANDLER_NAME_READ_LIVE                                                   \
+    "read-live" /* takes the path, the offset, the most bytes, and where they go \
+                 */
 
 /* The descriptors of MESSAGE_GO. */
 enum {
@@ -111,9 +116,11 @@ enum {
     HANDLER_STEP_FAILED = 1,
     HANDLER_BROKEN = 2,
     HANDLER_NO_SPACE = 3,
-    /* The rest are the archiver's refusals. */
+    /* The rest are the refusals of the archiver and of the handlers of file steps. */
     HANDLER_BAD_ARCHIVE = 4,
     HANDLER_BAD_PATH = 5,
     HANDLER_TOO_LARGE = 6,
     HANDLER_NO_SCRATCH = 7,
+    HANDLER_NOT_FOUND = 8,
+    HANDLER_CHANGED = 9, /* Another step changed the path meanwhile. */
 };

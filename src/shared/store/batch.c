@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "shared/protocol/names.h"
+#include "shared/sandbox-wire/file-steps.h"
 #include "shared/store/copy.h"
 
 typedef struct Listing {
@@ -90,6 +91,8 @@ static int list_entry(const TreeEntry *found, void *context) {
     int r = waiter_check(l->waiter);
     if (r < 0)
         return r;
+    if (batch->is_live && startswith(found->name, DRAFT_PREFIX))
+        return TREE_SKIP;
     if (l->skipped_path && path_below(found->path, l->skipped_path))
         return note_stray(l, found);
 

@@ -1,17 +1,26 @@
 /* artifact_write stores one file. The handler copies its standard input to that path in /workspace/output,
- * and the file is then saved like any other output. */
+ * and the file is then saved like any other output. In a step, the handler replaces the file in the live
+ * workspace. */
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "base/fs.h"
+#include "supervisor/operations/kinds/files.h"
 #include "supervisor/operations/overruns.h"
-#include "supervisor/operations/work.h"
 
-static int compose(Operation *op, JobDraft *job) {
-    const Arguments *args = &op->dispatch.args;
-    uint64_t bytes = op->content_fd >= 0 ? op->content_bytes : args->data_length;
+static int check_size(Operation *op) {
+    uint64_t bytes = op->content_fd >= 0 ? op->content_bytes : op->dispatch.args.data_length;
 
     if (bytes != NOT_GIVEN && bytes > op->box->blueprint->plan.workspace.output_bytes)
         return overrun_foreseen(op, AREA_OUTPUT, "the content", (Tally){ .bytes = bytes });
+    return 0;
+}
+
+static int compose(Operation *op, JobDraft *job) {
+    const Arguments *args = &op->dispatch.args;
+
+    if (check_size(op) < 0)
+        return -EINVAL;
     job->handler = HANDLER_NAME_WRITE;
     strv_add_all(&job->arguments, args->path, "0644");
     op->keeps_modes = args->mode == NOT_GIVEN;
@@ -51,6 +60,13 @@ static void amend_outputs(Operation *op) {
                                                (long) (args->modified_ms % 1000 * 1000000) };
 }
 
+static void set_payload(Operation *op, uint64_t bytes, const Hash *hash) {
+    op->payload = json_new_object();
+    json_set_string(op->payload, "path", op->dispatch.args.path);
+    json_set_u64(op->payload, "bytes", bytes);
+    json_set_string(op->payload, "sha256", hash_hex(hash));
+}
+
 /* The payload describes the file as it was saved. */
 static void confirm(Operation *op) {
     const Entry *written = entries_find(&op->saving.outputs.entries, op->dispatch.args.path);
@@ -59,13 +75,31 @@ static void confirm(Operation *op) {
         operation_fail(op, REASON_SANDBOX_SETUP_FAILED, "the handler left no file");
         return;
     }
-    op->payload = json_new_object();
-    json_set_string(op->payload, "path", written->path);
-    json_set_u64(op->payload, "bytes", written->bytes);
-    json_set_string(op->payload, "sha256", hash_hex(&written->hash));
+    set_payload(op, written->bytes, &written->hash);
 }
 
 const Work artifact_write_work = {
     .compose = compose, .judge = judge, .amend_outputs = amend_outputs, .confirm = confirm
 };
-const Work artifact_write_step;
+
+static int compose_step(Operation *op, JobDraft *job) {
+    const Arguments *args = &op->dispatch.args;
+
+    if (check_size(op) < 0)
+        return -EINVAL;
+    job->handler = HANDLER_NAME_WRITE_LIVE;
+    strv_add(&job->arguments, args->path);
+    strv_take(&job->arguments,
+              args->mode == NOT_GIVEN ? xstrdup(ARGUMENT_ABSENT) : xasprintf("%" PRIo64, args->mode));
+    strv_take(&job->arguments, args->modified_ms == NOT_GIVEN ? xstrdup(ARGUMENT_ABSENT)
+                                                              : xasprintf("%" PRIu64, args->modified_ms));
+    return work_feed_content(op, job);
+}
+
+/* A step that was given no input has no hash of it. */
+static void confirm_step(Operation *op) {
+    Hash hash = op->input_bytes > 0 ? op->input_hash : hash_bytes("", 0);
+    set_payload(op, op->input_bytes, &hash);
+}
+
+const Work artifact_write_step = { .compose = compose_step, .judge = files_judge, .confirm = confirm_step };

@@ -1,13 +1,11 @@
 /* tree_write replaces one folder of the run with the contents of an archive. tree-archiver unpacks it at that
- * path in /workspace/output, and the folder is then saved like a checkout: whole, or not at all. */
+ * path in /workspace/output, and the folder is then saved like a checkout: whole, or not at all. In a step,
+ * the archiver itself puts the new folder in the place of the old. */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/wait.h>
 
 #include "base/text.h"
-#include "shared/sandbox-wire/archiver.h"
-#include "supervisor/operations/overruns.h"
-#include "supervisor/operations/work.h"
+#include "supervisor/operations/kinds/files.h"
 
 /* The archiver's report. */
 typedef struct Unpacked {
@@ -36,47 +34,15 @@ static int compose(Operation *op, JobDraft *job) {
                       "the archive has %" PRIu64 " bytes, and may have %s", bytes,
                       format_bytes(archive_max_bytes(caps->output_bytes)).text);
 
-    strv_add(&op->replaces, args->path);
-    job->handler = HANDLER_NAME_ARCHIVER;
-    strv_add_all(&job->arguments, ARCHIVER_UNPACK, args->path);
+    files_start_archiver(job, op->is_step ? ARCHIVER_UNPACK_LIVE : ARCHIVER_UNPACK, args->path);
     strv_addf(&job->arguments, "%" PRIu64, caps->output_bytes);
     strv_addf(&job->arguments, "%" PRIu64, area_max_files(caps, AREA_OUTPUT));
+    if (op->is_step)
+        return work_feed_content(op, job);
+
+    strv_add(&op->replaces, args->path);
     return op->content_fd >= 0 ? work_take_content_pipe(op, O_RDONLY, &job->stdin_fd)
                                : work_feed(op, job, args->data, args->data_length);
-}
-
-static void pass_refusal_on(Operation *op, Reason reason) {
-    const Buf *said = &op->capture.streams[STREAM_ERR].start;
-    autofree char *why = text_last_line(buf_string(said), said->length);
-
-    operation_fail(op, reason, "%s", why);
-}
-
-/* The archiver's message comes first and so is kept, because it says more than that the area is full. But a
- * full disk is the host's fault, which the archiver cannot know. */
-static void pass_overrun_on(Operation *op, Area area) {
-    if (!workspace_disk_is_full(&op->box->workspace))
-        pass_refusal_on(op, REASON_WORKSPACE_QUOTA_EXCEEDED);
-    overrun_of_area(op, area);
-}
-
-static void judge(Operation *op, int wait_status) {
-    switch (WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : HANDLER_BROKEN) {
-    case HANDLER_BAD_ARCHIVE:
-        pass_refusal_on(op, REASON_INVALID_ARCHIVE);
-        break;
-    case HANDLER_BAD_PATH:
-        pass_refusal_on(op, REASON_PATH_NOT_ALLOWED);
-        break;
-    case HANDLER_TOO_LARGE:
-        pass_overrun_on(op, AREA_OUTPUT);
-        break;
-    case HANDLER_NO_SCRATCH:
-        pass_overrun_on(op, AREA_SCRATCH);
-        break;
-    default:
-        work_judge_handler(op, wait_status);
-    }
 }
 
 /* The archiver has read a caller's bytes, so nothing of its report goes into the payload unchecked. */
@@ -122,5 +88,5 @@ static void take_payload(Operation *op) {
         op->payload = describe(op->dispatch.args.path, &unpacked);
 }
 
-const Work tree_write_work = { .compose = compose, .judge = judge, .take_payload = take_payload };
-const Work tree_write_step;
+const Work tree_write_work = { .compose = compose, .judge = files_judge, .take_payload = take_payload };
+const Work tree_write_step = { .compose = compose, .judge = files_judge, .take_payload = take_payload };
