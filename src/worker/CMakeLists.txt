@@ -1,9 +1,10 @@
 pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.74)
 
 add_module(worker
-    answer.c call.c config.c gate.c http.c judge.c linger.c loop.c metrics.c probe.c queue.c
-    routes.c serve-control.c serve-dispatch.c serve-download.c serve-health.c serve-registry.c serve-upload.c
-    standby.c submission.c transfer.c worker.c
+    answer.c call.c config.c gate.c http.c judge.c linger.c loop.c metrics.c places.c probe.c queue.c queued.c
+    routes.c serve-control.c serve-dispatch.c serve-download.c serve-health.c serve-registry.c serve-session.c
+    serve-session-list.c serve-upload.c session-sockets.c session-state.c session-submission.c
+    standby.c statuses.c submission.c transfer.c worker.c
     USES worker-api host protocol policy verify registry-client PkgConfig::microhttpd PkgConfig::systemd)
 
 add_program(humanwork-sandbox-worker main.c backend-production.c USES worker PkgConfig::seccomp)

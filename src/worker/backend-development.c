@@ -11,6 +11,6 @@ int backend_confine(Error *err) {
     return prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 ? fail(err, -errno, "follow the parent process") : 0;
 }
 
-Json *backend_verify(const Json *result, const Expectations *expected) {
-    return verify_development_result(result, expected);
+Json *backend_verify(const Json *result, const SessionExpectations *expected) {
+    return verify_development_session_result(result, expected);
 }

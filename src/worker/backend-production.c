@@ -47,6 +47,6 @@ int backend_confine(Error *err) {
     return r < 0 ? fail(err, r, "confine the worker") : 0;
 }
 
-Json *backend_verify(const Json *result, const Expectations *expected) {
-    return verify_result(result, expected);
+Json *backend_verify(const Json *result, const SessionExpectations *expected) {
+    return verify_session_result(result, expected);
 }

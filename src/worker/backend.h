@@ -7,5 +7,5 @@
 /* Restricts what this process can do. It is called once, before anything is read from a client. */
 int backend_confine(Error *err);
 
-/* Checks a result's evidence and returns the findings, as verify_result() does. */
-Json *backend_verify(const Json *result, const Expectations *expected);
+/* Checks a result's evidence and returns the findings, as verify_session_result() does. */
+Json *backend_verify(const Json *result, const SessionExpectations *expected);

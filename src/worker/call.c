@@ -170,6 +170,10 @@ static void call_connect(void *context) {
         return;
     }
 
+    if (socket->is_session && (fd == -ENOENT || fd == -ECONNREFUSED)) {
+        call_fail(call, CALL_GONE, "the session's socket is gone");
+        return;
+    }
     if (socket->down_since_usec == 0)
         socket->down_since_usec = now_usec();
     if (now_usec() - socket->down_since_usec < OUTAGE_GRACE_USEC) {
@@ -178,12 +182,15 @@ static void call_connect(void *context) {
     }
 
     Error err;
-    (void) fail(&err, fd, "check humanwork-sandbox-supervisor.socket: the supervisor cannot be reached");
+    (void) fail(&err, fd, "%s",
+                socket->is_session
+                    ? "reach the session's socket"
+                    : "check humanwork-sandbox-supervisor.socket: the supervisor cannot be reached");
     call_fail(call, CALL_UNREACHABLE, err.message);
 }
 
 static void on_deadline(void *context) {
-    call_fail(context, CALL_LOST, "the supervisor did not answer in time");
+    call_fail(context, CALL_LATE, "the supervisor did not answer in time");
 }
 
 void call_start(SupervisorCall *call, int standby_fd) {

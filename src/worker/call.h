@@ -12,10 +12,13 @@
 typedef struct SupervisorSocket {
     const char *path;
     uint64_t down_since_usec; /* 0 while connecting works */
+    bool is_session;          /* Once it is gone, it does not come back. */
 } SupervisorSocket;
 
 typedef enum CallFailure {
     CALL_UNREACHABLE, /* no supervisor has read the request */
+    CALL_GONE,        /* the same, because a session's socket is no longer there */
+    CALL_LATE,        /* the call's timeout ran out */
     CALL_LOST,        /* a supervisor read the request, and gave no reply */
     CALL_GARBLED,     /* the reply is not a JSON object, or is too long */
 } CallFailure;

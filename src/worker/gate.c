@@ -1,7 +1,6 @@
 #include "worker/gate.h"
 
 #include "base/alloc.h"
-#include "shared/protocol/result.h"
 #include "shared/protocol/status.h"
 
 #define POLL_USEC (5 * USEC_PER_SEC)
@@ -87,6 +86,11 @@ void gate_take_health(Gate *gate, bool keep_polling) {
     gate->timer.expired = poll_gate;
     gate->timer.context = gate;
     timer_set(&gate->timer, POLL_USEC);
+}
+
+void gate_take_result(Gate *gate, const Result *result) {
+    if (streq(result->cutover.status, "NO_GO"))
+        gate->is_go = false;
 }
 
 void gate_done(Gate *gate) {

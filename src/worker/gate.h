@@ -6,6 +6,7 @@
  * only after a health check. */
 #pragma once
 
+#include "shared/protocol/result.h"
 #include "worker/probe.h"
 
 typedef struct Gate {
@@ -23,4 +24,6 @@ typedef struct Gate {
 /* Takes the gate's state from the probe's health document, if it has one. With keep_polling, the next poll
  * is scheduled. Call this after each answer of the probe. */
 void gate_take_health(Gate *gate, bool keep_polling);
+/* A result can shut the gate, but only the health document opens it. */
+void gate_take_result(Gate *gate, const Result *result);
 void gate_done(Gate *gate);

@@ -38,7 +38,7 @@ struct Request {
     unsigned status;
     struct MHD_Response *response;
     Buf body;
-    bool body_unread;
+    bool body_unread, was_served;
 };
 
 struct HttpConnection {
@@ -245,6 +245,7 @@ static void on_finished(UNUSED void *context, UNUSED struct MHD_Connection *mhd,
         return;
 
     HttpConnection *c = r->connection;
+    r->was_served = code == MHD_REQUEST_TERMINATED_COMPLETED_OK && !c->cut;
     if (r->hooks.on_end)
         r->hooks.on_end(r->context);
     if (r->response)
@@ -435,4 +436,8 @@ void request_add_header(Request *r, const char *name, const char *value) {
 
 bool request_is_answered(const Request *r) {
     return r->response;
+}
+
+bool request_was_served(const Request *r) {
+    return r->was_served;
 }

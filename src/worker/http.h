@@ -71,3 +71,5 @@ void request_answer(Request *request, unsigned status, const char *type, Buf *bo
 void request_answer_stream(Request *request, const char *type, uint64_t length);
 void request_add_header(Request *request, const char *name, const char *value);
 bool request_is_answered(const Request *request);
+/* Call this from on_end(). Returns whether the whole answer went to a client that had not hung up. */
+bool request_was_served(const Request *request);

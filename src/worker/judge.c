@@ -45,29 +45,56 @@ void judge_done(Judge *judge) {
         policy_free(move_ptr(&judge->policy));
 }
 
-char *judge_result(Judge *judge, const Json *document, const Result *result, const Dispatch *dispatch,
-                   uint64_t sent_usec) {
+static void catch_up(Judge *judge, const Result *result) {
     const char *key_id = json_string(json_get(result->receipt, "keyId"));
     const char *hash = result->policy_hash;
-    bool ok = result->status == STATUS_OK;
 
     if (key_id && !keyring_find(&judge->keys, key_id))
         load_key(judge);
     if (hash && judge->has_policy_files && !streq(hash, policy_hash(judge->policy)))
         load_policy(judge);
+}
 
+static char *verify(const Judge *judge, const Json *document, const Result *result,
+                    SessionExpectations *expected) {
+    expected->common.keys = &judge->keys;
+    expected->common.accept_unsigned_failure = true;
+
+    autoptr(json) Json *findings = backend_verify(document, expected);
+    if (findings->count > 0)
+        return findings_to_text(findings);
+    return result->reason == REASON_COUNT ? xstrdup("reason is not one that the worker knows") : NULL;
+}
+
+char *judge_result(Judge *judge, const Json *document, const Result *result, const Dispatch *dispatch,
+                   uint64_t sent_usec) {
+    bool ok = result->status == STATUS_OK;
+
+    catch_up(judge, result);
     /* If the files changed while the operation ran, the policy that it began under may be gone. */
-    bool superseded = !streq(hash, policy_hash(judge->policy)) && judge->policy_changed_usec > sent_usec;
+    bool superseded =
+        !streq(result->policy_hash, policy_hash(judge->policy)) && judge->policy_changed_usec > sent_usec;
     if (ok && judge->has_policy_files && !judge->policy && !superseded)
         return xasprintf("the worker cannot load the policy: %s", judge->policy_fault.message);
 
-    Expectations expected = {
-        .dispatch = dispatch,
-        .policy = superseded ? NULL : judge->policy,
-        .keys = &judge->keys,
-        .production = judge->production && ok,
-        .accept_unsigned_failure = true,
+    SessionExpectations expected = {
+        { .dispatch = dispatch,
+          .policy = superseded ? NULL : judge->policy,
+          .production = judge->production && ok },
+        ok && dispatch->shape.kind == OP_SESSION ? FORM_OPENING : FORM_OPERATION,
     };
-    autoptr(json) Json *findings = backend_verify(document, &expected);
-    return findings->count > 0 ? findings_to_text(findings) : NULL;
+    return verify(judge, document, result, &expected);
+}
+
+/* A session keeps the policy that it opened under, which may have gone before this worker started. Its
+ * opening was compared with that policy, and it runs no step under another. A save and a close run none of
+ * the caller's code, so they are accepted whatever the gate says. */
+char *judge_session_result(Judge *judge, const Json *document, const Result *result,
+                           SessionExpectations expected) {
+    catch_up(judge, result);
+    expected.common = (Expectations){
+        .policy = streq(result->policy_hash, policy_hash(judge->policy)) ? judge->policy : NULL,
+        .production = judge->production && result->status == STATUS_OK && expected.form == FORM_STEP,
+    };
+    return verify(judge, document, result, &expected);
 }

@@ -23,3 +23,6 @@ void judge_done(Judge *judge);
  * sent. The text is safe in a log. */
 char *judge_result(Judge *judge, const Json *document, const Result *result, const Dispatch *dispatch,
                    uint64_t sent_usec);
+/* The same, for a result that an open session gave. This fills in the common part of the expectations. */
+char *judge_session_result(Judge *judge, const Json *document, const Result *result,
+                           SessionExpectations expected);

@@ -7,22 +7,23 @@
  *                          the token.
  *   supervisor.sock        a connection for each operation, some opened ahead of need. A result is believed
  *                          only once its evidence holds.
- *   registry.sock          cancel, inspect and counters
+ *   sessions/NAME          a connection for each request to an open session
+ *   registry.sock          cancel, inspect and counters, and where a session's socket is
  *
- * routes.c leads to the serve-*.c files, which run operations as submissions (submission.h). */
+ * routes.c leads to the serve-*.c files, which run operations and steps as submissions (submission.h). */
 #include <getopt.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/sysinfo.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/log.h"
 #include "base/rlimit.h"
 #include "shared/worker-api/listen.h"
 #include "worker/backend.h"
+#include "worker/queued.h"
 #include "worker/routes.h"
-#include "worker/submission.h"
+#include "worker/session-submission.h"
 
 #define EXIT_USAGE 2
 #define CONTROLS_AT_ONCE 4
@@ -31,29 +32,21 @@
 /* After a drain has cancelled the remaining operations, their clients get this long to read the answer. */
 #define LAST_WORDS_USEC (2 * USEC_PER_SEC)
 
+/* New connections wait while the worker drains, so their sessions could run out of idle time. A request that
+ * the next worker can take up therefore holds a drain for no longer than this. */
+#define HANDOVER_USEC (5 * USEC_PER_SEC)
+
 typedef struct CommandLine {
     const char *listen, *env_file;
 } CommandLine;
-
-/* Returns how many operations may run at once, which is never more than there are slots. Unless the operator
- * has set a number, it is also no more than fit in 7/8 of the host's memory at the default memory limit. */
-static uint64_t places_for(const Worker *w, uint64_t slots, uint64_t memory_max_bytes) {
-    struct sysinfo host;
-
-    if (w->config.concurrency > 0)
-        return min_u64(w->config.concurrency, slots);
-    if (memory_max_bytes == 0 || sysinfo(&host) < 0)
-        return slots;
-    return max_u64(1, min_u64(slots, (uint64_t) host.totalram * host.mem_unit / 8 * 7 / memory_max_bytes));
-}
 
 /* `told` is the capacity that a supervisor reported, or NULL. It is preferred to the worker's own settings
  * and policy, because a worker in a pod does not have the host's. */
 static void set_capacity(Worker *w, const Json *told) {
     const Manifest *manifest = w->judge.policy ? &w->judge.policy->manifest : NULL;
 
-    w->operations.limits.running = places_for(
-        w, json_u64_or(json_get(told, "slots"), w->settings.slots),
+    places_set_host(
+        &w->places, json_u64_or(json_get(told, "slots"), w->settings.slots),
         json_u64_or(json_get(told, "memoryMaxBytes"), manifest ? manifest->limits.memory_max_bytes : 0));
     w->upload_max_bytes = json_u64_or(json_get(told, "outputMaxBytes"),
                                       manifest ? manifest->workspace.output_bytes : UINT64_MAX);
@@ -63,21 +56,34 @@ static void on_host_learned(void *context) {
     Worker *w = context;
 
     gate_take_health(&w->gate, w->config.production);
-    if (w->probe.health || w->operations.limits.running == 0)
+    if (w->probe.health || w->places.slots == 0)
         set_capacity(w, json_get(w->probe.health, "capacity"));
-    submissions_advance(w);
+    queued_advance(w);
 }
 
 static void on_gate_polled(void *context, const Json *capacity) {
     Worker *w = context;
 
     set_capacity(w, capacity);
-    submissions_advance(w);
+    queued_advance(w);
+}
+
+static void on_recounted(void *context) {
+    queued_advance(context);
 }
 
 static void on_answer(unsigned status, void *context) {
     Worker *w = context;
     w->metrics.answers[status]++;
+}
+
+static void on_drained(void *context) {
+    Worker *w = context;
+    w->drained = true;
+}
+
+static void hand_over(void *context) {
+    session_submissions_hand_over(context);
 }
 
 static void stop_now(void *context) {
@@ -88,9 +94,10 @@ static void stop_now(void *context) {
 static void end_drain(void *context) {
     Worker *w = context;
 
-    if (w->submissions_by_id)
+    if (w->queued_by_id)
         log_warning("cancelling the operations that have not finished");
-    submissions_end_all(w);
+    queued_end_all(w);
+    session_submissions_end_all(w);
     w->drain_timer.expired = stop_now;
     timer_set(&w->drain_timer, LAST_WORDS_USEC);
 }
@@ -107,12 +114,13 @@ static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalf
     }
     w->draining = true;
     (void) sd_notify(false, "STOPPING=1\nSTATUS=Finishing the operations under way");
-    if (w->submissions_by_id)
+    if (w->queued_by_id)
         log_notice("stopping once %zu operation(s) have finished; signal again to cancel them",
                    w->operations.running + w->operations.waiting);
     standbys_stop(&w->standbys);
     http_drain(w->http);
     timer_set(&w->drain_timer, w->config.drain_sec * USEC_PER_SEC);
+    timer_set(&w->handover_timer, HANDOVER_USEC);
     return 0;
 }
 
@@ -166,11 +174,14 @@ static void assemble(Worker *w) {
     w->probe = (Probe){ &w->settings, w->event, &w->supervisor, on_host_learned, w };
     w->gate = (Gate){ &w->probe, on_gate_polled, w };
     w->drain_timer = (Timer){ end_drain, w };
+    w->handover_timer = (Timer){ hand_over, w };
+    w->places = (Places){ &w->settings, w->event, &w->operations, config->concurrency, on_recounted, w };
+    places_start(&w->places);
 
     /* In the production stage operations wait in the queue until the gate has been seen. */
     set_capacity(w, NULL);
     if (config->production)
-        w->operations.limits.running = 0;
+        places_set_host(&w->places, 0, 0);
     standbys_start(&w->standbys, &w->supervisor, &w->operations, config->standbys);
     probe_refresh(&w->probe);
 }
@@ -185,7 +196,7 @@ static int serve(const CommandLine *arguments, Error *err) {
         return listen_fd;
 
     tune_process();
-    HttpOptions options = { w.config.client_timeout_sec * USEC_PER_SEC, routes_serve, on_answer, stop_now,
+    HttpOptions options = { w.config.client_timeout_sec * USEC_PER_SEC, routes_serve, on_answer, on_drained,
                             &w };
     if (open_loop(&w, err) < 0 || backend_confine(err) < 0 ||
         http_start(listen_fd, &options, &w.http, err) < 0)
@@ -197,7 +208,7 @@ static int serve(const CommandLine *arguments, Error *err) {
 
     /* sd_event_exit() is not used, because a loop that has exited refuses every change to a timer, and
      * worker_done() makes such changes as it closes the remaining connections. */
-    while (!w.stopped) {
+    while (!w.stopped && !(w.drained && LIST_EMPTY(&w.cooling))) {
         int r = sd_event_run(w.event, UINT64_MAX);
         if (r < 0)
             return fail(err, r, "run the event loop");

@@ -67,7 +67,11 @@ void metrics_format(const Metrics *m, Buf *out) {
 
     describe("operation_duration_seconds", "histogram", "From leaving the queue to the checked result.", out);
     for (OperationKind op = 0; op < OP_COUNT; op++)
-        histogram_format("operation_duration_seconds", kinds[op].name, &m->durations[op], out);
+        if (!kinds[op].is_step_only)
+            histogram_format("operation_duration_seconds", kinds[op].name, &m->durations[op], out);
+
+    describe("step_duration_seconds", "histogram", "From a step's request to its checked result.", out);
+    histogram_format("step_duration_seconds", NULL, &m->step_durations, out);
 
     describe("queue_wait_seconds", "histogram", "Time that operations spent in the queue.", out);
     histogram_format("queue_wait_seconds", NULL, &m->queue_wait, out);

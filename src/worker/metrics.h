@@ -18,6 +18,7 @@ typedef struct Metrics {
     uint64_t starts[START_COUNT];
     uint64_t evidence_rejections;
     Histogram durations[OP_COUNT];
+    Histogram step_durations;
     Histogram queue_wait;
 } Metrics;
 

@@ -8,6 +8,8 @@
 #include "shared/worker-api/api.h"
 
 #define RUN_ROUTE RUNS_ROUTE "/{orgId}/{runId}"
+#define SESSION_ROUTE RUN_ROUTE "/sessions/{sessionId}"
+#define STEP_ROUTE SESSION_ROUTE "/steps/{id}"
 
 enum {
     ROUTE_OPEN = 1 << 0, /* needs no token, and answers HEAD too */
@@ -40,6 +42,9 @@ static const QueryParameter upload_query[] =
           { "executable", QUERY_BOOL }, { "mode", QUERY_TEXT }, { "modifiedMs", QUERY_NUMBER });
 static const QueryParameter tree_query[] =
     QUERY({ "id", QUERY_TEXT }, { "correlationId", QUERY_TEXT }, { "timeoutMs", QUERY_NUMBER });
+static const QueryParameter step_query[] = QUERY({ "offset", QUERY_NUMBER }, { "waitMs", QUERY_NUMBER });
+static const QueryParameter stdin_query[] = QUERY({ "close", QUERY_BOOL });
+static const QueryParameter close_query[] = QUERY({ "save", QUERY_BOOL });
 
 typedef struct Route {
     const char *method;
@@ -51,23 +56,40 @@ typedef struct Route {
     const QueryParameter *query; /* NULL if the route takes no parameters */
 } Route;
 
+/* A run's stored files and a session's live ones have the same routes. */
+/* clang-format off */
+#define FILE_ROUTES(base, list, delete) \
+    { "GET", base "/artifacts", list, 0, listing_query }, \
+    { "GET", base "/artifacts/", list, 0, listing_query }, \
+    { "GET", base "/artifacts/{path}", serve_artifact_download, 0, download_query }, \
+    { "PUT", base "/artifacts/{path}", serve_artifact_upload, ROUTE_BODY, upload_query }, \
+    { "DELETE", base "/artifacts/{path}", delete }, \
+    { "GET", base "/trees", serve_tree_download, 0, tree_query }, \
+    { "PUT", base "/trees", serve_tree_upload, ROUTE_BODY, tree_query }, \
+    { "GET", base "/trees/", serve_tree_download, 0, tree_query }, \
+    { "PUT", base "/trees/", serve_tree_upload, ROUTE_BODY, tree_query }, \
+    { "GET", base "/trees/{path}", serve_tree_download, 0, tree_query }, \
+    { "PUT", base "/trees/{path}", serve_tree_upload, ROUTE_BODY, tree_query }
+/* clang-format on */
+
 static const Route routes[] = {
     { "POST", OPS_ROUTE, serve_dispatch, ROUTE_BODY },
     { "POST", OPS_ROUTE "/{id}/cancel", serve_cancel },
     { "GET", OPS_ROUTE "/{id}", serve_inspect },
     { "GET", RUNTIMES_ROUTE, serve_runtimes },
-    { "GET", RUN_ROUTE "/artifacts", serve_listing, 0, listing_query },
-    { "GET", RUN_ROUTE "/artifacts/", serve_listing, 0, listing_query },
-    { "GET", RUN_ROUTE "/artifacts/{path}", serve_artifact_download, 0, download_query },
-    { "PUT", RUN_ROUTE "/artifacts/{path}", serve_artifact_upload, ROUTE_BODY, upload_query },
-    { "DELETE", RUN_ROUTE "/artifacts/{path}", serve_artifact_deletion },
-    { "GET", RUN_ROUTE "/trees", serve_tree_download, 0, tree_query },
-    { "PUT", RUN_ROUTE "/trees", serve_tree_upload, ROUTE_BODY, tree_query },
-    { "GET", RUN_ROUTE "/trees/", serve_tree_download, 0, tree_query },
-    { "PUT", RUN_ROUTE "/trees/", serve_tree_upload, ROUTE_BODY, tree_query },
-    { "GET", RUN_ROUTE "/trees/{path}", serve_tree_download, 0, tree_query },
-    { "PUT", RUN_ROUTE "/trees/{path}", serve_tree_upload, ROUTE_BODY, tree_query },
+    FILE_ROUTES(RUN_ROUTE, serve_listing, serve_artifact_deletion),
     { "DELETE", RUN_ROUTE, serve_run_deletion },
+    { "POST", RUN_ROUTE "/sessions", serve_opening, ROUTE_BODY },
+    { "GET", RUN_ROUTE "/sessions", serve_session_list },
+    { "GET", SESSION_ROUTE, serve_session_state },
+    { "DELETE", SESSION_ROUTE, serve_close, 0, close_query },
+    { "POST", SESSION_ROUTE "/save", serve_save },
+    { "POST", SESSION_ROUTE "/steps", serve_step, ROUTE_BODY },
+    { "GET", STEP_ROUTE, serve_step_state, 0, step_query },
+    { "POST", STEP_ROUTE "/stdin", serve_stdin, ROUTE_BODY, stdin_query },
+    { "POST", STEP_ROUTE "/signal", serve_signal, ROUTE_BODY },
+    { "POST", STEP_ROUTE "/resize", serve_resize, ROUTE_BODY },
+    FILE_ROUTES(SESSION_ROUTE, serve_live_listing, serve_live_deletion),
     { "GET", "/health", serve_health, ROUTE_OPEN },
     { "GET", "/ready", serve_ready, ROUTE_OPEN },
     { "GET", "/metrics", serve_metrics },
@@ -224,6 +246,14 @@ static void refuse_route(Request *request, const Strv *allowed) {
         autofree char *methods = strv_join(allowed, ", ");
         request_add_header(request, MHD_HTTP_HEADER_ALLOW, methods);
     }
+}
+
+void routed_copy_arguments(const Routed *routed, Json *object) {
+    static const char *const address_names[] = { "orgId", "runId", "sessionId", NULL };
+
+    JSON_FOREACH (parameter, routed->parameters)
+        if (!list_find(address_names, parameter->key))
+            json_set(object, parameter->key, json_copy(parameter));
 }
 
 void routes_serve(Request *request, void *context) {

@@ -17,14 +17,20 @@ static inline const char *routed_text(const Routed *routed, const char *name) {
     return json_string(json_get(routed->parameters, name));
 }
 
+/* Copies the parameters into an object, all but those that name the run and the session. */
+void routed_copy_arguments(const Routed *routed, Json *object);
+
 /* The context is the Worker. */
 void routes_serve(Request *request, void *context);
 
 /* serve-dispatch.c */
 void serve_dispatch(const Routed *routed);
+void serve_opening(const Routed *routed);
+void serve_step(const Routed *routed);
 /* serve-upload.c */
 void serve_artifact_upload(const Routed *routed);
 void serve_tree_upload(const Routed *routed);
+void serve_stdin(const Routed *routed);
 /* serve-download.c */
 void serve_artifact_download(const Routed *routed);
 void serve_tree_download(const Routed *routed);
@@ -33,6 +39,17 @@ void serve_runtimes(const Routed *routed);
 void serve_listing(const Routed *routed);
 void serve_artifact_deletion(const Routed *routed);
 void serve_run_deletion(const Routed *routed);
+/* serve-session.c */
+void serve_session_state(const Routed *routed);
+void serve_step_state(const Routed *routed);
+void serve_signal(const Routed *routed);
+void serve_resize(const Routed *routed);
+void serve_save(const Routed *routed);
+void serve_close(const Routed *routed);
+void serve_live_listing(const Routed *routed);
+void serve_live_deletion(const Routed *routed);
+/* serve-session-list.c */
+void serve_session_list(const Routed *routed);
 /* serve-registry.c */
 void serve_cancel(const Routed *routed);
 void serve_inspect(const Routed *routed);

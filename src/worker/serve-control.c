@@ -2,8 +2,9 @@
 #include "base/alloc.h"
 #include "shared/protocol/control.h"
 #include "shared/protocol/result.h"
+#include "worker/queued.h"
 #include "worker/routes.h"
-#include "worker/submission.h"
+#include "worker/statuses.h"
 
 #define CONTROL_TIMEOUT_USEC (300 * USEC_PER_SEC)
 
@@ -21,7 +22,8 @@ static void on_reply(void *context, const Json *reply, Buf *line) {
 
     /* A reply that is a result means that the control was refused or failed. */
     if (result_status(reply) != STATUS_COUNT) {
-        status = result_http_status(result_read(reply).reason);
+        Reason reason = result_read(reply).reason;
+        status = reason == REASON_ARTIFACT_CONFLICT ? MHD_HTTP_CONFLICT : result_http_status(reason);
         if (status == MHD_HTTP_OK)
             status =
                 result_status(reply) == STATUS_DENIED ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_INTERNAL_SERVER_ERROR;
@@ -82,7 +84,7 @@ static void serve_control(const Routed *routed, ControlKind kind) {
         answer_refusal(((Controlling *) displaced->holder)->request, REFUSAL_QUEUE_FULL, NULL);
     /* The store knows only the operations that have reached a supervisor. */
     if (kind == CONTROL_DELETE_RUN && displaced != &c->ticket)
-        submissions_forget_run(w, org, routed_text(routed, "runId"));
+        queued_forget_run(w, org, routed_text(routed, "runId"));
     advance(w);
 }
 

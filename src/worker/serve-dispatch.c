@@ -1,9 +1,10 @@
-/* POST /v1/sandbox/ops. The supervisor's lines go to the client byte for byte, and are never formatted
- * again. */
+/* POST of a dispatch or of a step. The supervisor's lines go to the client byte for byte, and are never
+ * formatted again. */
 #include "base/alloc.h"
 #include "shared/worker-api/api.h"
-#include "worker/routes.h"
-#include "worker/submission.h"
+#include "worker/queued.h"
+#include "worker/session-submission.h"
+#include "worker/statuses.h"
 
 /* With this much output unsent, the supervisor has to wait for the client. */
 #define BACKLOG_MAX_BYTES (64 * KIB)
@@ -58,8 +59,8 @@ static void on_outcome(void *context, const SubmissionOutcome *outcome) {
         stream_line(d, outcome->line->data, outcome->line->length);
     else if (request_is_answered(d->request))
         stream_refusal(d, outcome);
-    else if (!outcome->result)
-        answer_refusal(d->request, outcome->refusal, outcome->message);
+    else if (!outcome->result || is_session_refusal(outcome->result))
+        answer_outcome(d->request, outcome);
     else if (d->wants_stream && status == MHD_HTTP_OK)
         request_answer(d->request, status, NDJSON_TYPE, outcome->line);
     else
@@ -96,24 +97,40 @@ static ssize_t on_read(void *context, char *data, size_t room) {
 static void on_end(void *context) {
     Dispatching *d = context;
 
+    d->submission->is_delivered = request_was_served(d->request);
     submission_free(d->submission);
     buf_done(&d->backlog);
     free(d);
 }
 
-void serve_dispatch(const Routed *routed) {
-    static const SubmissionHooks hooks = { on_event, on_outcome };
+static const SubmissionHooks hooks = { on_event, on_outcome };
+
+static void serve(Request *request, Dispatching *d, Submission *submission) {
     static const RequestHooks request_hooks = { on_body, on_complete, on_read, on_end,
                                                 .ends_with_client = true };
-    Request *request = routed->request;
     const char *accept = request_header(request, MHD_HTTP_HEADER_ACCEPT);
 
-    Dispatching *d = new0(Dispatching);
-    *d = (Dispatching){ request, submission_new(routed->worker, &hooks, d),
-                        accept && strcasestr(accept, NDJSON_TYPE) };
+    *d = (Dispatching){ request, submission, accept && strcasestr(accept, NDJSON_TYPE) };
     d->submission->controls = d->wants_stream ? "{\"control\":\"events\"}" : NULL;
     request_attach(request, &request_hooks, d);
 
     if (request_length(request) != LENGTH_UNKNOWN && request_length(request) > REQUEST_MAX_BYTES)
         submission_deny_too_large(d->submission);
+}
+
+void serve_dispatch(const Routed *routed) {
+    Dispatching *d = new0(Dispatching);
+    serve(routed->request, d, queued_new(routed->worker, &hooks, d));
+}
+
+void serve_opening(const Routed *routed) {
+    SessionAddress run = routed_session(routed);
+    Dispatching *d = new0(Dispatching);
+    serve(routed->request, d, queued_new_opening(routed->worker, run.org_id, run.run_id, &hooks, d));
+}
+
+void serve_step(const Routed *routed) {
+    SessionAddress address = routed_session(routed);
+    Dispatching *d = new0(Dispatching);
+    serve(routed->request, d, session_submission_new_step(routed->worker, &address, &hooks, d));
 }

@@ -16,6 +16,7 @@
 typedef struct Downloading {
     Transfer transfer;
     bool is_tree;
+    char *file_name;
     bool has_begun;    /* The supervisor has sent the content event. */
     uint64_t expected; /* the size, or NOT_GIVEN until it is known */
     uint64_t received, sent;
@@ -23,12 +24,11 @@ typedef struct Downloading {
 } Downloading;
 
 /* An archive is named after its folder, or after the run if it holds the whole of it. */
-static char *file_name_of(const Downloading *d) {
-    const Dispatch *dispatch = &d->transfer.submission->dispatch;
-    autofree char *path = artifact_path_tidy(dispatch->args.path ?: "");
+static char *file_name_of(const Routed *routed, bool is_tree) {
+    autofree char *path = artifact_path_tidy(routed_text(routed, "path") ?: "");
     const char *name = path_basename(path);
 
-    return xasprintf("%s%s", *name ? name : dispatch->identity.run_id, d->is_tree ? ".tar" : "");
+    return xasprintf("%s%s", *name ? name : routed_text(routed, "runId"), is_tree ? ".tar" : "");
 }
 
 static char *disposition_of(const char *name) {
@@ -56,12 +56,12 @@ static void begin_answer(Downloading *d) {
         return;
     }
 
-    autofree char *name = file_name_of(d), *disposition = disposition_of(name);
+    autofree char *disposition = disposition_of(d->file_name);
     request_answer_stream(request, d->is_tree ? "application/x-tar" : "application/octet-stream",
                           d->is_tree ? LENGTH_UNKNOWN : d->expected);
     request_add_header(request, "Content-Disposition", disposition);
     request_add_header(request, "Content-Security-Policy", "sandbox; default-src 'none'");
-    request_add_header(request, OPERATION_HEADER, d->transfer.submission->dispatch.identity.id);
+    request_add_header(request, OPERATION_HEADER, d->transfer.id);
 }
 
 static void read_pipe(Downloading *d) {
@@ -123,6 +123,9 @@ static void on_outcome(void *context, const SubmissionOutcome *outcome) {
                   json_u64_or(json_find(outcome->result, size_field), NOT_GIVEN) == d->expected;
     if (d->verified || request_is_answered(t->request))
         begin_answer(d);
+    else if (ok && t->is_in_session && !d->has_begun) /* The session has repeated an earlier step's result. */
+        submission_deny(t->submission, REASON_DUPLICATE_OPERATION,
+                        "a step with this id has run, and its bytes are not kept; choose another id");
     else if (ok)
         answer_refusal(t->request, REFUSAL_EVIDENCE_REJECTED,
                        d->is_tree ? "payload.archiveBytes is not the size of the archive that came"
@@ -155,15 +158,23 @@ static ssize_t on_read(void *context, char *data, size_t room) {
     return t->submission->ended ? -ENODATA : -EAGAIN;
 }
 
+static void on_end(void *context) {
+    Downloading *d = context;
+
+    free(d->file_name);
+    transfer_free(d);
+}
+
 static void serve_download(const Routed *routed, OperationKind kind) {
     static const TransferHooks hooks = {
         .submission = { on_event, on_outcome },
-        .request = { .on_read = on_read, .on_end = transfer_free, .ends_with_client = true },
+        .request = { .on_read = on_read, .on_end = on_end, .ends_with_client = true },
         .on_pipe = on_pipe_readable,
     };
     Downloading *d = new0(Downloading);
 
     *d = (Downloading){ .is_tree = kind == OP_TREE_READ, .expected = NOT_GIVEN };
+    d->file_name = file_name_of(routed, d->is_tree);
     transfer_start(&d->transfer, routed, kind, &hooks);
     transfer_submit(&d->transfer, routed, LENGTH_UNKNOWN);
 }

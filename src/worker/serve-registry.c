@@ -1,8 +1,8 @@
 /* The routes that ask the registry, and add what only the worker knows: cancel, inspect and metrics. None
  * waits in a queue or needs a supervisor, so they work when everything else is full. */
 #include "base/alloc.h"
+#include "worker/queued.h"
 #include "worker/routes.h"
-#include "worker/submission.h"
 
 typedef struct Asking Asking;
 struct Asking {
@@ -10,6 +10,7 @@ struct Asking {
     Request *request;
     void (*answered)(Asking *asking, const Json *answer); /* answer is NULL if the registry gave none */
     char *id;
+    uint64_t asked_usec;
     RegistryQuery *query;
 };
 
@@ -33,11 +34,11 @@ static void ask(const Routed *routed, Question question, void (*answered)(Asking
     Worker *w = routed->worker;
 
     Asking *a = new0(Asking);
-    *a = (Asking){ w, routed->request, answered, id ? xstrdup(id) : NULL };
+    *a = (Asking){ w, routed->request, answered, id ? xstrdup(id) : NULL, now_usec() };
     request_attach(a->request, &hooks, a);
 
     /* A cancel means the dispatch that we hold, if there is one, and not an earlier attempt with its id. */
-    const Submission *held = question == QUESTION_CANCEL ? submission_find(w, id) : NULL;
+    const Queued *held = question == QUESTION_CANCEL ? queued_find(w, id) : NULL;
     int r = held ? registry_cancel_start(&w->settings, w->event, id, held->submitted_usec, on_answer, a,
                                          &a->query, NULL)
                  : registry_query_start(&w->settings, w->event, question, id, on_answer, a, &a->query, NULL);
@@ -59,12 +60,12 @@ static Json *state_new(const char *id, const char *state) {
 /* The registry does not know an operation that is queued, or on its way to a supervisor. It remembers the
  * cancel all the same, so the operation will not start. */
 static void on_cancelled(Asking *a, const Json *answer) {
-    Submission *submission = submission_find(a->worker, a->id);
+    Queued *queued = queued_find(a->worker, a->id);
     bool remembered = has_state(answer, "unknown");
-    bool ours = submission && (submission_is_waiting(submission) || submission->cancelled || remembered);
+    bool ours = queued && (queued_is_waiting(queued) || queued->cancelled || remembered);
 
-    if (submission && submission_is_waiting(submission))
-        submission_cancel_waiting(submission, remembered);
+    if (queued && queued_is_waiting(queued))
+        queued_cancel_waiting(queued, remembered);
 
     autoptr(json) Json *cancelling = state_new(a->id, "cancelling");
     if (ours || answer)
@@ -77,8 +78,8 @@ void serve_cancel(const Routed *routed) {
     ask(routed, QUESTION_CANCEL, on_cancelled);
 }
 
-static void answer_queued(Request *request, const Submission *submission) {
-    const Identity *identity = &submission->dispatch.identity;
+static void answer_queued(Request *request, const Queued *queued) {
+    const Identity *identity = &queued->dispatch.identity;
     autoptr(json) Json *state = state_new(identity->id, "queued");
 
     json_set_string(state, "orgId", identity->org_id);
@@ -90,10 +91,10 @@ static void answer_queued(Request *request, const Submission *submission) {
 }
 
 static void on_inspected(Asking *a, const Json *answer) {
-    const Submission *submission = submission_find(a->worker, a->id);
+    const Queued *queued = queued_find(a->worker, a->id);
 
-    if (submission && (submission_is_waiting(submission) || has_state(answer, "unknown")))
-        answer_queued(a->request, submission);
+    if (queued && (queued_is_waiting(queued) || has_state(answer, "unknown")))
+        answer_queued(a->request, queued);
     else if (!answer)
         answer_refusal(a->request, REFUSAL_REGISTRY_UNAVAILABLE, NULL);
     else if (has_state(answer, "unknown")) {
@@ -101,8 +102,11 @@ static void on_inspected(Asking *a, const Json *answer) {
         json_set_string(unknown, "reason", refusal_name(REFUSAL_OPERATION_NOT_FOUND));
         json_set_string(unknown, "message", refusal_message(REFUSAL_OPERATION_NOT_FOUND));
         answer_json(a->request, refusal_status(REFUSAL_OPERATION_NOT_FOUND), unknown);
-    } else
-        answer_json(a->request, MHD_HTTP_OK, answer);
+    } else {
+        autoptr(json) Json *state = json_copy(answer);
+        json_free(json_take(state, "socket")); /* A session's socket is for this host's programs alone. */
+        answer_json(a->request, MHD_HTTP_OK, state);
+    }
 }
 
 void serve_inspect(const Routed *routed) {
@@ -115,6 +119,8 @@ static void format_worker_state(const Worker *w, Buf *out) {
     metric_format("queue_length", "Operations that wait for a place.", w->operations.waiting, out);
     metric_format("queue_max", "Operations that may wait.", w->operations.limits.waiting, out);
     metric_format("dispatch_bytes", "Dispatches in the worker's memory.", w->dispatch_bytes, out);
+    metric_format("session_requests", "Steps, transfers and waits for output that are under way.",
+                  w->session_requests, out);
     metric_format("connections", "Open HTTP connections.", http_connection_count(w->http), out);
     metric_format("standbys_ready", "Sandboxes that wait for go.", standbys_ready(&w->standbys), out);
     metric_format("standbys_dropped_total", "Standbys that ended unused.", w->standbys.dropped, out);
@@ -131,6 +137,10 @@ static void on_counters(Asking *a, const Json *counters) {
         { "slotsReclaiming", "slots_reclaiming", "Slots that wait to be cleared." },
         { "subnetsLeased", "subnet_leases", "Subnets leased for proxy-only sandboxes." },
         { "operationsInFlight", "host_operations_in_flight", "Operations on the host, from any client." },
+        { "sessionsOpen", "sessions_open", "Sessions that hold a slot." },
+        { "sessionsMax", "sessions_max", "Sessions that may be open at once." },
+        { "sessionsOpened", "sessions_opened_total", "Sessions that were opened, by any client." },
+        { "stepsFinished", "steps_finished_total", "Steps that were recorded, in any session." },
         { "supervisorsLost", "supervisors_lost_total", "Supervisors that ended without a result." },
         { "backlogRecords", "backlog_records", "Records on the registry's disk that wait for the journal." },
         { "backlogBytes", "backlog_bytes", "The size of those records." },
@@ -140,6 +150,7 @@ static void on_counters(Asking *a, const Json *counters) {
     };
     Buf out = { 0 };
 
+    places_take_counters(&a->worker->places, counters, a->asked_usec);
     metrics_format(&a->worker->metrics, &out);
     format_worker_state(a->worker, &out);
     metric_format("registry_up", "1 if the registry answered this scrape.", counters != NULL, &out);

@@ -1,8 +1,9 @@
-/* PUT of one artifact, or of a folder as an archive. */
+/* PUT of one artifact, or of a folder as an archive, and POST of a step's input. */
 #include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "shared/protocol/session-request.h"
 #include "shared/sandbox-wire/archiver.h"
 #include "worker/transfer.h"
 
@@ -70,4 +71,8 @@ void serve_artifact_upload(const Routed *routed) {
 
 void serve_tree_upload(const Routed *routed) {
     serve_upload(routed, OP_TREE_WRITE, "an archive", archive_max_bytes(routed->worker->upload_max_bytes));
+}
+
+void serve_stdin(const Routed *routed) {
+    serve_upload(routed, OP_COUNT, "a step's input", STEP_INPUT_MAX_BYTES);
 }

@@ -1,17 +1,17 @@
-/* A submission is a dispatch that the worker has accepted, from the queue to its checked result. The route
- * that made it decides how the client is answered, and holds it until submission_free().
+/* A submission is a request that the worker has accepted for a supervisor, from its first byte to its checked
+ * answer. The route that made it decides how the client is answered, and holds it until submission_free().
  *
- * A submission keeps its place until its answer has been sent, so the number of places also bounds the number
- * of results in memory. */
+ * There are two ways for it to go. A dispatch goes through the queue to a new supervisor (queued.h), and a
+ * request for an open session goes straight to that session (session-submission.h). */
 #pragma once
 
 #include "worker/worker.h"
 
 typedef struct Submission Submission;
 
-/* How a submission ended: with a result, or else with a refusal by the worker. */
+/* How a submission ended: with an answer of the protocol, or else with a refusal by the worker. */
 typedef struct SubmissionOutcome {
-    const Json *result;
+    const Json *result; /* A session may also answer with a refusal of its own, or with a control's answer. */
     Reason reason;
     Buf *line; /* the result as text; the hook may take the buffer over */
     Refusal refusal;
@@ -25,8 +25,19 @@ typedef struct SubmissionHooks {
     void (*on_outcome)(void *context, const SubmissionOutcome *outcome);
 } SubmissionHooks;
 
+/* What differs between the two ways. Each has a struct that begins with the Submission. */
+typedef struct SubmissionWay {
+    void (*submit)(Submission *submission);
+    /* Makes the answer with which the worker denies the request itself. */
+    Json *(*denial_new)(const Submission *submission, Reason reason, const char *message);
+    /* Ends whatever is under way. The outcome is NULL if the submission was given up. */
+    void (*stop)(Submission *submission, const SubmissionOutcome *outcome);
+    void (*free)(Submission *submission);
+} SubmissionWay;
+
 struct Submission {
     Worker *worker;
+    const SubmissionWay *way;
     const SubmissionHooks *hooks;
     void *context;
 
@@ -34,52 +45,37 @@ struct Submission {
     Buf text;
     const char *controls;
     const int *content_fd;
+    /* The route may set this before submission_free(). A session is cancelled if its opener never got the
+     * answer. */
+    bool is_delivered;
 
-    Dispatch dispatch;
-    char *shape; /* NULL for a dispatch that is sure to be denied */
-    Ticket ticket;
     SupervisorCall call;
-    Timer cooling;
-    LIST_ENTRY(Submission) cooling_entry;
     size_t charged_bytes;
-    uint64_t submitted_usec, started_usec;
-    bool listed, cancelled, ended, has_run;
+    bool ended;
 };
 
-Submission *submission_new(Worker *worker, const SubmissionHooks *hooks, void *context);
-/* Gives the submission up. If its operation has not ended, this cancels it. */
-void submission_free(Submission *submission);
-
-/* Adds to the dispatch's text. If the text would exceed a limit, the submission ends instead. */
+/* Adds to the request's text. If the text would exceed a limit, the submission ends instead. */
 void submission_add_text(Submission *submission, const char *data, size_t length);
 void submission_submit(Submission *submission);
+/* Gives the submission up. If it has not ended, its supervisor sees the client hang up. */
+void submission_free(Submission *submission);
 
-/* These three end the submission, and cancel its operation if that is running. A denial gives the client a
- * result that the worker has made, and a refusal gives it no result. */
+/* These end the submission, and hang up on its supervisor. A denial gives the client an answer of the
+ * protocol that the worker has made, and a refusal gives it none. */
 void submission_deny(Submission *submission, Reason reason, const char *message);
 void submission_deny_too_large(Submission *submission);
 void submission_refuse(Submission *submission, Refusal refusal, const char *message);
 
-/* Returns the queued or running submission with this id, or NULL. */
-Submission *submission_find(Worker *worker, const char *id);
-/* Cancels a submission that is waiting for a place. If the registry remembers the cancel, the dispatch goes
- * to a supervisor at once. The supervisor denies it, and so the operation gets a record and a receipt like
- * any other. */
-void submission_cancel_waiting(Submission *submission, bool registry_remembers);
+/* Answers a request with the outcome as it stands. The status is 200 only if that is ok. */
+void answer_outcome(Request *request, const SubmissionOutcome *outcome);
 
-/* Ends the waiting submissions that could save to this run, which is about to be deleted. */
-void submissions_forget_run(Worker *worker, const char *org_id, const char *run_id);
+/* The rest is for the two ways. */
 
-static inline bool submission_is_waiting(const Submission *submission) {
-    return submission->ticket.line && !submission->ticket.running;
-}
-
-/* Starts waiting submissions for as long as there are free places. */
-void submissions_advance(Worker *worker);
-/* Refuses every submission that is queued or running, and lets no other start. */
-void submissions_end_all(Worker *worker);
-/* Releases the submissions that submission_free() left to a timer, for a worker whose loop has stopped. */
-void submissions_release_cooling(Worker *worker);
-
-/* Returns the HTTP status with which POST /v1/sandbox/ops sends a result that has this reason. */
-unsigned result_http_status(Reason reason);
+/* Fills in the submission's call, all but its socket and what follows a reply or a failure. */
+void submission_prepare_call(Submission *submission);
+void submission_stop(Submission *submission, const SubmissionOutcome *outcome);
+void submission_end(Submission *submission, const SubmissionOutcome *outcome);
+/* Ends the submission with an answer that the worker has made. */
+void submission_end_with(Submission *submission, const Json *answer, Reason reason);
+/* id is that of the operation or the session, for the log. */
+void submission_reject_evidence(Submission *submission, const char *id, const char *findings);

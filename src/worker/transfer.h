@@ -1,6 +1,6 @@
-/* What uploads and downloads share. Each is a sandboxed operation, whose bytes pass through a pipe and a
- * small buffer. The worker keeps the supervisor's end of the pipe open too, so that it can send the request
- * again to another supervisor. */
+/* What uploads and downloads share. Each is a sandboxed operation or a session's step, whose bytes pass
+ * through a pipe and a small buffer. The worker keeps the supervisor's end of the pipe open too, so that it
+ * can send the request again to another supervisor. */
 #pragma once
 
 #include "base/fd.h"
@@ -11,7 +11,9 @@
 typedef struct Transfer {
     Request *request;
     Submission *submission;
-    OperationKind kind;
+    OperationKind kind; /* OP_COUNT for a step's input, which is no operation or step of its own */
+    char *id;           /* of the operation or the step */
+    bool is_in_session;
     char *controls;
     Pipe pipe;
     FdWatch watch;

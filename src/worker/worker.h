@@ -5,9 +5,11 @@
 #include "worker/gate.h"
 #include "worker/judge.h"
 #include "worker/metrics.h"
+#include "worker/places.h"
 #include "worker/probe.h"
+#include "worker/session-sockets.h"
 
-/* The memory for all dispatches together, from a dispatch's first byte until its result. */
+/* The memory for all dispatches and steps together, from a request's first byte until its result. */
 #define DISPATCHES_MAX_BYTES (256 * MIB)
 
 typedef struct Worker {
@@ -18,9 +20,15 @@ typedef struct Worker {
 
     Queue operations;
     Queue controls; /* Controls need a supervisor but no sandbox, so they have a queue of their own. */
-    void *submissions_by_id;
-    LIST_HEAD(, Submission) cooling; /* submissions whose client has gone, and that still hold a place */
+    Places places;
+    void *queued_by_id;
+    LIST_HEAD(, Queued) cooling; /* dispatches whose client has gone, and that still hold a place */
     size_t dispatch_bytes;
+
+    SessionSockets session_sockets;
+    LIST_HEAD(, SessionSubmission) session_submissions;
+    size_t session_requests;     /* how many of those count towards SESSION_REQUESTS_MAX */
+    size_t session_answer_bytes; /* of their answers that are still being sent */
 
     SupervisorSocket supervisor;
     Standbys standbys;
@@ -30,8 +38,8 @@ typedef struct Worker {
     Metrics metrics;
 
     uint64_t upload_max_bytes;
-    bool draining, stopped;
-    Timer drain_timer;
+    bool draining, drained, stopped;
+    Timer drain_timer, handover_timer;
 } Worker;
 
 /* Cuts every connection, and releases all that the worker still holds. Accepts a partly built worker. */

@@ -216,6 +216,15 @@ static void check_backlog(Survey *v, const Json *counters) {
     json_set_u64(backlog, "ageSec", age_sec);
 }
 
+static void count_sessions(Survey *v, const Json *counters) {
+    Json *sessions = json_set_object(v->primitives, "sessions");
+
+    json_set_u64(sessions, "open", json_u64_or(json_get(counters, "sessionsOpen"), 0));
+    json_set_u64(sessions, "max", json_u64_or(json_get(counters, "sessionsMax"), 0));
+    json_set_u64(sessions, "opened", json_u64_or(json_get(counters, "sessionsOpened"), 0));
+    json_set_u64(sessions, "stepsFinished", json_u64_or(json_get(counters, "stepsFinished"), 0));
+}
+
 static void check_registry(Survey *v) {
     autoptr(json) Json *counters = NULL;
     Error err;
@@ -224,6 +233,8 @@ static void check_registry(Survey *v) {
     v->can_launch &= judge(v, "registry", r, "it answers", &err,
                            "run `systemctl start humanwork-sandbox-registry.socket`");
     check_backlog(v, counters);
+    if (counters)
+        count_sessions(v, counters);
 }
 
 static void check_disk(Survey *v) {

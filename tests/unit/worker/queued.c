@@ -1,4 +1,4 @@
-#include "worker/submission.h"
+#include "worker/queued.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -6,7 +6,7 @@
 #include "support.h"
 #include "worker/backend.h"
 
-Json *backend_verify(UNUSED const Json *result, UNUSED const Expectations *expected) {
+Json *backend_verify(UNUSED const Json *result, UNUSED const SessionExpectations *expected) {
     abort(); /* No supervisor answers in these tests. */
 }
 
@@ -26,7 +26,7 @@ static void worker_open(Worker *w) {
 
 static Submission *submit(Worker *w, const char *id) {
     static const SubmissionHooks hooks = { 0 };
-    Submission *submission = submission_new(w, &hooks, NULL);
+    Submission *submission = queued_new(w, &hooks, NULL);
 
     buf_printf(&submission->text,
                "{\"id\":\"%s\",\"orgId\":\"o\",\"runId\":\"r\",\"correlationId\":\"c\",\"timeoutMs\":1000,"
@@ -37,21 +37,21 @@ static Submission *submit(Worker *w, const char *id) {
     return submission;
 }
 
-Test(submission, the_place_of_an_abandoned_one_passes_on_after_a_moment, .timeout = 60) {
+Test(queued, the_place_of_an_abandoned_one_passes_on_after_a_moment, .timeout = 60) {
     autodone(worker) Worker w;
 
     worker_open(&w);
     Submission *first = submit(&w, "first"), *second = submit(&w, "second");
     submission_free(first);
-    cr_assert(submission_is_waiting(second));
+    cr_assert(queued_is_waiting((Queued *) second));
 
-    while (submission_is_waiting(second))
+    while (queued_is_waiting((Queued *) second))
         cr_assert_geq(sd_event_run(w.event, UINT64_MAX), 0);
     cr_assert_eq(w.operations.running, 1);
     submission_free(second);
 }
 
-Test(submission, a_worker_that_stops_in_that_moment_releases_it) {
+Test(queued, a_worker_that_stops_in_that_moment_releases_it) {
     Worker w;
 
     worker_open(&w);
