@@ -16,7 +16,7 @@ import pytest
 from harness import CHECKOUT, PATIENCE_S
 from harness.openapi import DOCUMENT, template_of
 from harness.standin import StandIn
-from harness.worker import OPS, TOKEN, in_background, serve
+from harness.worker import OPS, TOKEN, in_background, python_step, serve
 
 FETCH = """
 require("readline").createInterface(process.stdin).on("line", async (line) => {
@@ -111,7 +111,29 @@ def client(request, worker):
 def test_a_stock_client_drives_every_route(worker, client):
     request = worker.sandbox.exec_request(["true"], inputs=["dir/é.txt"])
     archive = (tarfile.TarInfo("empty.txt").tobuf() + bytes(1024)).decode()
+    opening = worker.opening()
+    sessions = f"{worker.run_path()}/sessions"
+    session = f"{sessions}/{opening['id']}"
+    prompt = python_step("import time; time.sleep(600)", {"background": True, "tty": {"columns": 80, "rows": 24}}, id="s")
     steps = [
+        ("POST", sessions, json.dumps(opening), 200, "sandbox.session.opened"),
+        ("GET", sessions, None, 200, opening["id"]),
+        ("POST", f"{session}/steps", json.dumps(prompt), 200, '"running"'),
+        ("GET", session, None, 200, '"open"'),
+        ("POST", f"{session}/steps/s/stdin", "echo", 200, '"bytes":4'),
+        ("GET", f"{session}/steps/s?waitMs=60000", None, 200, '"stdout":"e'),
+        ("POST", f"{session}/steps/s/resize", '{"columns":100,"rows":30}', 200, '"columns":100'),
+        ("POST", f"{session}/steps/s/signal", '{"signal":"SIGKILL"}', 200, "SIGKILL"),
+        ("PUT", f"{session}/trees", archive, 200, '"files":1'),
+        ("GET", f"{session}/trees", None, 200, "empty.txt"),
+        ("PUT", f"{session}/trees/folder", archive, 200, '"files":1'),
+        ("GET", f"{session}/trees/folder", None, 200, "empty.txt"),
+        ("PUT", f"{session}/artifacts/live.txt", "héllo", 200, '"bytes":6'),
+        ("GET", f"{session}/artifacts/live.txt", None, 200, "héllo"),
+        ("GET", f"{session}/artifacts", None, 200, "live.txt"),
+        ("DELETE", f"{session}/artifacts/folder/", None, 200, '"deleted":true'),
+        ("POST", f"{session}/save", None, 200, "sandbox.session.saved"),
+        ("DELETE", session, None, 200, '"endedBy":"close"'),
         ("PUT", worker.artifact("dir/é.txt"), "héllo", 200, '"bytes":6'),
         ("POST", OPS, json.dumps(request), 200, '"status":"ok"'),
         ("GET", f"{OPS}/{request['id']}", None, 200, '"record":{'),

@@ -20,7 +20,7 @@ def worker(shared_sandbox):
 
 def documented_routes():
     for template, operations in DOCUMENT["paths"].items():
-        path = template.format(id="op_none", orgId="org", runId="run", path="file")
+        path = template.format(id="op_none", orgId="org", runId="run", sessionId="none", path="file")
         yield path, {method.upper(): operation for method, operation in operations.items()}
 
 

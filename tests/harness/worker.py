@@ -123,6 +123,17 @@ class Worker:
     def tree(self, path: str) -> str:
         return f"{self.run_path()}/trees/{quote(path)}"
 
+    def open_session(self, *programs: str, **args: object) -> "SessionRoutes":
+        request = self.opening(*programs, **args)
+        answer = self.ask("POST", f"{self.run_path()}/sessions", request)
+        assert answer.outcome == (200, None), answer.body
+        return SessionRoutes(self, request["id"], answer.json)
+
+    def opening(self, *programs: str, **args: object) -> Json:
+        """A dispatch that opens a session for these programs, or for python3."""
+        allowed = [f"/sandbox/bin/{name}" for name in programs or ["python3"]]
+        return self.sandbox.request("session", args, allowedExecutables=allowed, timeoutMs=3_600_000)
+
     def state(self, operation: str) -> str:
         return str(self.ask("GET", f"{OPS}/{operation}").json["state"])
 
@@ -149,6 +160,38 @@ class Worker:
             except OSError:
                 continue  # A supervisor that has ended.
         raise AssertionError(f"no {program} is running")
+
+
+@dataclass
+class SessionRoutes:
+    """One session, as a worker serves it."""
+
+    worker: Worker
+    id: str
+    opened: Json
+
+    def path(self, tail: str = "") -> str:
+        return f"{self.worker.run_path()}/sessions/{self.id}{tail}"
+
+    def ask(self, method: str, tail: str = "", body: Body = None, headers: Mapping[str, str] = {}) -> Answer:
+        return self.worker.ask(method, self.path(tail), body, headers)
+
+    def step(self, step: Body) -> Answer:
+        return self.ask("POST", "/steps", step)
+
+    def await_steps(self, count: int) -> None:
+        wait_until(lambda: len(self.ask("GET").json["steps"]) == count, f"{count} steps in flight")
+
+    def await_result(self, step_id: str) -> Json:
+        def result() -> Json | None:
+            found: Json | None = self.ask("GET", f"/steps/{step_id}?waitMs=1000").json["result"]
+            return found
+
+        return dict(wait_until(result, f"the result of {step_id}"))
+
+
+def python_step(code: str, args: Mapping[str, object] = {}, **fields: object) -> Json:
+    return {"op": "exec_argv", "args": {"argv": ["/sandbox/bin/python3", "-uc", code], **args}, **fields}
 
 
 def receive(connection: http.client.HTTPConnection) -> Answer:
