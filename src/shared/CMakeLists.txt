@@ -36,5 +36,5 @@ add_subdirectory(cutover)
 
 add_module(registry-client IN registry-client client.c connect.c query.c USES host protocol PkgConfig::systemd)
 add_module(journal IN journal journal.c search.c socket.c spool-file.c unsigned.c USES evidence PkgConfig::systemd)
-add_module(supervisor-client IN supervisor-client client.c USES protocol)
+add_module(supervisor-client IN supervisor-client client.c session.c USES registry-client)
 add_module(worker-api IN worker-api listen.c USES base)

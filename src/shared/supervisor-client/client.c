@@ -29,9 +29,11 @@ static int send_all(int socket_fd, const char *data, size_t length, const int *f
     return 0;
 }
 
-static int send_request(int socket_fd, Exchange *x) {
+static int send_request(int socket_fd, const Json *address, Exchange *x) {
     autodone(buf) Buf controls = { 0 };
 
+    if (address)
+        json_format(address, JSON_COMPACT, &controls);
     if (x->want_output) {
         autoptr(json) Json *events = control_new(CONTROL_EVENTS);
         json_format(events, JSON_COMPACT, &controls);
@@ -107,8 +109,8 @@ static int take_lines(Buf *in, size_t scanned, Exchange *x, Json **ret_reply, Er
     return 0;
 }
 
-int client_exchange(int socket_fd, Exchange *x, Json **ret_reply, Error *err) {
-    int r = send_request(socket_fd, x);
+int client_converse(int socket_fd, const Json *address, Exchange *x, Json **ret_reply, Error *err) {
+    int r = send_request(socket_fd, address, x);
     if (r < 0)
         return fail(err, r, "send the request");
 
@@ -120,11 +122,16 @@ int client_exchange(int socket_fd, Exchange *x, Json **ret_reply, Error *err) {
 
         size_t scanned = in.length;
         ssize_t n = buf_read(&in, socket_fd);
-        if (n == 0 || n == -ECONNRESET) {
-            *ret_reply = lost_result(x);
+        if (n == 0 || n == -ECONNRESET)
             return 0;
-        }
         r = n < 0 ? fail(err, (int) n, "read the result") : take_lines(&in, scanned, x, ret_reply, err);
     }
+    return r;
+}
+
+int client_exchange(int socket_fd, Exchange *x, Json **ret_reply, Error *err) {
+    int r = client_converse(socket_fd, NULL, x, ret_reply, err);
+    if (r == 0)
+        *ret_reply = lost_result(x);
     return r < 0 ? r : 0;
 }

@@ -33,5 +33,9 @@ typedef struct Exchange {
  * with the reason supervisor_lost. */
 int client_exchange(int socket_fd, Exchange *x, Json **ret_reply, Error *err);
 
+/* Does the same on either kind of socket, but makes up nothing. address is the control that begins a
+ * connection to a session, or NULL. Returns 1 with the reply, and 0 if the connection ended without one. */
+int client_converse(int socket_fd, const Json *address, Exchange *x, Json **ret_reply, Error *err);
+
 /* Returns a connected socket. After a failure, the message tells the user what to check. */
 int client_connect(const char *socket_path, Error *err);
