@@ -1,6 +1,6 @@
 include(GNUInstallDirs)
 
-add_library(humanwork-sandbox SHARED client.c result.c verify.c)
+add_library(humanwork-sandbox SHARED client.c result.c session.c verify.c)
 target_link_libraries(humanwork-sandbox PRIVATE supervisor-client verify)
 target_link_options(humanwork-sandbox PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/symbols.map)
 set_target_properties(humanwork-sandbox PROPERTIES SOVERSION 1 VERSION 1.1.0 PUBLIC_HEADER humanwork-sandbox.h

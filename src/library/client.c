@@ -76,7 +76,7 @@ static int pass_output(const Json *event, void *context) {
                : -ECANCELED;
 }
 
-static int connect_to_supervisor(hws_client *client) {
+int connect_to_supervisor(hws_client *client) {
     autodone(settings) Settings settings = { 0 };
 
     if (client->socket_path)
@@ -85,9 +85,18 @@ static int connect_to_supervisor(hws_client *client) {
     return r < 0 ? r : client_connect(settings.supervisor_socket, &client->err);
 }
 
+bool dispatch_opens_session(const char *text) {
+    autoptr(json) Json *document = NULL;
+
+    (void) json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, &document, NULL);
+    return streq(json_string(json_get(document, "op")), SESSION_OP);
+}
+
 int hws_run(hws_client *client, const char *dispatch, hws_result **ret) {
     if (!dispatch)
         return refuse(&client->err, -EINVAL, "the dispatch is NULL");
+    if (dispatch_opens_session(dispatch))
+        return refuse(&client->err, -EINVAL, "a session is opened with hws_session_open()");
     autoclose int fd = connect_to_supervisor(client);
     if (fd < 0)
         return fd;

@@ -9,6 +9,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -83,6 +84,55 @@ const char *hws_result_error_class(const hws_result *result);
 unsigned hws_result_http_status(const hws_result *result);
 /* Returns a JSON summary of under 4 KiB, which holds no output, arguments or file names. */
 const char *hws_result_ledger_record(hws_result *result);
+
+/* Sessions: one sandbox that stays alive for many steps. A handle uses its client, which must outlive it, so
+ * the two serve one thread at a time. Another thread can reach the same session with a client and a handle of
+ * its own. Sessions are found through this host's registry, whatever hws_client_set_socket() was given.
+ *
+ * Each result is verified. A refusal is no result: the call fails, and hws_session_refusal() gives the
+ * reason. The code is -ENOENT for an unknown session or step, -ESHUTDOWN for a session that has ended, -EPIPE
+ * for a step that has, -EBUSY for too many requests at once, -ETIMEDOUT for input that is not read, -EINVAL
+ * for a faulty request, and otherwise -EPERM. */
+typedef struct hws_session hws_session;
+
+/* Sends a dispatch whose op is "session". If the session does not open, the handle is NULL, and the result
+ * says why. */
+int hws_session_open(hws_client *client, const char *dispatch, hws_session **ret_session,
+                     hws_result **ret_result);
+/* Gives a handle for a session that is open already. org_id and run_id must match it, unless they are NULL.
+ */
+int hws_session_find(hws_client *client, const char *org_id, const char *run_id, const char *session_id,
+                     hws_session **ret);
+/* Frees the handle. The session lives on until it is closed, is idle or reaches its lifetime. */
+void hws_session_free(hws_session *session);
+const char *hws_session_id(const hws_session *session);
+/* Returns the reason for which the latest call was refused, such as "step_forgotten", or NULL. */
+const char *hws_session_refusal(const hws_session *session);
+
+/* Sends a step, which is JSON text, and waits for its result. Its output goes to the client's handler as it
+ * is written. If the handler returns false, the step is ended, unless it was given an id. */
+int hws_session_step(hws_session *session, const char *step, hws_result **ret);
+/* Sends a step that has "background": true. If it is running, this gives its id and a NULL result, and
+ * otherwise a NULL id and its result. The id lasts until the next hws_session_start() or
+ * hws_session_describe(). */
+int hws_session_start(hws_session *session, const char *step, const char **ret_step_id,
+                      hws_result **ret_result);
+/* Passes a step's kept output from *offset, which starts at 0, to the client's handler, and advances *offset.
+ * If there is none, it waits for up to wait_ms. The result is NULL while the step runs. */
+int hws_session_read(hws_session *session, const char *step_id, uint64_t *offset, unsigned wait_ms,
+                     hws_result **ret);
+/* Writes to a step's standard input, and with close then ends it. */
+int hws_session_write(hws_session *session, const char *step_id, const void *data, size_t length, bool close);
+/* signal is a name, such as "SIGTERM". */
+int hws_session_signal(hws_session *session, const char *step_id, const char *signal);
+int hws_session_resize(hws_session *session, const char *step_id, unsigned columns, unsigned rows);
+/* Gives the session's state as JSON, which lasts as long as a step's id does. It is not evidence. */
+int hws_session_describe(hws_session *session, const char **ret_json);
+
+int hws_session_save(hws_session *session, hws_result **ret);
+/* Gives the closing result. If the save fails, this gives the save's result, whose eventType is
+ * "sandbox.session.saved", and the session stays open. */
+int hws_session_close(hws_session *session, bool save, hws_result **ret);
 
 #ifdef __cplusplus
 }

@@ -22,5 +22,9 @@ struct hws_client {
  * expected.common from the client and from the dispatch, which may be NULL. */
 hws_result *judge_result(hws_client *client, const char *dispatch, SessionExpectations expected,
                          Json *document);
+/* Returns a connection to the supervisor socket. */
+int connect_to_supervisor(hws_client *client);
+bool dispatch_opens_session(const char *text);
+
 /* The new result owns document and findings. */
 hws_result *judged_result_new(Json *document, Json *findings);

@@ -1,3 +1,5 @@
-add_executable(use-library use-library.c)
-target_link_libraries(use-library PRIVATE hosted humanwork-sandbox)
-set_target_properties(use-library PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+foreach(name use-library use-sessions)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE hosted humanwork-sandbox)
+    set_target_properties(${name} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+endforeach()
