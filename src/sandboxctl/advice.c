@@ -120,6 +120,36 @@ static void print_signal(const Result *result) {
         print_limit(result, LIMIT_KEY(memory_max_bytes));
 }
 
+static const char *session_cure(Reason reason) {
+    switch (reason) {
+    case REASON_SESSION_NOT_FOUND:
+        return "`sandboxctl session list` shows the open sessions; give it the same --dev or --url";
+    case REASON_SESSION_ENDED:
+        return "to go on from its last save, open a new session with its --run, and --checkout for its files";
+    case REASON_STEP_NOT_FOUND:
+        return "`sandboxctl session show` lists the steps that are running";
+    case REASON_STEP_FORGOTTEN:
+        return "the step has run, but a session keeps only its latest results; `sandboxctl log` has the "
+               "step's record";
+    case REASON_STEP_LIMIT_REACHED:
+        return "close the session, and open a new one with the same --run, and --checkout for its files";
+    case REASON_POLICY_CHANGED:
+        return "the session can still save and close; a new one gets the new policy";
+    default:
+        return NULL;
+    }
+}
+
+static void print_cure(const Json *document) {
+    const Result result = result_read(document);
+    const char *cure = session_cure(result.reason);
+
+    if (result.reason == REASON_EXECUTABLE_NOT_ALLOWED && streq(result.event_type, STEP_EVENT_TYPE))
+        cure = "a step can run only what `sandboxctl session open` was given with --allow";
+    if (cure)
+        log_notice("%s", cure);
+}
+
 void advice_print(const Json *document) {
     const Result result = result_read(document);
 
@@ -132,6 +162,7 @@ void advice_print(const Json *document) {
 
     if (result.status == STATUS_OK)
         print_signal(&result);
+    print_cure(document);
     JSON_FOREACH (limit, result.limits_hit)
         print_limit(&result, json_string(limit) ? limit->text : "");
     advice_print_refusals(document);

@@ -16,15 +16,29 @@ typedef struct Option {
 } Option;
 
 typedef struct Command Command;
+typedef struct Verb Verb;
 
 typedef struct Invocation {
     const Command *command;
+    const Verb *verb; /* if the command has verbs; the verb is then still the first operand */
     Strv operands;
     Strv options; /* "name=value", in the order given */
     bool dev;     /* --dev; the settings then lead to the development backend's state */
     const char *url;
     Settings settings;
 } Invocation;
+
+/* One of the things that a command does, which its first operand chooses: `sandboxctl session open`. */
+struct Verb {
+    const char *name;
+    const char *operands; /* those after the verb, as help shows them */
+    const char *summary;
+    const char *const *options; /* the names of the command's options that it takes, ending with NULL */
+    size_t operand_count;
+    int (*run)(const Invocation *inv, Error *err);
+};
+
+#define VERB_OPTIONS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 enum {
     COMMAND_DEV = 1 << 0,        /* takes --dev */
@@ -43,6 +57,8 @@ struct Command {
     int failure_status; /* the exit status for a negative return or bad usage; by default 1 and EXIT_USAGE */
     /* Returns the exit status, or a negative errno with err set. */
     int (*run)(const Invocation *inv, Error *err);
+    /* A command has either these, ending with a row that has no name, or run and its counts of operands. */
+    const Verb *verbs;
 };
 
 void command_register(const Command *command);

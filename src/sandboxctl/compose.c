@@ -20,6 +20,14 @@ Json *compose_dispatch(OperationKind kind, const char *org_id, const char *run_i
     return dispatch;
 }
 
+Json *compose_step(OperationKind kind) {
+    Json *step = json_new_object();
+
+    json_set_string(step, "op", kinds[kind].name);
+    json_set_object(step, "args");
+    return step;
+}
+
 int compose_check_text(const char *text, const char *what, Error *err) {
     if (!utf8_is_valid(text, strlen(text)))
         return refuse(err, -EINVAL, "%s \"%.100s\" is not valid UTF-8", what, text);
@@ -32,9 +40,11 @@ int compose_call(const Invocation *inv, const Json *request, const Call *call, J
 
     whole.request = text;
     whole.request_length = strlen(text);
-    whole.id = json_string(json_get(request, "id"));
-    whole.org_id = json_string(json_get(request, "orgId"));
-    whole.run_id = json_string(json_get(request, "runId"));
+    if (!call->session) {
+        whole.id = json_string(json_get(request, "id"));
+        whole.org_id = json_string(json_get(request, "orgId"));
+        whole.run_id = json_string(json_get(request, "runId"));
+    }
     return target_call(inv, &whole, ret_reply, err);
 }
 

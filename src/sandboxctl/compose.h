@@ -16,6 +16,8 @@
 
 /* Returns a dispatch with a new id, empty args, no network and no executables. */
 Json *compose_dispatch(OperationKind kind, const char *org_id, const char *run_id);
+/* Returns a step with no id and empty args. */
+Json *compose_step(OperationKind kind);
 /* Refuses text that is not UTF-8, which JSON cannot carry unchanged. `what` names the text in the message. */
 int compose_check_text(const char *text, const char *what, Error *err);
 /* Sends request with target_call(). The text and the ids come from request, and everything else from call. */

@@ -1,6 +1,7 @@
 /* sandboxctl dev: does for the development backend what systemd does in production. It listens on the
  * sockets, keeps a registry running, starts a development supervisor for each connection, and runs the
- * development worker. It exits when the worker does. */
+ * development worker. When the worker exits, it ends the sessions that it served, and exits too. */
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -10,15 +11,20 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/socket.h"
 #include "sandboxctl/command.h"
 #include "sandboxctl/development.h"
+#include "shared/protocol/kinds.h"
+#include "shared/registry-client/query.h"
 #include "shared/worker-api/api.h"
 #include "shared/worker-api/listen.h"
 
 #define TOKEN_RANDOM_BYTES 16
+/* How long the sessions have to save when we stop. */
+#define SESSIONS_STOP_SEC 120
 
 typedef struct Stack {
     const Settings *settings;
@@ -49,7 +55,7 @@ static int on_connection(UNUSED sd_event_source *source, int fd, UNUSED uint32_t
     autoclose int connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
     if (connection < 0)
         return 0;
-    if (development_spawn_supervisor(s->settings, connection, &pid, &err) < 0)
+    if (development_spawn_supervisor(s->settings, connection, STDERR_FILENO, &pid, &err) < 0)
         log_error("%s", err.message);
     return 0;
 }
@@ -132,6 +138,43 @@ static int serve_supervisor_socket(Stack *s, Error *err) {
     return r < 0 ? fail(err, r, "listen on %s", settings->supervisor_socket) : 0;
 }
 
+/* Returns the pid of the operation's supervisor if that is our child and serves a session, and otherwise 0. A
+ * child's pid cannot come to mean another process until we have reaped it. */
+static pid_t own_session_pid(const Json *operation) {
+    pid_t pid = (pid_t) json_u64_or(json_get(operation, "pid"), 0);
+    siginfo_t info;
+
+    bool is_session = streq(json_string(json_get(operation, "op")), kinds[OP_SESSION].name);
+    return is_session && pid > 0 && waitid(P_PID, (id_t) pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 ? pid
+                                                                                                       : 0;
+}
+
+/* An operation ends when the worker hangs up, but a session does not. SIGTERM makes it save and end, as when
+ * a host shuts down. Sessions that `sandboxctl session open --dev` started are not ours, and live on. */
+static int end_sessions(const Stack *s, Error *err) {
+    autoptr(json) Json *operations = NULL;
+
+    int r = registry_ask(s->settings, QUESTION_OPERATIONS, NULL, &operations, err);
+    if (r < 0)
+        return fail_within(err, r, "end the sessions");
+    JSON_FOREACH (operation, operations)
+        if (own_session_pid(operation) > 0)
+            (void) kill(own_session_pid(operation), SIGTERM);
+
+    uint64_t deadline_usec = now_usec() + SESSIONS_STOP_SEC * USEC_PER_SEC;
+    JSON_FOREACH (operation, operations) {
+        pid_t pid = own_session_pid(operation);
+        autoclose int pidfd = pid > 0 ? process_open(pid) : -1;
+        if (pidfd >= 0 && fd_wait(pidfd, POLLIN, deadline_usec) < 0) {
+            (void) process_signal(pidfd, SIGKILL);
+            r = refuse(err, -ETIMEDOUT,
+                       "the session %s did not end within %d s, and keeps only its last save",
+                       json_string(json_get(operation, "id")), SESSIONS_STOP_SEC);
+        }
+    }
+    return r;
+}
+
 static char *token_generate(void) {
     unsigned char random[TOKEN_RANDOM_BYTES];
     char text[2 * TOKEN_RANDOM_BYTES + 1];
@@ -181,7 +224,9 @@ static int run_dev(const Invocation *inv, Error *err) {
 
     print_greeting(url, made_up ? token : NULL);
     int r = sd_event_loop(s.event);
-    return r < 0 ? fail(err, r, "run the event loop") : r;
+    if (r < 0)
+        return fail(err, r, "run the event loop");
+    return end_sessions(&s, err) < 0 ? -EIO : r;
 }
 
 static const Option dev_options[] = {

@@ -11,14 +11,14 @@
 
 /* Runs in the child. If exec fails, the errno is written to report_fd. If it succeeds, report_fd closes and
  * the parent reads end-of-file. */
-static _Noreturn void exec_activated(char **argv, int socket_fd, int report_fd) {
+static _Noreturn void exec_activated(char **argv, int socket_fd, int log_fd, int report_fd) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     setsid();
 
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    int fds[] = { null_fd, null_fd, STDERR_FILENO, socket_fd };
+    int fds[] = { null_fd, null_fd, log_fd, socket_fd };
     report_fd = fcntl(report_fd, F_DUPFD_CLOEXEC, (int) ELEMENTS(fds));
 
     int r = fd_arrange(fds, ELEMENTS(fds));
@@ -33,8 +33,8 @@ static _Noreturn void exec_activated(char **argv, int socket_fd, int report_fd) 
     _exit(EXIT_FAILURE);
 }
 
-int development_spawn(const Settings *settings, const char *program, const char *const *arguments,
-                      int socket_fd, pid_t *ret_pid, Error *err) {
+static int spawn(const Settings *settings, const char *program, const char *const *arguments, int socket_fd,
+                 int log_fd, pid_t *ret_pid, Error *err) {
     autodone(strv) Strv argv = { 0 };
     strv_take(&argv, settings_program(settings, program));
     strv_extend(&argv, arguments);
@@ -44,7 +44,7 @@ int development_spawn(const Settings *settings, const char *program, const char 
     if (pid < 0)
         return fail(err, -errno, "start %s", program);
     if (pid == 0)
-        exec_activated(argv.items, socket_fd, report.write);
+        exec_activated(argv.items, socket_fd, log_fd, report.write);
 
     int r;
     close_fd(&report.write);
@@ -54,6 +54,11 @@ int development_spawn(const Settings *settings, const char *program, const char 
     }
     *ret_pid = pid;
     return 0;
+}
+
+int development_spawn(const Settings *settings, const char *program, const char *const *arguments,
+                      int socket_fd, pid_t *ret_pid, Error *err) {
+    return spawn(settings, program, arguments, socket_fd, STDERR_FILENO, ret_pid, err);
 }
 
 int development_hold_registry(const Settings *settings, Error *err) {
@@ -80,6 +85,7 @@ int development_hold_registry(const Settings *settings, Error *err) {
     return r < 0 ? r : move_fd(&held);
 }
 
-int development_spawn_supervisor(const Settings *settings, int connection_fd, pid_t *ret_pid, Error *err) {
-    return development_spawn(settings, "humanwork-sandbox-supervisor-dev", NULL, connection_fd, ret_pid, err);
+int development_spawn_supervisor(const Settings *settings, int connection_fd, int log_fd, pid_t *ret_pid,
+                                 Error *err) {
+    return spawn(settings, "humanwork-sandbox-supervisor-dev", NULL, connection_fd, log_fd, ret_pid, err);
 }

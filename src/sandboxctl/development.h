@@ -16,5 +16,6 @@ int development_spawn(const Settings *settings, const char *program, const char 
  * running while the returned descriptor is open. */
 int development_hold_registry(const Settings *settings, Error *err);
 
-/* Starts a supervisor on a connection. */
-int development_spawn_supervisor(const Settings *settings, int connection_fd, pid_t *ret_pid, Error *err);
+/* Starts a supervisor on a connection, with log_fd as its standard error. */
+int development_spawn_supervisor(const Settings *settings, int connection_fd, int log_fd, pid_t *ret_pid,
+                                 Error *err);

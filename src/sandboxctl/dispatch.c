@@ -33,6 +33,7 @@ static int dispatch(const Invocation *inv, Error *err) {
     /* The request is parsed only to learn its ids. Mistakes are left for the supervisor to report. */
     (void) dispatch_parse(buf_string(&text), text.length, false, &d, &ignored);
     Call call = { buf_string(&text), text.length, d.identity.id, d.identity.org_id, d.identity.run_id };
+    call.opens_session = streq(d.identity.op, kinds[OP_SESSION].name);
     r = target_call(inv, &call, &reply, err);
     if (r < 0)
         return r;

@@ -109,7 +109,7 @@ static int set_headers(CurlCall *t) {
     if (t->fetch->accept)
         add_header(t, "Accept", t->fetch->accept);
     if (t->fetch->json)
-        add_header(t, "Content-Type", JSON_TYPE);
+        add_header(t, "Content-Type", t->fetch->content_type ? t->fetch->content_type : JSON_TYPE);
     set_option(t, HTTPHEADER, t->headers);
     return 0;
 }

@@ -15,6 +15,7 @@ struct Fetch {
     /* The request's body comes from json or from upload_fd. With neither, it has none. */
     const char *json;
     size_t json_length;
+    const char *content_type; /* if that body is not JSON */
     const int *upload_fd;
     uint64_t upload_bytes; /* or NOT_GIVEN */
 

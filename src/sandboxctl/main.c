@@ -34,6 +34,10 @@ static void print_help(const Command *command) {
 
     printf("Usage: sandboxctl %s [OPTIONS]%s%s\n\n%s.\n\n", command->name, command->operands ? " " : "",
            command->operands ? command->operands : "", command->summary);
+    for (const Verb *v = command->verbs; v && v->name; v++) {
+        autofree char *form = xasprintf("%s %s", v->name, v->operands);
+        printf("  %-22s %s\n%s", form, v->summary, v[1].name ? "" : "\n");
+    }
     for (const Option *o = options; o->name; o++) {
         autofree char *form = xasprintf("--%s %s", o->name, o->value_name ? o->value_name : "");
         printf("  %-22s %s\n", form, o->help);
@@ -82,6 +86,29 @@ static int parse_options(Invocation *inv, int argc, char **argv, Error *err) {
     return 0;
 }
 
+static int choose_verb(Invocation *inv, Error *err) {
+    const Command *c = inv->command;
+    const char *given = inv->operands.count > 0 ? inv->operands.items[0] : NULL;
+    autodone(strv) Strv names = { 0 };
+    const Verb *v = c->verbs;
+
+    for (; v->name && !streq(v->name, given); v++)
+        strv_add(&names, v->name);
+    if (!v->name) {
+        autofree char *choices = strv_join(&names, "|");
+        return refuse(err, -EINVAL, "usage: sandboxctl %s %s; see `sandboxctl %s --help`", c->name, choices,
+                      c->name);
+    }
+    if (inv->operands.count != 1 + v->operand_count)
+        return refuse(err, -EINVAL, "usage: sandboxctl %s %s [OPTIONS]%s%s", c->name, v->name,
+                      *v->operands ? " " : "", v->operands);
+    for (const Option *o = c->options; o->name; o++)
+        if (option_given(inv, o->name) && !list_find(v->options, o->name))
+            return refuse(err, -EINVAL, "`sandboxctl %s %s` does not take --%s", c->name, v->name, o->name);
+    inv->verb = v;
+    return 0;
+}
+
 static int parse_invocation(Invocation *inv, int argc, char **argv, Error *err) {
     /* People put --dev and --url before the command as readily as after it. */
     int at = 1;
@@ -99,8 +126,11 @@ static int parse_invocation(Invocation *inv, int argc, char **argv, Error *err) 
     inv->url = c->flags & COMMAND_URL ? option_value(inv, "url", NULL) : NULL;
     if (inv->dev && inv->url)
         return refuse(err, -EINVAL, "--dev and --url name different backends; give one");
-    if (!option_given(inv, "help") &&
-        (inv->operands.count < c->min_operands || inv->operands.count > c->max_operands))
+    if (option_given(inv, "help"))
+        return 0;
+    if (c->verbs)
+        return choose_verb(inv, err);
+    if (inv->operands.count < c->min_operands || inv->operands.count > c->max_operands)
         return refuse(err, -EINVAL, "usage: sandboxctl %s [OPTIONS] %s", c->name,
                       c->operands ? c->operands : "");
     return 0;
@@ -136,7 +166,7 @@ static int invoke(Invocation *inv, Error *err) {
     if (r >= 0)
         r = settings_load(&inv->settings, err);
     if (r >= 0)
-        r = inv->command->run(inv, err);
+        r = inv->verb ? inv->verb->run(inv, err) : inv->command->run(inv, err);
     return r >= 0 && print_finish(err) < 0 ? -EIO : r;
 }
 

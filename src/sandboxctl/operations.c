@@ -5,27 +5,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandboxctl/development.h"
 #include "sandboxctl/display.h"
+#include "sandboxctl/local-registry.h"
 #include "sandboxctl/records.h"
 #include "sandboxctl/remote.h"
 #include "shared/protocol/names.h"
-#include "shared/registry-client/query.h"
-
-static int ask(const Invocation *inv, Question question, const char *id, Json **ret, Error *err) {
-    autoclose int held = inv->dev ? development_hold_registry(&inv->settings, err) : -1;
-    if (inv->dev && held < 0)
-        return held;
-
-    int r = registry_ask(&inv->settings, question, id, ret, err);
-    if (r == -EACCES)
-        return refuse(err, r, "only root and the group " ADMIN_GROUP " may ask the registry");
-    if (r == -ENOENT || r == -ECONNREFUSED)
-        return refuse(err, r,
-                      "no registry listens at %s: start humanwork-sandbox-registry.socket, or try --dev",
-                      inv->settings.registry_socket);
-    return r;
-}
 
 static int check_id(const char *id, Error *err) {
     return id_is_valid(id) ? 0 : refuse(err, -EINVAL, "an operation's id must match " ID_PATTERN);
@@ -64,7 +48,7 @@ static int run_list(const Invocation *inv, Error *err) {
     bool leases = option_given(inv, "leases");
     autoptr(json) Json *rows = NULL;
 
-    int r = ask(inv, leases ? QUESTION_LEASES : QUESTION_OPERATIONS, NULL, &rows, err);
+    int r = local_registry_ask(inv, leases ? QUESTION_LEASES : QUESTION_OPERATIONS, NULL, &rows, err);
     if (r < 0)
         return r;
 
@@ -99,7 +83,7 @@ static void fill_from_log(const Json *entry, void *answer) {
 /* Asks this host's registry. If it has forgotten the operation, looks in the journal, which keeps records for
  * longer but which not every user may read. */
 static int inspect_here(const Invocation *inv, const char *id, Json **ret, Error *err) {
-    int r = ask(inv, QUESTION_INSPECT, id, ret, err);
+    int r = local_registry_ask(inv, QUESTION_INSPECT, id, ret, err);
     if (r >= 0 && !json_get(*ret, "startedMs") && !json_is(json_get(*ret, "record"), JSON_OBJECT))
         (void) records_read(
             inv, &(RecordsQuery){ .id = id, .last = 1, .visit = fill_from_log, .context = *ret }, NULL);
@@ -203,7 +187,8 @@ static int run_cancel(const Invocation *inv, Error *err) {
 
     int r = check_id(id, err);
     if (r >= 0)
-        r = inv->url ? cancel_remotely(inv, id, &answer, err) : ask(inv, QUESTION_CANCEL, id, &answer, err);
+        r = inv->url ? cancel_remotely(inv, id, &answer, err)
+                     : local_registry_ask(inv, QUESTION_CANCEL, id, &answer, err);
     if (r < 0)
         return r;
     if (option_given(inv, "json")) {

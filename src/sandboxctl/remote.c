@@ -14,6 +14,7 @@ typedef struct Remote {
     Json *request; /* NULL if the request is not JSON; it is still sent, for the worker to refuse */
     Identity identity;
     Buf target;
+    Buf body; /* if it is not the request itself */
     Fetch fetch;
     Json *last_line; /* the latest line of a streamed answer; the final one is the result */
 } Remote;
@@ -22,6 +23,7 @@ static void remote_done(Remote *remote) {
     json_free(remote->request);
     json_free(remote->last_line);
     buf_done(&remote->target);
+    buf_done(&remote->body);
     fetch_done(&remote->fetch);
 }
 
@@ -54,6 +56,21 @@ static int refuse_answer(const Fetch *f, const Json *answer, Error *err) {
                   f->status, reason ? reason : "no reason", message ? message : "no message");
 }
 
+/* Makes a request whose answer, if all is well, is an object with a member of this key and type. */
+static int get_answer(Fetch *f, const char *key, JsonType type, Json **ret, Error *err) {
+    autoptr(json) Json *answer = NULL;
+
+    int r = fetch_perform(f, err);
+    if (r >= 0)
+        r = parse_answer(f, &answer, err);
+    if (r < 0)
+        return r;
+    if (f->status != 200 || !json_is(json_get(answer, key), type))
+        return refuse_answer(f, answer, err);
+    *ret = move_ptr(&answer);
+    return 0;
+}
+
 static int ask_about(const char *url, const char *run_id, const char *method, const char *id,
                      const char *suffix, Json **ret, Error *err) {
     if (check_id("an operation's id", id, err) < 0)
@@ -61,16 +78,7 @@ static int ask_about(const char *url, const char *run_id, const char *method, co
 
     autofree char *target = xasprintf(OPS_ROUTE "/%s%s", id, suffix);
     autodone(fetch) Fetch f = { url, method, target, run_id, .json = streq(method, "POST") ? "" : NULL };
-    autoptr(json) Json *answer = NULL;
-    int r = fetch_perform(&f, err);
-    if (r >= 0)
-        r = parse_answer(&f, &answer, err);
-    if (r < 0)
-        return r;
-    if (f.status != 200 || !json_string(json_get(answer, "state")))
-        return refuse_answer(&f, answer, err);
-    *ret = move_ptr(&answer);
-    return 0;
+    return get_answer(&f, "state", JSON_STRING, ret, err);
 }
 
 int remote_inspect(const Invocation *inv, const char *id, Json **ret, Error *err) {
@@ -83,6 +91,16 @@ int remote_cancel(const Invocation *inv, const char *id, char **ret_state, Error
     if (r >= 0)
         *ret_state = xstrdup(json_get(answer, "state")->text);
     return r;
+}
+
+int remote_list_sessions(const Invocation *inv, const char *org_id, const char *run_id, Json **ret,
+                         Error *err) {
+    if (check_id("orgId", org_id, err) < 0 || check_id("runId", run_id, err) < 0)
+        return -EINVAL;
+
+    autofree char *target = xasprintf(RUNS_ROUTE "/%s/%s/sessions", org_id, run_id);
+    autodone(fetch) Fetch f = { inv->url, "GET", target, run_id };
+    return get_answer(&f, "sessions", JSON_ARRAY, ret, err);
 }
 
 /* Hanging up would cancel the operation too, but an explicit cancel keeps the connection open, so that we
@@ -136,13 +154,17 @@ static int add_parameters(Buf *target, const Json *object, const char *const *na
     return 0;
 }
 
+/* A session's routes lie below its run's, and those for files have the same names there. */
 static int route_to_run(Remote *remote, const char *method, const char *suffix, Error *err) {
     const Identity *identity = &remote->identity;
 
     if (check_id("orgId", identity->org_id, err) < 0 || check_id("runId", identity->run_id, err) < 0)
         return -EINVAL;
     remote->fetch.method = method;
-    return buf_printf(&remote->target, RUNS_ROUTE "/%s/%s%s", identity->org_id, identity->run_id, suffix);
+    buf_printf(&remote->target, RUNS_ROUTE "/%s/%s", identity->org_id, identity->run_id);
+    if (remote->call->session)
+        buf_printf(&remote->target, "/sessions/%s", remote->call->session->id);
+    return buf_append_string(&remote->target, suffix);
 }
 
 static int route_control(Remote *remote, Error *err) {
@@ -195,7 +217,7 @@ static int route_transfer(Remote *remote, Error *err) {
                           (const char *const[]){ "executable", "mode", "modifiedMs", NULL }, err);
 }
 
-static int route_dispatch(Remote *remote) {
+static int route_dispatch(Remote *remote, Error *err) {
     remote->fetch.method = "POST";
     remote->fetch.json = remote->call->request ? remote->call->request : "";
     remote->fetch.json_length = remote->call->request_length;
@@ -203,7 +225,69 @@ static int route_dispatch(Remote *remote) {
         remote->fetch.accept = NDJSON_TYPE;
         remote->fetch.on_body = on_stream_data;
     }
+    if (remote->call->session)
+        return route_to_run(remote, "POST", "/steps", err);
+    if (remote->call->opens_session)
+        return route_to_run(remote, "POST", "/sessions", err);
     return buf_append_string(&remote->target, OPS_ROUTE);
+}
+
+static int route_to_step(Remote *remote, const char *method, const char *suffix, Error *err) {
+    const char *id = json_string(json_get(remote->request, "id"));
+
+    if (check_id("a step's id", id, err) < 0 || route_to_run(remote, method, "/steps/", err) < 0)
+        return -EINVAL;
+    return buf_printf(&remote->target, "%s%s", id, suffix);
+}
+
+static void send_body(Remote *remote, const char *content_type) {
+    remote->fetch.json = buf_string(&remote->body);
+    remote->fetch.json_length = remote->body.length;
+    remote->fetch.content_type = content_type;
+}
+
+static int route_session_control(Remote *remote, Error *err) {
+    const Json *request = remote->request;
+    SessionControl control;
+    Verdict verdict;
+
+    if (session_control_read(request, &control, &verdict) < 0)
+        return refuse(err, -EINVAL, "%s", verdict.err.message);
+    if (control.kind == SESSION_DESCRIBE)
+        return route_to_run(remote, "GET", "", err);
+    if (control.kind == SESSION_CLOSE)
+        return route_to_run(remote, "DELETE", control.save ? "" : "?save=false", err);
+    if (control.kind == SESSION_SAVE) {
+        send_body(remote, NULL);
+        return route_to_run(remote, "POST", "/save", err);
+    }
+    if (control.kind == SESSION_READ_STEP) {
+        int r = route_to_step(remote, "GET", "", err);
+        return r < 0 ? r
+                     : add_parameters(&remote->target, request,
+                                      (const char *const[]){ "offset", "waitMs", NULL }, err);
+    }
+    if (control.kind == SESSION_STDIN) {
+        result_stream_bytes(request, "data", &remote->body);
+        send_body(remote, "application/octet-stream");
+        return route_to_step(remote, "POST", control.close_input ? "/stdin?close=true" : "/stdin", err);
+    }
+
+    /* The routes for signal and resize take the control's own fields as the body. */
+    autoptr(json) Json *fields = json_copy(request);
+    json_free(json_take(fields, "control"));
+    json_free(json_take(fields, "id"));
+    json_format(fields, JSON_COMPACT, &remote->body);
+    send_body(remote, NULL);
+    return route_to_step(remote, "POST", control.kind == SESSION_SIGNAL ? "/signal" : "/resize", err);
+}
+
+static int route(Remote *remote, Error *err) {
+    const Call *call = remote->call;
+
+    if (is_control(remote->request))
+        return call->session ? route_session_control(remote, err) : route_control(remote, err);
+    return call->upload_fd || call->download_fd ? route_transfer(remote, err) : route_dispatch(remote, err);
 }
 
 static const char *request_text(const Remote *remote, const char *known, const char *key) {
@@ -230,6 +314,8 @@ static int read_reply(Remote *remote, Json **ret, Error *err) {
     /* A result or a health document is a proper answer whatever HTTP status it came with. */
     bool is_answer = is_control(remote->request) ? f->status == 200 || json_get(reply, "status")
                                                  : result_status(reply) != STATUS_COUNT;
+    if (remote->call->session)
+        is_answer = f->status / 100 == 2 || json_get(reply, "eventType");
     if (!is_answer)
         return refuse_answer(f, reply, err);
     *ret = move_ptr(&reply);
@@ -245,16 +331,16 @@ int remote_call(const Invocation *inv, const Call *call, Json **ret_reply, Error
         .org_id = request_text(&remote, call->org_id, "orgId"),
         .run_id = request_text(&remote, call->run_id, "runId"),
     };
+    if (call->session)
+        remote.identity = (Identity){ .org_id = call->session->org_id, .run_id = call->session->run_id };
     remote.fetch = (Fetch){
         .base_url = inv->url,
         .run_id = remote.identity.run_id,
-        .on_interrupt = is_control(remote.request) ? NULL : on_interrupt,
+        .on_interrupt = is_control(remote.request) || !call_catches_signals(call) ? NULL : on_interrupt,
         .context = &remote,
     };
 
-    int r = is_control(remote.request)             ? route_control(&remote, err)
-            : call->upload_fd || call->download_fd ? route_transfer(&remote, err)
-                                                   : route_dispatch(&remote);
+    int r = route(&remote, err);
     if (r < 0)
         return r;
 

@@ -9,3 +9,6 @@ int remote_cancel(const Invocation *inv, const char *id, char **ret_state, Error
 /* Gives an operation's state, with its record if it has finished. Returns -ENOENT if the host does not know
  * the operation. */
 int remote_inspect(const Invocation *inv, const char *id, Json **ret, Error *err);
+/* Gives {"sessions": [...]}, the open sessions of one run. */
+int remote_list_sessions(const Invocation *inv, const char *org_id, const char *run_id, Json **ret,
+                         Error *err);

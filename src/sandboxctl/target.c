@@ -11,6 +11,7 @@
 #include "sandboxctl/interrupt.h"
 #include "sandboxctl/progress.h"
 #include "sandboxctl/remote.h"
+#include "shared/protocol/result.h"
 #include "shared/registry-client/query.h"
 #include "shared/supervisor-client/client.h"
 
@@ -24,7 +25,8 @@ typedef struct Local {
     const Invocation *inv;
     const Call *call;
     int socket_fd, registry_fd;
-    pid_t supervisor_pid; /* if we started it */
+    pid_t supervisor_pid; /* if we started it, and it ends with this call */
+    int log_fd;           /* where a supervisor that we started for a session writes its log */
     Interrupts interrupts;
     uint64_t sent_usec;
     bool is_cancelling;
@@ -38,6 +40,13 @@ typedef struct Local {
     int content_failure; /* the error that stopped the copy, or 0 */
 } Local;
 
+static void relay_log(int fd) {
+    autodone(buf) Buf text = { .limit = 64 * KIB };
+
+    (void) buf_read_all(&text, fd);
+    (void) fd_write_all(STDERR_FILENO, text.data, text.length);
+}
+
 static void local_done(Local *l) {
     /* Close the connection first. If the pipe closed while the connection was open, the supervisor would take
      * a partial upload for a finished one. */
@@ -46,6 +55,9 @@ static void local_done(Local *l) {
     interrupts_done(&l->interrupts);
     if (l->supervisor_pid > 0)
         (void) waitpid(l->supervisor_pid, NULL, 0);
+    if (l->log_fd >= 0)
+        relay_log(l->log_fd);
+    close_fd(&l->log_fd);
     close_fd(&l->registry_fd);
     buf_done(&l->chunk);
     progress_done(&l->progress);
@@ -62,7 +74,16 @@ static int connect_development(Local *l, Error *err) {
 
     autoclose int theirs = pair[1];
     l->socket_fd = pair[0];
-    return development_spawn_supervisor(&l->inv->settings, theirs, &l->supervisor_pid, err);
+
+    /* A session outlives us. If it kept our standard error open, whoever reads that to its end would wait for
+     * the session. So it logs to a pipe, and we pass on what it has said by the time that it is open. */
+    autodone(pipe) Pipe log = PIPE_CLOSED;
+    if (l->call->opens_session &&
+        (pipe_open(&log) < 0 || fd_set_nonblocking(log.read) < 0 || fd_set_nonblocking(log.write) < 0))
+        return fail(err, -errno, "create a pipe");
+    l->log_fd = move_fd(&log.read);
+    return development_spawn_supervisor(&l->inv->settings, theirs, log.write >= 0 ? log.write : STDERR_FILENO,
+                                        &l->supervisor_pid, err);
 }
 
 /* The first signal cancels and waits for the result. A second, or a cancel that fails, just hangs up. */
@@ -171,31 +192,46 @@ static int on_event(const Json *event, void *context) {
     return call->on_event ? call->on_event(event, call->context) : 0;
 }
 
+static int ask_supervisor(Local *l, Exchange *x, Json **ret_reply, Error *err) {
+    int r = l->inv->dev ? connect_development(l, err)
+                        : (l->socket_fd = client_connect(l->inv->settings.supervisor_socket, err));
+    if (r < 0)
+        return r;
+
+    l->sent_usec = now_usec();
+    r = client_exchange(l->socket_fd, x, ret_reply, err);
+    if (r >= 0 && l->call->opens_session && result_status(*ret_reply) == STATUS_OK)
+        l->supervisor_pid = 0;
+    return r;
+}
+
 int target_call(const Invocation *inv, const Call *call, Json **ret_reply, Error *err) {
     /* A signal that came too late to cancel the previous call still stops the command. */
     if (interrupts_count() > 0)
         return refuse(err, -EINTR, "interrupted");
+    if (call->session && call->session->absence) {
+        *ret_reply = json_copy(call->session->absence);
+        return 0;
+    }
     if (inv->url)
         return remote_call(inv, call, ret_reply, err);
 
-    autodone(local) Local l = { inv, call, .socket_fd = -1, .registry_fd = -1, .pipe_fd = -1 };
+    autodone(local) Local l = { inv, call, .socket_fd = -1, .registry_fd = -1, .log_fd = -1, .pipe_fd = -1 };
     Exchange x = { call->request, call->request_length, on_event, .want_output = call->on_event,
                    .context = &l };
     autoclose int their_pipe_fd = -1;
 
-    int r = catch_signals(&l, &x);
+    int r = call_catches_signals(call) ? catch_signals(&l, &x) : 0;
     if (r >= 0 && (call->upload_fd || call->download_fd))
         r = open_content(&l, &x, &their_pipe_fd);
     if (r < 0)
         return fail(err, r, "prepare the request");
-    r = inv->dev ? connect_development(&l, err)
-                 : (l.socket_fd = client_connect(inv->settings.supervisor_socket, err));
-    if (r < 0)
-        return r;
 
     autoptr(json) Json *reply = NULL;
-    l.sent_usec = now_usec();
-    r = client_exchange(l.socket_fd, &x, &reply, err);
+    r = call->session ? session_exchange(&inv->settings, call->session, &x, &reply, err)
+                      : ask_supervisor(&l, &x, &reply, err);
+    /* A session that has gone never took its end of the pipe. */
+    close_fd(&their_pipe_fd);
     if (r >= 0 && call->download_fd)
         r = l.content_failure = finish_download(&l);
     if (r == -EINTR)

@@ -4,13 +4,17 @@
 
 #include "sandboxctl/command.h"
 #include "sandboxctl/folders/pump.h"
+#include "shared/supervisor-client/session.h"
 
-/* One request, which is a dispatch or a control. Ctrl-C cancels a dispatch, and its result is still
- * returned. */
+/* One request: a dispatch, a control, or a session's step or control. Ctrl-C cancels a dispatch, and its
+ * result is still returned. A call to a session that moves no file leaves the signals alone, so any thread
+ * may make one. */
 typedef struct Call {
     const char *request;
     size_t request_length;
     const char *id, *org_id, *run_id; /* NULL where not known */
+    bool opens_session;
+    const SessionPlace *session; /* If set, the request goes to this session. */
 
     /* If set, this is called with the program's output as it is written. */
     int (*on_event)(const Json *event, void *context);
@@ -25,6 +29,10 @@ typedef struct Call {
      * upload whose pump has failed is abandoned. */
     const Gauge *gauge;
 } Call;
+
+static inline bool call_catches_signals(const Call *call) {
+    return !call->session || call->upload_fd || call->download_fd;
+}
 
 /* Gives a dispatch's result or a control's answer. The result of a download from a worker has only status,
  * reason and message. Returns -EOPNOTSUPP if a worker does not know the route or one of its parameters. */

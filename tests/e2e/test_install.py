@@ -34,7 +34,13 @@ def test_the_manual_page_has_every_command_and_option(sandbox, prefix):
 
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("dis", "dispatch"), ("setup --pi", "--pin-bwrap"), ("run --network p", "proxy-only"), ("run -- ls --j", "")],
+    [
+        ("dis", "dispatch"),
+        ("setup --pi", "--pin-bwrap"),
+        ("run --network p", "proxy-only"),
+        ("run -- ls --j", ""),
+        ("session s", "show save"),
+    ],
 )
 def test_bash_completes(prefix, line, offered):
     words = [str(prefix / "bin/sandboxctl"), *line.split()]

@@ -108,8 +108,8 @@ static int get_path(const RunRef *run, const char *given, const char *local_path
     return download_file(run, &node, local_path, ret_result, err);
 }
 
-static int get(const Invocation *inv, Error *err) {
-    const RunRef run = run_ref_of(inv);
+static int get_in(const RunRef *run, Error *err) {
+    const Invocation *inv = run->inv;
     const char *local_path = inv->operands.items[1] ? inv->operands.items[1] : "-";
     autoptr(json) Json *result = NULL;
 
@@ -117,14 +117,23 @@ static int get(const Invocation *inv, Error *err) {
         return refuse(err, -EINVAL,
                       "with --json, name a file for the artifact: sandboxctl get --json PATH FILE");
 
-    int r = get_path(&run, inv->operands.items[0], local_path, &result, err);
+    int r = get_path(run, inv->operands.items[0], local_path, &result, err);
     if (r == -EPIPE)
         return EXIT_SIGNAL_BASE + SIGPIPE;
     return r < 0 ? r : transfer_conclude(inv, result, err);
 }
 
+static int get(const Invocation *inv, Error *err) {
+    return run_ref_work(inv, get_in, err);
+}
+
 static const Option get_options[] = {
-    KEEP_LINKS_OPTION, ORG_OPTION, RUN_OPTION, { "json", NULL, "Print the operation's result" }, { 0 },
+    KEEP_LINKS_OPTION,
+    ORG_OPTION,
+    RUN_OPTION,
+    SESSION_OPTION,
+    { "json", NULL, "Print the operation's result" },
+    { 0 },
 };
 
 DEFINE_COMMAND(get, .name = "get", .operands = "PATH [FILE]",

@@ -59,28 +59,29 @@ static int show_path(const RunRef *run, const char *given, Shown *shown, Error *
     if (r >= 0 && (!item || S_ISDIR(listing_node(item).mode)))
         r = listing_visit(run, prefix, show, shown, err);
     if (r >= 0 && shown->count == 0)
-        return refuse(err, -ENOENT, "the run %s has no artifact \"%s\"", run->run_id, path);
+        return run_ref_lacks(run, path, err);
     return r;
 }
 
-static int ls(const Invocation *inv, Error *err) {
-    const RunRef run = run_ref_of(inv);
+static int ls_in(const RunRef *run, Error *err) {
+    const Invocation *inv = run->inv;
     const char *given = inv->operands.count > 0 ? inv->operands.items[0] : ".";
     autoptr(json) Json *items = option_given(inv, "json") ? json_new_array() : NULL;
     Shown shown = { items };
 
-    int r = path_is_whole_run(given) ? listing_visit(&run, "", show, &shown, err)
-                                     : show_path(&run, given, &shown, err);
+    int r = path_is_whole_run(given) ? listing_visit(run, "", show, &shown, err)
+                                     : show_path(run, given, &shown, err);
     if (r >= 0 && items)
         print_json(items);
     return r < 0 ? r : 0;
 }
 
+static int ls(const Invocation *inv, Error *err) {
+    return run_ref_work(inv, ls_in, err);
+}
+
 static const Option ls_options[] = {
-    ORG_OPTION,
-    RUN_OPTION,
-    { "json", NULL, "Print an array of objects" },
-    { 0 },
+    ORG_OPTION, RUN_OPTION, SESSION_OPTION, { "json", NULL, "Print an array of objects" }, { 0 },
 };
 
 DEFINE_COMMAND(ls, .name = "ls", .operands = "[PATH]",

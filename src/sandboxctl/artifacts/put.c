@@ -39,17 +39,21 @@ static int choose_path(const Invocation *inv, char **ret, Error *err) {
     return 0;
 }
 
-static int put(const Invocation *inv, Error *err) {
-    const RunRef run = run_ref_of(inv);
+static int put_in(const RunRef *run, Error *err) {
+    const Invocation *inv = run->inv;
     const char *source = inv->operands.items[0];
     autofree char *path = NULL;
     autoptr(json) Json *result = NULL;
 
     int r = choose_path(inv, &path, err);
     if (r >= 0)
-        r = option_given(inv, "unpack") ? upload_archive(&run, source, path, &result, err)
-                                        : upload(&run, source, path, &result, err);
+        r = option_given(inv, "unpack") ? upload_archive(run, source, path, &result, err)
+                                        : upload(run, source, path, &result, err);
     return r < 0 ? r : transfer_conclude(inv, result, err);
+}
+
+static int put(const Invocation *inv, Error *err) {
+    return run_ref_work(inv, put_in, err);
 }
 
 static const Option put_options[] = {
@@ -57,6 +61,7 @@ static const Option put_options[] = {
     { "whole-run", NULL, "Replace all of the run, but for its logs, with the folder or archive" },
     ORG_OPTION,
     RUN_OPTION,
+    SESSION_OPTION,
     { "json", NULL, "Print the operation's result" },
     { 0 },
 };

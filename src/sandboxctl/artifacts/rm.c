@@ -19,7 +19,7 @@ static int delete_path(const RunRef *run, const char *path, Error *err) {
     int r = compose_check_text(path, "the name", err);
     if (r >= 0)
         r = ask_to_delete(run, control, err);
-    return r == 0 ? refuse(err, -ENOENT, "the run %s has no artifact \"%s\"", run->run_id, path) : r;
+    return r == 0 ? run_ref_lacks(run, path, err) : r;
 }
 
 static int delete_run(const RunRef *run, Error *err) {
@@ -29,21 +29,24 @@ static int delete_run(const RunRef *run, Error *err) {
     return r == 0 ? refuse(err, -ENOENT, "there is no run %s", run->run_id) : r;
 }
 
-static int rm(const Invocation *inv, Error *err) {
-    const RunRef run = run_ref_of(inv);
+static int rm_in(const RunRef *run, Error *err) {
+    const Invocation *inv = run->inv;
     bool is_whole_run = option_given(inv, "whole-run");
 
     if (is_whole_run == (inv->operands.count > 0))
         return refuse(err, -EINVAL, "give either a path or --whole-run");
-    int r = is_whole_run ? delete_run(&run, err) : delete_path(&run, inv->operands.items[0], err);
+    if (is_whole_run && run->session)
+        return refuse(err, -EINVAL, "--whole-run deletes a stored run, and does not go with --session");
+    int r = is_whole_run ? delete_run(run, err) : delete_path(run, inv->operands.items[0], err);
     return r < 0 ? r : 0;
 }
 
+static int rm(const Invocation *inv, Error *err) {
+    return run_ref_work(inv, rm_in, err);
+}
+
 static const Option rm_options[] = {
-    { "whole-run", NULL, "Delete the run, with its logs" },
-    ORG_OPTION,
-    RUN_OPTION,
-    { 0 },
+    { "whole-run", NULL, "Delete the run, with its logs" }, ORG_OPTION, RUN_OPTION, SESSION_OPTION, { 0 },
 };
 
 DEFINE_COMMAND(rm, .name = "rm", .operands = "[PATH]",

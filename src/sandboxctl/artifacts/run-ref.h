@@ -1,11 +1,12 @@
 /* What the commands that work on a run's artifacts have in common. */
 #pragma once
 
-#include "sandboxctl/compose.h"
+#include "sandboxctl/sessions/session-ref.h"
 #include "shared/protocol/control.h"
 
 /* clang-format off */
 #define RUN_OPTION { "run", "ID", "The run (default: " DEFAULT_RUN ")" }
+#define SESSION_OPTION { "session", "ID", "Work on this session's live /workspace/output, and not on a run" }
 #define KEEP_LINKS_OPTION { "keep-links", NULL, "Also create links that may lead out of the local folder" }
 /* clang-format on */
 
@@ -13,14 +14,17 @@
 typedef struct RunRef {
     const Invocation *inv;
     const char *org_id, *run_id;
+    const SessionRef *session; /* If set, its live workspace stands in for the run. */
 } RunRef;
 
-/* Returns the run that --org and --run name. */
-RunRef run_ref_of(const Invocation *inv);
+/* Does a command's work on the run that --org and --run name, or on the session that --session names. */
+int run_ref_work(const Invocation *inv, int (*work)(const RunRef *run, Error *err), Error *err);
+/* Fails with -ENOENT, saying that the run or the session has nothing at the path. */
+int run_ref_lacks(const RunRef *run, const char *path, Error *err);
 
 /* Returns a control about the run, to which the caller adds the other fields. */
 Json *run_ref_control(const RunRef *run, ControlKind kind);
-/* Sends a control. A refusal is a failure. */
+/* Sends a control, or for a session the step that does the same. A refusal is a failure. */
 int run_ref_ask(const RunRef *run, const Json *control, Json **ret_answer, Error *err);
 
 /* Runs an artifact or tree operation on a path, with the content that call describes. more_args may be NULL.

@@ -1,0 +1,133 @@
+#include "sandboxctl/run-options.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "sandboxctl/artifacts/upload.h"
+#include "shared/protocol/names.h"
+#include "shared/protocol/result.h"
+
+/* This much still fits in a request after it has been encoded as base64. */
+#define STDIN_MAX_BYTES (20 * MIB)
+
+static Json *entry_point_path(const char *name) {
+    return strchr(name, '/') ? json_new_string(name) : json_new_printf(ENTRY_POINT_DIR "/%s", name);
+}
+
+/* --allow takes the name of an entry point or of a runtime, but a dispatch can name only entry points. Any
+ * one of them brings in its whole runtime, so we ask the host for the runtime's entry points and name the
+ * first. */
+static int add_allowed(const Invocation *inv, Json *allowed, Error *err) {
+    autodone(strv) Strv names = { 0 };
+    autoptr(json) Json *question = control_new(CONTROL_RUNTIMES), *answer = NULL;
+
+    option_values(inv, "allow", &names);
+    int r = names.count > 0 ? compose_call(inv, question, &(Call){ 0 }, &answer, err) : 0;
+    if (r < 0)
+        return r;
+
+    STRV_FOREACH (name, &names) {
+        const Json *entry_points = NULL;
+        JSON_FOREACH (runtime, json_get(answer, "runtimes"))
+            if (streq(json_string(json_get(runtime, "name")), name))
+                entry_points = json_get(runtime, "entryPoints");
+        json_append(allowed, entry_points && entry_points->count > 0 ? json_copy(entry_points->items[0])
+                                                                     : entry_point_path(name));
+    }
+    return 0;
+}
+
+int option_to_number(const Invocation *inv, const char *option, Json *object, const char *key, Error *err) {
+    uint64_t value = 0;
+    int r = option_u64(inv, option, &value, err);
+    if (r >= 0 && option_given(inv, option))
+        json_set_u64(object, key, value);
+    return r;
+}
+
+static void set_text(const Invocation *inv, const char *option, Json *object, const char *key) {
+    if (option_given(inv, option))
+        json_set_string(object, key, option_value(inv, option, NULL));
+}
+
+static void set_list(const Invocation *inv, const char *option, Json *object, const char *key) {
+    autodone(strv) Strv values = { 0 };
+    option_values(inv, option, &values);
+    if (values.count > 0)
+        json_set(object, key, json_new_strv(&values));
+}
+
+int options_read_stdin(Json *args, Error *err) {
+    autodone(buf) Buf input = { .limit = STDIN_MAX_BYTES };
+
+    int r = buf_read_all(&input, STDIN_FILENO);
+    if (r == -ENOBUFS)
+        return refuse(err, r, "standard input is larger than %s; pass it with --input",
+                      format_bytes(STDIN_MAX_BYTES).text);
+    if (r < 0)
+        return fail(err, r, "read standard input");
+
+    autofree char *encoded = base64_encode(buf_string(&input), input.length);
+    json_set_string(args, "stdinBase64", encoded);
+    return 0;
+}
+
+int options_fill_limits(const Invocation *inv, Json *request, Error *err) {
+    set_text(inv, "id", request, "id");
+    int r = option_to_number(inv, "timeout", request, "timeoutMs", err);
+    return r < 0 ? r : option_to_number(inv, "stdio-max", request, "stdioMaxBytes", err);
+}
+
+int options_fill_program(const Invocation *inv, Json *request, Error *err) {
+    Json *args = json_get(request, "args"), *argv = json_set_array(args, "argv");
+
+    STRV_FOREACH (argument, &inv->operands) {
+        if (compose_check_text(argument, "the argument", err) < 0)
+            return -EINVAL;
+        json_append(argv, argv->count == 0 ? entry_point_path(argument) : json_new_string(argument));
+    }
+    set_text(inv, "cwd", args, "cwd");
+    if (option_given(inv, "truncate"))
+        json_set_string(args, "onOutputCap", "truncate");
+    return 0;
+}
+
+int options_fill_sandbox(const Invocation *inv, Json *dispatch, Error *err) {
+    Json *args = json_get(dispatch, "args"), *allowed = json_get(dispatch, "allowedExecutables");
+    const Json *argv = json_get(args, "argv");
+
+    set_text(inv, "network", dispatch, "network");
+    set_list(inv, "artifact", args, "inputs");
+    set_list(inv, "checkout", args, "checkout");
+    set_list(inv, "egress", args, "egress");
+    if (argv)
+        json_append(allowed, json_copy(argv->items[0]));
+    return add_allowed(inv, allowed, err);
+}
+
+int options_put_inputs(const RunRef *ref, Json *args, Json **ret_failure, Error *err) {
+    autodone(strv) Strv sources = { 0 }, names = { 0 };
+
+    option_values(ref->inv, "input", &sources);
+    STRV_FOREACH (source, &sources) {
+        if (access(source, R_OK) < 0)
+            return fail(err, -errno, "read %s", source);
+        autofree char *name = upload_own_name(source);
+        if (!*name)
+            return refuse(err, -EINVAL, "%s has no name to appear under in /workspace/input", source);
+        if (strv_contains(&names, name))
+            return refuse(err, -EINVAL, "two inputs have the name %s", name);
+        strv_add(&names, name);
+    }
+
+    for (size_t i = 0; i < names.count; i++) {
+        autoptr(json) Json *result = NULL;
+        int r = upload(ref, sources.items[i], names.items[i], &result, err);
+        if (r < 0 || result_status(result) != STATUS_OK) {
+            *ret_failure = move_ptr(&result);
+            return r;
+        }
+        Json *inputs = json_get(args, "inputs");
+        json_append(inputs ? inputs : json_set_array(args, "inputs"), json_new_string(names.items[i]));
+    }
+    return 0;
+}
