@@ -101,11 +101,6 @@ static int read_filters(const Invocation *inv, RecordsQuery *query, Error *err) 
     return r >= 0 && query->last == 0 ? refuse(err, -EINVAL, "--lines must be at least 1") : r;
 }
 
-static bool wants_whole_chain(const RecordsQuery *query) {
-    return query->session_id && query->last == RECORDS_ALL && !query->follow && !query->id &&
-           !query->org_id && !query->run_id && !query->status;
-}
-
 static int run_log(const Invocation *inv, Error *err) {
     bool json = option_given(inv, "json");
     size_t rows = 0;
@@ -121,9 +116,8 @@ static int run_log(const Invocation *inv, Error *err) {
         setlinebuf(stdout);
     int r = read_filters(inv, &query, err);
     if (r >= 0)
-        r = wants_whole_chain(&query)
-                ? records_read_chain(inv, query.session_id, query.visit, query.context, err)
-                : records_read(inv, &query, err);
+        r = query.session_id && !query.follow ? records_read_chain(inv, &query, err)
+                                              : records_read(inv, &query, err);
     if (r >= 0 && !json && rows == 0)
         puts("No records.");
     return r;

@@ -2,18 +2,20 @@
  * missed is sent again later. It may also have those of earlier sessions with the same id. */
 
 #include "base/alloc.h"
-#include "sandboxctl/records.h"
+#include "sandboxctl/records-reader.h"
 #include "shared/evidence/record.h"
 #include "shared/journal/journal.h"
 #include "shared/journal/unsigned.h"
 
 typedef struct KeptEntry {
-    char *text;  /* It takes a tenth of the memory that the parsed entry does. */
+    char *text;  /* The text takes far less memory than the parsed entry. */
     char *owner; /* the part of the record id that one session's records share; NULL if it is unsigned */
     uint64_t sequence, time_ms;
+    bool is_wanted;
 } KeptEntry;
 
 typedef struct KeptEntries {
+    const RecordsQuery *query;
     KeptEntry *items;
     size_t count;
 } KeptEntries;
@@ -36,6 +38,7 @@ static void keep(const Json *entry, void *context) {
     if (record_id && !startswith(record_id, UNSIGNED_ID_PREFIX))
         item->owner = xmemdup0(record_id, (size_t) (strchrnul(record_id, RECORD_ID_SEPARATOR) - record_id));
     record_session(json_get(entry, "record"), &item->sequence);
+    item->is_wanted = query_wants(kept->query, json_get(entry, "record"));
 }
 
 static int compare_sequences(const void *a, const void *b) {
@@ -46,34 +49,41 @@ static int compare_sequences(const void *a, const void *b) {
     return (x->time_ms > y->time_ms) - (x->time_ms < y->time_ms);
 }
 
-int records_read_chain(const Invocation *inv, const char *session_id,
-                       void (*visit)(const Json *entry, void *context), void *context, Error *err) {
-    autodone(kept_entries) KeptEntries kept = { 0 };
+/* Leaves is_wanted set only in the entries of the latest session. Returns false if no entry is signed. */
+static bool choose_latest_session(KeptEntries *kept) {
+    const KeptEntry *latest = NULL;
 
-    int r = records_read(
-        inv,
-        &(RecordsQuery){ .session_id = session_id, .last = RECORDS_ALL, .visit = keep, .context = &kept },
-        err);
+    for (const KeptEntry *item = kept->items; item < kept->items + kept->count; item++)
+        if (item->owner && (!latest || item->time_ms >= latest->time_ms))
+            latest = item;
+
+    /* A supervisor that could not reach the registry closed its session with an unsigned record. */
+    for (KeptEntry *item = kept->items; latest && item < kept->items + kept->count; item++)
+        item->is_wanted &= item->owner ? streq(item->owner, latest->owner) : item->time_ms >= latest->time_ms;
+    return latest;
+}
+
+int records_read_chain(const Invocation *inv, const RecordsQuery *query, Error *err) {
+    autodone(kept_entries) KeptEntries kept = { query };
+    const RecordsQuery all = {
+        .session_id = query->session_id, .last = RECORDS_ALL, .visit = keep, .context = &kept
+    };
+
+    int r = records_read(inv, &all, err);
     if (r < 0)
         return r;
-
-    KeptEntry latest = { 0 };
-    for (size_t i = 0; i < kept.count; i++)
-        if (kept.items[i].owner && kept.items[i].time_ms >= latest.time_ms)
-            latest = kept.items[i];
-    if (!latest.owner)
-        return refuse(err, -ENOENT, "this host has no record of a session %s", session_id);
-
+    if (kept.count == 0 || !choose_latest_session(&kept))
+        return refuse(err, -ENOENT, "this host has no record of a session %s", query->session_id);
     qsort(kept.items, kept.count, sizeof *kept.items, compare_sequences);
-    for (const KeptEntry *item = kept.items; item < kept.items + kept.count; item++) {
-        /* A supervisor that could not reach the registry closed its session with an unsigned record. */
-        if (item->owner ? !streq(item->owner, latest.owner) : item->time_ms < latest.time_ms)
-            continue;
-        autoptr(json) Json *entry = NULL;
-        r = json_parse(item->text, strlen(item->text), JSON_LIMITS_TRUSTED, &entry, err);
-        if (r < 0)
-            return r;
-        visit(entry, context);
+
+    size_t first = kept.count;
+    for (uint64_t wanted = 0; first > 0 && wanted < query->last;)
+        wanted += kept.items[--first].is_wanted;
+
+    for (const KeptEntry *item = kept.items + first; item < kept.items + kept.count; item++) {
+        autoptr(json) Json *entry = item->is_wanted ? parse_or_null(item->text, strlen(item->text)) : NULL;
+        if (entry)
+            query->visit(entry, query->context);
     }
     return 0;
 }

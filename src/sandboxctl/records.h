@@ -21,7 +21,6 @@ typedef struct RecordsQuery {
 } RecordsQuery;
 
 int records_read(const Invocation *inv, const RecordsQuery *query, Error *err);
-/* Visits the records of the latest session with this id, in the order of its chain. Returns -ENOENT if there
- * is none. */
-int records_read_chain(const Invocation *inv, const char *session_id,
-                       void (*visit)(const Json *entry, void *context), void *context, Error *err);
+/* Works like records_read() for a query that has a session_id and does not follow. It takes only the latest
+ * session with that id, in the order of its chain. Returns -ENOENT if there is none. */
+int records_read_chain(const Invocation *inv, const RecordsQuery *query, Error *err);

@@ -181,9 +181,12 @@ static int judge(const Invocation *inv, const Expectations *expected, Error *err
     autodone(gathered)
         Gathered gathered = { chain_verifier_new(expected, session_id),
                               .is_chain = option_given(inv, "chain") || (session_id && !is_step) };
+    const RecordsQuery query = {
+        .session_id = session_id, .last = RECORDS_ALL, .visit = add_entry, .context = gathered.chain
+    };
 
     int r = inv->operands.count > 0 ? gather_files(&inv->operands, &gathered, err)
-                                    : records_read_chain(inv, session_id, add_entry, gathered.chain, err);
+                                    : records_read_chain(inv, &query, err);
     if (r < 0)
         return r;
     if (is_step && gathered.is_chain)

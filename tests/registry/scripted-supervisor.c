@@ -42,6 +42,20 @@ static int cancel(const char *id, char **ret, Error *err) {
     return r;
 }
 
+/* The calls that take a record as the test wrote it. For "open", the argument is the socket's name. */
+static int give_record(Registry *registry, const char *verb, const char *argument, const char *text,
+                       char **ret, Error *err) {
+    autoptr(json) Json *record = json_new_verbatim(text), *receipt = NULL;
+    Hash hash = { 0 };
+
+    int r = streq(verb, "open")     ? registry_open_session(registry, argument, record, &receipt, &hash, err)
+            : streq(verb, "append") ? registry_append(registry, record, &receipt, &hash, err)
+                                    : registry_finish(registry, record, true, &receipt, err);
+    if (r >= 0)
+        *ret = xasprintf("%s %s", hash.text, receipt->text);
+    return r;
+}
+
 static int perform(Registry *registry, char *line, char **ret, Error *err) {
     const char *verb = strsep(&line, " "), *argument = strsep(&line, " "), *reason = line;
     Identity identity = { argument, "org_test", "run_test", "test", "exec_argv", "off" };
@@ -49,7 +63,10 @@ static int perform(Registry *registry, char *line, char **ret, Error *err) {
     unsigned slot = 0;
     int r = -EINVAL;
 
-    if (streq(verb, "register"))
+    if (streq(verb, "session"))
+        identity.op = SESSION_OP;
+
+    if (streq(verb, "register") || streq(verb, "session"))
         r = registry_register(registry, &identity, err);
     else if (streq(verb, "slot")) {
         r = registry_lease_slot(registry, &slot, err);
@@ -63,13 +80,17 @@ static int perform(Registry *registry, char *line, char **ret, Error *err) {
         r = registry_settle(registry, err);
     else if (streq(verb, "finish"))
         r = finish(registry, &identity, reason, ret, err);
+    else if (streq(verb, "open") || streq(verb, "append") || streq(verb, "close"))
+        r = give_record(registry, verb, argument, line, ret, err);
+    else if (streq(verb, "room"))
+        r = registry_check_room(registry, err);
     else if (streq(verb, "cancel"))
         r = cancel(argument, ret, err);
     return r;
 }
 
 static int on_input(sd_event_source *source, UNUSED int fd, UNUSED uint32_t events, void *registry) {
-    char line[512];
+    char line[8192];
     autofree char *value = NULL;
     Error err = { 0 };
 

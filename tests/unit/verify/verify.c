@@ -3,31 +3,15 @@
 
 #include "shared/verify/verify.h"
 
+#include "fixture.h"
 #include "shared/evidence/receipt.h"
 #include "shared/evidence/record.h"
 #include "shared/protocol/result.h"
-#include "support.h"
-
-#define HASH "'sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef'"
-#define DEVICE(wbps) "{'major':8,'minor':0,'rbps':10485760,'wbps':" wbps ",'riops':1000,'wiops':1000}"
 
 static const char request[] = "{\"id\":\"op\",\"orgId\":\"org\",\"runId\":\"run\",\"correlationId\":\"c\","
                               "\"op\":\"exec_argv\",\"args\":{\"argv\":[\"/sandbox/bin/true\"]},"
                               "\"timeoutMs\":5000,\"network\":\"off\","
                               "\"allowedExecutables\":[\"/sandbox/bin/true\"]}";
-
-static const char evidence[] =
-    "{'exitCode':0,'durationMs':1,'usage':{},'sandboxBackend':'linux-bwrap-supervisor','supervisorVersion':'"
-    "1',"
-    "'supervisorBuildId':" HASH ",'bwrapVersion':'1','bwrapPath':'/usr/bin/bwrap','capabilityShellHash':" HASH
-    ",'sandboxProfileHash':" HASH ",'seccompProfileHash':" HASH ",'effectiveNetwork':'off',"
-    "'limits':{'timeoutMs':5000,'stdioMaxBytes':262144,'pidsMax':64,'memoryMaxBytes':536870912,"
-    "'cpuMax':'50000 100000','ioMax':[" DEVICE(
-        "10485760") "],'workspaceMaxBytes':1073741824,"
-                    "'workspaceOutputMaxBytes':268435456,'workspaceLogsMaxBytes':67108864},"
-                    "'landlock':{'available':true,'enabled':true,'abi':4,'rulesetApplied':true,'reason':null}"
-                    ","
-                    "'cutover':{'status':'GO','reasons':[]}}";
 
 static SigningKey key;
 static Keyring keys;
@@ -37,26 +21,15 @@ static Expectations expected;
 static Json *good;
 
 static void set_up(void) {
-    Settings settings = { .config_dir = (char *) test_dir(),
-                          .policy_dir = SOURCE_DIR "/policy",
-                          .executable_dir = BINARY_DIR "/bin" };
-    autoptr(json) Json *fields = test_json(evidence);
     Verdict verdict;
 
-    cr_assert_eq(policy_load(&settings, &policy, &verdict.err), 0, "%s", verdict.err.message);
+    policy = shipped_policy();
     cr_assert_eq(dispatch_parse(request, strlen(request), false, &dispatch, &verdict), 0);
     cr_assert_eq(signing_key_generate(&key, NULL), 0);
     keyring_add(&keys, &key.public);
     expected = (Expectations){ &dispatch, policy, &keys, .production = true };
 
-    good = result_new(&dispatch.identity, REASON_NONE, NULL);
-    JSON_FOREACH (field, fields)
-        json_set(good, field->key, json_copy(field));
-    json_set(good, "requestHash", json_new_hash(&dispatch.hash));
-    json_set(good, "operationManifestHash", json_new_hash(&policy->hash));
-    Json *enforcement = json_set_object(good, "enforcement");
-    JSON_FOREACH (limit, json_get(good, "limits"))
-        json_set_string(enforcement, limit->key, "mechanism");
+    good = sound_result_new(&dispatch, policy);
 }
 
 TestSuite(verify, .init = set_up);
@@ -64,20 +37,6 @@ TestSuite(verify, .init = set_up);
 static void sign(Json *result) {
     autoptr(json) Json *record = record_from_result(result);
     json_set(result, "receipt", receipt_sign(&key, record));
-}
-
-/* A NULL value removes the field. */
-static Json *changed(const Json *result, const char *field, const char *value) {
-    Json *copy = json_copy(result);
-    const char *dot = strchr(field, '.');
-    autofree char *parent = dot ? xmemdup0(field, (size_t) (dot - field)) : NULL;
-    Json *object = dot ? json_get(copy, parent) : copy;
-
-    if (value)
-        json_set(object, dot ? dot + 1 : field, test_json(value));
-    else
-        json_free(json_take(object, dot ? dot + 1 : field));
-    return copy;
 }
 
 /* With a NULL field, that there is no finding. */
