@@ -3,39 +3,42 @@
  * address space than they use. */
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "supervisor/backend-dev/watchdog.h"
-#include "supervisor/sandbox/backend.h"
-
-#define SAMPLE_USEC (10 * USEC_PER_MSEC)
-
-struct Limiter {
-    Limits limits;
-    Cgroup *cgroup;
-    Sample peak;
-};
+#include "supervisor/backend-dev/limiter.h"
 
 static bool has_controller(const Limiter *l, Controller controller) {
     return l->cgroup && l->cgroup->controllers & controller;
 }
 
-int limiter_create(const Limits *limits, UNUSED const Workspace *workspace, Limiter **ret, Error *err) {
+/* A session gets no cgroup, because one that ran out of memory would lose its process 1 along with the step.
+ */
+int limiter_create(const Plan *plan, UNUSED const Workspace *workspace, Limiter **ret, Error *err) {
     Cgroup *cgroup = NULL;
 
-    int r = cgroup_create("sandbox", limits, 0, 0, &cgroup, err);
+    int r = plan->kind == OP_SESSION ? 0 : cgroup_create("sandbox", &plan->limits, 0, 0, &cgroup, err);
     if (r < 0 && r != -ENOTSUP && r != -EACCES && r != -EROFS)
         return r;
     *ret = new0(Limiter);
-    **ret = (Limiter){ *limits, cgroup };
+    **ret = (Limiter){ plan->limits, cgroup };
     return 0;
 }
 
+int limiter_remove(Limiter *l) {
+    return l->cgroup ? cgroup_remove(l->cgroup) : 0;
+}
+
 void limiter_free(Limiter *l) {
-    if (l)
-        cgroup_free(l->cgroup);
+    if (!l)
+        return;
+    cgroup_free(l->cgroup);
+    strv_done(&l->stopped);
     free(l);
 }
 
 Cgroup *limiter_cgroup(const Limiter *l) {
+    return l->cgroup;
+}
+
+Cgroup *limiter_init_cgroup(const Limiter *l) {
     return l->cgroup;
 }
 
@@ -49,15 +52,10 @@ uint64_t limiter_sample(Limiter *l, int proc_fd) {
 
     uint64_t began_usec = clock_usec(CLOCK_THREAD_CPUTIME_ID);
     Sample sample = watchdog_sample(proc_fd, l->limits.memory_max_bytes);
-    l->peak = (Sample){
-        .tasks = max_u64(l->peak.tasks, sample.tasks),
-        .memory_bytes = max_u64(l->peak.memory_bytes, sample.memory_bytes),
-        .cpu_usec = max_u64(l->peak.cpu_usec, sample.cpu_usec),
-    };
+    l->peak = sample_peak(l->peak, sample);
     if (!has_controller(l, CONTROLLER_MEMORY) && sample.memory_bytes > l->limits.memory_max_bytes)
         return 0;
-    /* The pause is ten times as long as the sample took, so that watching takes a tenth of a core at most. */
-    return max_u64(SAMPLE_USEC, 10 * (clock_usec(CLOCK_THREAD_CPUTIME_ID) - began_usec));
+    return watchdog_pause_usec(began_usec);
 }
 
 int limiter_read_back(const Limiter *l, ReadBack *back, Error *err) {
@@ -77,7 +75,8 @@ int limiter_read_usage(const Limiter *l, const struct rusage *reaped, Consumptio
 
     /* No parent is credited with the time of a process that was killed along with its namespace, but the
      * samples saw it. */
-    uint64_t cpu_usec = max_u64(usec_of(reaped->ru_utime) + usec_of(reaped->ru_stime), l->peak.cpu_usec);
+    uint64_t cpu_usec = max_u64(usec_of(reaped->ru_utime) + usec_of(reaped->ru_stime),
+                                max_u64(l->peak.cpu_usec, l->steps_cpu_usec));
     *ret = (Consumption){
         .usage.cpu_ms = count_of(cpu_usec / USEC_PER_MSEC),
         .usage.memory_peak_bytes = { was_sampled, l->peak.memory_bytes },

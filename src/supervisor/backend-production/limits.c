@@ -1,34 +1,64 @@
 /* The production backend limits a sandbox with a cgroup that has all four controllers, or else refuses to run
  * it. */
 #include "base/alloc.h"
-#include "supervisor/sandbox/backend.h"
+#include "supervisor/backend-production/limiter.h"
 
-struct Limiter {
-    Cgroup *cgroup;
-};
+/* Each lane's shell starts in the cgroup of process 1. The memory is mostly that of the sandbox's root. */
+#define INIT_PIDS_MAX (LANES_MAX + 4)
+#define INIT_MEMORY_BYTES (64 * MIB)
 
-int limiter_create(const Limits *limits, const Workspace *workspace, Limiter **ret, Error *err) {
-    Cgroup *cgroup;
+DEFINE_AUTOPTR(Limiter, limiter, limiter_free)
+
+static int prepare_for_steps(Limiter *limiter, const Limits *limits, Error *err) {
+    const Limits own = { INIT_PIDS_MAX, INIT_MEMORY_BYTES, limits->cpu_percent };
+
+    int r = cgroup_make_room_for_lanes(limiter->cgroup, err);
+    return r < 0 ? r : cgroup_create("init", &own, 0, CONTROLLERS_ALL, &limiter->init_cgroup, err);
+}
+
+int limiter_create(const Plan *plan, const Workspace *workspace, Limiter **ret, Error *err) {
+    autoptr(limiter) Limiter *limiter = new0(Limiter);
     dev_t disk;
 
     int r = disk_of(workspace->slot_fd, &disk, err);
     if (r >= 0)
-        r = cgroup_create("sandbox", limits, disk, CONTROLLERS_ALL, &cgroup, err);
-    if (r < 0)
-        return r;
-    *ret = new0(Limiter);
-    (*ret)->cgroup = cgroup;
-    return 0;
+        r = cgroup_create("sandbox", &plan->limits, disk, CONTROLLERS_ALL, &limiter->cgroup, err);
+    if (r >= 0 && plan->kind == OP_SESSION)
+        r = prepare_for_steps(limiter, &plan->limits, err);
+    if (r >= 0)
+        *ret = move_ptr(&limiter);
+    return r;
+}
+
+int limiter_remove(Limiter *limiter) {
+    int r = limiter->init_cgroup ? cgroup_remove(limiter->init_cgroup) : 0;
+
+    for (size_t i = 0; i < LANES_MAX && r >= 0; i++)
+        if (limiter->lanes[i].cgroup)
+            r = cgroup_remove(limiter->lanes[i].cgroup);
+    return r < 0 ? r : cgroup_remove(limiter->cgroup);
 }
 
 void limiter_free(Limiter *limiter) {
-    if (limiter)
-        cgroup_free(limiter->cgroup);
+    if (!limiter)
+        return;
+    for (LaneCgroup *lane = limiter->lanes; lane < limiter->lanes + LANES_MAX; lane++)
+        if (lane->cgroup) {
+            close_fd(&lane->entry_fd);
+            close_fd(&lane->peak_fd);
+            cgroup_free(lane->cgroup);
+        }
+    cgroup_free(limiter->init_cgroup);
+    cgroup_free(limiter->cgroup);
     free(limiter);
 }
 
 Cgroup *limiter_cgroup(const Limiter *limiter) {
     return limiter->cgroup;
+}
+
+Cgroup *limiter_init_cgroup(const Limiter *limiter) {
+    return limiter->init_cgroup ?: limiter->cgroup;
 }
 
 uint64_t limiter_tasks_max(UNUSED const Limiter *limiter) {

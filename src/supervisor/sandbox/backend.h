@@ -1,6 +1,6 @@
 /* The parts of a sandbox that depend on what the host offers: which bwrap is trusted, how the sandbox is
- * limited, and where its workspace lies. backend-production/ and backend-dev/ each implement all of this, and
- * each supervisor program links exactly one of them. */
+ * limited, and where its workspace lies. lanes.h has what a session needs beside. backend-production/ and
+ * backend-dev/ each implement all of this, and each supervisor program links exactly one of them. */
 #pragma once
 
 #include <sys/resource.h>
@@ -16,11 +16,15 @@ int backend_trust_bwrap(const Settings *settings, const Hash *hash, Error *err);
 
 typedef struct Limiter Limiter;
 
-int limiter_create(const Limits *limits, const Workspace *workspace, Limiter **ret, Error *err);
+int limiter_create(const Plan *plan, const Workspace *workspace, Limiter **ret, Error *err);
+/* Removes its cgroups, once they are empty. */
+int limiter_remove(Limiter *limiter);
 /* Accepts NULL. */
 void limiter_free(Limiter *limiter);
 /* Returns the sandbox's cgroup, or NULL if it has none. */
 Cgroup *limiter_cgroup(const Limiter *limiter);
+/* Returns the cgroup of bwrap and sandbox-init, which is another one only in a session. */
+Cgroup *limiter_init_cgroup(const Limiter *limiter);
 /* Returns the RLIMIT_NPROC that the sandbox must set on itself, or 0 if a cgroup limits its tasks. */
 uint64_t limiter_tasks_max(const Limiter *limiter);
 /* Is called while the program runs, with the sandbox's /proc. Returns how many microseconds may pass before

@@ -65,6 +65,17 @@ static int set_limits(const Cgroup *c, const Limits *l, Error *err) {
     return r;
 }
 
+/* Takes over the name. */
+static int make_below_parent(Cgroup *c, char *name, Error *err) {
+    autofree char *own_name = name;
+
+    if (mkdirat(c->parent_fd, own_name, 0755) < 0)
+        return fail(err, -errno, "create the sandbox's cgroup");
+    c->name = move_ptr(&own_name);
+    c->fd = dir_open_at(c->parent_fd, c->name);
+    return c->fd < 0 ? fail(err, c->fd, "open the sandbox's cgroup") : 0;
+}
+
 int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned required, Cgroup **ret,
                   Error *err) {
     autoptr(cgroup) Cgroup *c = new0(Cgroup);
@@ -76,15 +87,30 @@ int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned r
     if (disk == 0)
         c->controllers &= ~(unsigned) CONTROLLER_IO;
 
-    /* A cgroup is never reused, because some kernels kill whatever is cloned into one that was killed before.
+    /* No later sandbox reuses this cgroup, because some kernels kill whatever is cloned into one that was
+     * killed before.
      */
-    autofree char *own_name = xasprintf("%s-%d", name, getpid());
-    if (mkdirat(c->parent_fd, own_name, 0755) < 0)
-        return fail(err, -errno, "create the sandbox's cgroup");
-    c->name = move_ptr(&own_name);
-    c->fd = dir_open_at(c->parent_fd, c->name);
+    int r = make_below_parent(c, xasprintf("%s-%d", name, getpid()), err);
+    if (r >= 0)
+        r = set_limits(c, limits, err);
+    if (r >= 0)
+        *ret = move_ptr(&c);
+    return r;
+}
 
-    int r = c->fd < 0 ? fail(err, c->fd, "open the sandbox's cgroup") : set_limits(c, limits, err);
+/* Lanes get no cpu controller. They have their CPU time counted without it, and it would slow each switch. */
+int cgroup_make_room_for_lanes(const Cgroup *session, Error *err) {
+    int r = set(session, err, "memory.oom.group", "0");
+    return r < 0 ? r : set(session, err, "cgroup.subtree_control", "+pids +memory +io");
+}
+
+int cgroup_create_lane(const Cgroup *session, unsigned number, Cgroup **ret, Error *err) {
+    autoptr(cgroup) Cgroup *c = new0(Cgroup);
+
+    *c = (Cgroup){ fcntl(session->fd, F_DUPFD_CLOEXEC, 3), -1, NULL, session->controllers, session->disk };
+    int r = make_below_parent(c, xasprintf("%u", number), err);
+    if (r >= 0)
+        r = set(c, err, "memory.oom.group", "1");
     if (r >= 0)
         *ret = move_ptr(&c);
     return r;
@@ -154,48 +180,78 @@ int cgroup_read_back(const Cgroup *c, ReadBack *back, Error *err) {
     return 0;
 }
 
-/* An older kernel has no such file, and the peak is then unknown. */
-static Count read_peak(const Cgroup *c, const char *file) {
+Count cgroup_read_peak(const Cgroup *c, const char *file) {
     autofree char *text = NULL;
     return count_at(file_read_value_at(c->fd, file, &text) < 0 ? NULL : text);
 }
 
-static bool is_counted(const char *text, const char *key) {
-    return count_at(after_word(text, key)).value > 0;
+static uint64_t counter_in(const char *text, const char *key) {
+    return count_at(text ? after_word(text, key) : NULL).value;
+}
+
+int cgroup_read_counters(const Cgroup *c, unsigned wanted, CgroupCounters *ret, Error *err) {
+    autofree char *cpu = NULL, *pids = NULL, *memory = NULL, *io = NULL;
+    unsigned readable = wanted & c->controllers;
+
+    int r = wanted & CONTROLLER_CPU ? file_read_value_at(c->fd, "cpu.stat", &cpu) : 0;
+    if (r >= 0 && readable & CONTROLLER_PIDS)
+        r = file_read_value_at(c->fd, "pids.events", &pids);
+    if (r >= 0 && readable & CONTROLLER_MEMORY)
+        r = file_read_value_at(c->fd, "memory.events", &memory);
+    if (r >= 0 && readable & CONTROLLER_IO)
+        r = file_read_value_at(c->fd, "io.stat", &io);
+    if (r < 0)
+        return fail(err, r, "read the cgroup's counters");
+
+    /* Only the disk that we limit is counted. Through a loop device, each byte would otherwise count twice.
+     */
+    autofree char *device = xasprintf("%u:%u", major(c->disk), minor(c->disk));
+    const char *line = io ? after_word(io, device) : NULL;
+    autofree char *own = xmemdup0(line, line ? strcspn(line, "\n") : 0);
+
+    *ret = (CgroupCounters){
+        .cpu_usec = counter_in(cpu, "usage_usec"),
+        .throttled_periods = counter_in(cpu, "nr_throttled"),
+        .refused_forks = counter_in(pids, "max"),
+        .ooms = counter_in(memory, "oom"),
+        .oom_kills = counter_in(memory, "oom_kill"),
+        .read_bytes = counter_in(own, "rbytes"),
+        .written_bytes = counter_in(own, "wbytes"),
+    };
+    return 0;
 }
 
 int cgroup_read_usage(const Cgroup *c, Consumption *used, Error *err) {
     Usage *usage = &used->usage;
-    autofree char *cpu = NULL, *pids = NULL, *memory = NULL, *io = NULL;
+    CgroupCounters counters;
 
-    int r = file_read_value_at(c->fd, "cpu.stat", &cpu);
-    if (r >= 0) {
-        usage->cpu_ms = count_at(after_word(cpu, "usage_usec"));
-        usage->cpu_ms.value /= USEC_PER_MSEC;
-        used->was_throttled = is_counted(cpu, "nr_throttled");
+    int r = cgroup_read_counters(c, CONTROLLERS_ALL, &counters, err);
+    if (r < 0)
+        return r;
+    usage->cpu_ms = count_of(counters.cpu_usec / USEC_PER_MSEC);
+    used->was_throttled = counters.throttled_periods > 0;
+    if (c->controllers & CONTROLLER_PIDS) {
+        used->hit_pids = counters.refused_forks > 0;
+        usage->pids_peak = cgroup_read_peak(c, "pids.peak");
     }
-    if (r >= 0 && c->controllers & CONTROLLER_PIDS &&
-        (r = file_read_value_at(c->fd, "pids.events", &pids)) >= 0) {
-        used->hit_pids = is_counted(pids, "max");
-        usage->pids_peak = read_peak(c, "pids.peak");
-    }
-    if (r >= 0 && c->controllers & CONTROLLER_MEMORY &&
-        (r = file_read_value_at(c->fd, "memory.events", &memory)) >= 0) {
+    if (c->controllers & CONTROLLER_MEMORY) {
         /* A kill without an oom event means that the whole host ran short, which is not the caller's doing.
          */
-        used->hit_memory = is_counted(memory, "oom") && is_counted(memory, "oom_kill");
-        usage->memory_peak_bytes = read_peak(c, "memory.peak");
+        used->hit_memory = counters.ooms > 0 && counters.oom_kills > 0;
+        usage->memory_peak_bytes = cgroup_read_peak(c, "memory.peak");
     }
-    if (r >= 0 && c->controllers & CONTROLLER_IO && (r = file_read_value_at(c->fd, "io.stat", &io)) >= 0) {
-        /* Only the disk that we limit is counted. Through a loop device, each byte would otherwise count
-         * twice. */
-        autofree char *device = xasprintf("%u:%u", major(c->disk), minor(c->disk));
-        const char *line = after_word(io, device);
-        autofree char *own = xmemdup0(line, line ? strcspn(line, "\n") : 0);
-        usage->io_read_bytes = count_of(count_at(after_word(own, "rbytes")).value);
-        usage->io_write_bytes = count_of(count_at(after_word(own, "wbytes")).value);
+    if (c->controllers & CONTROLLER_IO) {
+        usage->io_read_bytes = count_of(counters.read_bytes);
+        usage->io_write_bytes = count_of(counters.written_bytes);
     }
-    return r < 0 ? fail(err, r, "read the cgroup's counters") : 0;
+    return 0;
+}
+
+int cgroup_is_frozen(const Cgroup *c) {
+    autofree char *events = NULL;
+
+    int r = file_read_value_at(c->fd, "cgroup.events", &events);
+    return r < 0 ? r : counter_in(events, "frozen") > 0;
 }
 
 int cgroup_kill(const Cgroup *c) {

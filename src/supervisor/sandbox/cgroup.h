@@ -18,6 +18,10 @@ typedef struct Cgroup {
  * not. If disk is 0, I/O is not limited. */
 int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned required, Cgroup **ret,
                   Error *err);
+/* Readies a session's cgroup to hold lanes in place of processes. */
+int cgroup_make_room_for_lanes(const Cgroup *session, Error *err);
+/* A lane has no limits of its own. When its session runs out of memory, the kernel kills one whole lane. */
+int cgroup_create_lane(const Cgroup *session, unsigned number, Cgroup **ret, Error *err);
 /* Also removes the cgroup, if it is still there and empty. Accepts NULL. */
 void cgroup_free(Cgroup *cgroup);
 DEFINE_AUTOPTR(Cgroup, cgroup, cgroup_free)
@@ -26,6 +30,20 @@ DEFINE_AUTOPTR(Cgroup, cgroup, cgroup_free)
 int cgroup_read_back(const Cgroup *cgroup, ReadBack *back, Error *err);
 int cgroup_read_usage(const Cgroup *cgroup, Consumption *used, Error *err);
 
+/* These only ever grow, and include what happened in the cgroups below. */
+typedef struct CgroupCounters {
+    uint64_t cpu_usec, throttled_periods;
+    uint64_t refused_forks;
+    uint64_t ooms, oom_kills;
+    uint64_t read_bytes, written_bytes;
+} CgroupCounters;
+
+/* Reads the counters of the wanted controllers, and sets the rest to 0. Every cgroup counts CPU time. */
+int cgroup_read_counters(const Cgroup *cgroup, unsigned wanted, CgroupCounters *ret, Error *err);
+/* An older kernel has no such file, and the peak is then unknown. */
+Count cgroup_read_peak(const Cgroup *cgroup, const char *file);
+
+int cgroup_is_frozen(const Cgroup *cgroup);
 int cgroup_kill(const Cgroup *cgroup);
 /* While its I/O waits in the throttle, a process cannot die and a file cannot be deleted. This ends that
  * wait. */

@@ -2,7 +2,7 @@
  *
  *   <delegated>/supervisor     this process, because a cgroup that has controllers enabled for its
  *                              children cannot itself hold a process
- *   <delegated>/<name>-<pid>   one sandbox, or its proxy */
+ *   <delegated>/<name>-<pid>   one sandbox, its proxy, or a session's process 1 */
 #pragma once
 
 #include "base/error.h"

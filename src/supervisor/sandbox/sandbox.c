@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -67,6 +68,8 @@ int sandbox_receive(Sandbox *box) {
     ssize_t n = receive_with_fds(box->lifeline_fd, &message, sizeof message, MSG_DONTWAIT, &passed, &sender);
     if (n < 0 && n != -EAGAIN && n != -ECONNRESET)
         (void) fail(&box->complaint, (int) n, "read from the lifeline");
+    if (n == sizeof(StepMessage)) /* A session is ending, and no longer cares about its lanes. */
+        return 1;
     if (n != sizeof message)
         return n == -EAGAIN ? -EAGAIN : 0;
 
@@ -95,7 +98,7 @@ static int start_bwrap(Sandbox *box, Error *err) {
         fd_set_nonblocking(errors.read) < 0)
         return fail(err, -errno, "create the sandbox's channels");
 
-    const Cgroup *cgroup = limiter_cgroup(box->limiter);
+    const Cgroup *cgroup = limiter_init_cgroup(box->limiter);
     Launch launch = { box->blueprint, &box->workspace, box->slot,   cgroup ? cgroup->fd : -1,
                       lifeline.write, out.write,       errors.write };
     int r = launch_sandbox(&launch, &box->bwrap_pid, err);
@@ -158,7 +161,7 @@ int sandbox_prepare(Sandbox *box, Supervisor *s, Verdict *verdict) {
         return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
     supervisor_milestone(s, "workspace");
 
-    r = limiter_create(&plan->limits, &box->workspace, &box->limiter, &verdict->err);
+    r = limiter_create(plan, &box->workspace, &box->limiter, &verdict->err);
     if (r < 0)
         return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
     supervisor_milestone(s, "cgroup");
@@ -187,33 +190,21 @@ bool sandbox_can_start(const Sandbox *box, const Supervisor *s) {
            (slot_fd < 0 || disk_check_room(slot_fd, &b->plan.workspace, NULL) >= 0);
 }
 
-int sandbox_start(Sandbox *box, Supervisor *s, const JobDraft *job, const Json *egress_rules,
-                  Verdict *verdict) {
-    const Plan *plan = &box->blueprint->plan;
-    autodone(strv) Strv environment = { 0 };
+int sandbox_start_network(Sandbox *box, const Json *egress_rules, Verdict *verdict) {
+    strv_extend(&box->environment, (const char *const *) box->blueprint->plan.environment.items);
+    return networking_start(box->networking, egress_rules, &box->environment, verdict);
+}
 
-    strv_extend(&environment, (const char *const *) plan->environment.items);
-    if (networking_start(box->networking, egress_rules, &environment, verdict) < 0)
-        return -EINVAL;
-    autoclose int text_fd = job_write_text(job, &environment);
-    if (text_fd < 0)
-        return blame_setup(verdict, text_fd, "write the job");
+int sandbox_send_go(Sandbox *box, Supervisor *s, const int *fds, size_t fd_count, Verdict *verdict) {
+    Message go = { .type = MESSAGE_GO,
+                   .tasks_max = limiter_tasks_max(box->limiter),
+                   .open_files_max = box->blueprint->plan.open_files_max };
+
     supervisor_milestone(s, "stage");
-
     /* This is the last moment at which a cancel can keep the job from starting. */
     if (supervisor_catch_up(s, verdict) < 0)
         return -ECANCELED;
 
-    const int fds[JOB_FDS] = {
-        [JOB_TEXT] = text_fd,
-        [JOB_REPORT] = job->report_fd,
-        [JOB_STDIN] = job->stdin_fd,
-        [JOB_STDOUT] = job->stdout_fd,
-    };
-    size_t fd_count = job->stdin_fd < 0 ? JOB_STDIN : job->stdout_fd < 0 ? JOB_STDOUT : JOB_FDS;
-    Message go = { .type = MESSAGE_GO,
-                   .tasks_max = limiter_tasks_max(box->limiter),
-                   .open_files_max = plan->open_files_max };
     uint64_t now = now_usec();
     ssize_t n = send_with_fds(box->lifeline_fd, &go, sizeof go, fds, fd_count);
     if (n < 0)
@@ -222,7 +213,25 @@ int sandbox_start(Sandbox *box, Supervisor *s, const JobDraft *job, const Json *
     return 0;
 }
 
-static int read_limits_back(Sandbox *box, Error *err) {
+int sandbox_start(Sandbox *box, Supervisor *s, const JobDraft *job, const Json *egress_rules,
+                  Verdict *verdict) {
+    if (sandbox_start_network(box, egress_rules, verdict) < 0)
+        return -EINVAL;
+    autoclose int text_fd = job_write_text(job, &box->environment);
+    if (text_fd < 0)
+        return blame_setup(verdict, text_fd, "write the job");
+
+    const int fds[JOB_FDS] = {
+        [JOB_TEXT] = text_fd,
+        [JOB_REPORT] = job->report_fd,
+        [JOB_STDIN] = job->stdin_fd,
+        [JOB_STDOUT] = job->stdout_fd,
+    };
+    size_t fd_count = job->stdin_fd < 0 ? JOB_STDIN : job->stdout_fd < 0 ? JOB_STDOUT : JOB_FDS;
+    return sandbox_send_go(box, s, fds, fd_count, verdict);
+}
+
+int sandbox_read_limits_back(Sandbox *box, Error *err) {
     ReadBack *back = &box->read_back;
 
     int r = limiter_read_back(box->limiter, back, err);
@@ -260,14 +269,14 @@ static int await_exit(Sandbox *box, const Cgroup *cgroup, uint64_t deadline_usec
 }
 
 static int end_processes(Sandbox *box, struct rusage *ret_reaped, Error *err) {
-    const Cgroup *cgroup = limiter_cgroup(box->limiter);
+    const Cgroup *cgroup = limiter_init_cgroup(box->limiter);
 
     /* The I/O limit is lifted after the kill, so that no program runs without it. If lifting it fails, the
      * rest only takes longer. */
     if (!box->has_exited)
         kill_sandbox(box, cgroup);
     if (cgroup)
-        (void) cgroup_lift_io_limit(cgroup);
+        (void) cgroup_lift_io_limit(limiter_cgroup(box->limiter));
 
     /* cgroup.kill can miss a process that is just being forked. If that is bwrap's child, it would wait for
      * its dead parent for ever, so we kill again until everything is gone. */
@@ -305,7 +314,7 @@ int sandbox_reap(Sandbox *box, Error *err) {
 
     if (box->bwrap_pid == 0)
         return 0;
-    int read_back = box->is_ready ? read_limits_back(box, err) : 0;
+    int read_back = box->is_ready ? sandbox_read_limits_back(box, err) : 0;
     int r = end_processes(box, &reaped, err);
     box->cleanup.process_tree_reaped = r >= 0;
     if (r >= 0)
@@ -317,7 +326,6 @@ int sandbox_reap(Sandbox *box, Error *err) {
 
 int sandbox_tear_down(Sandbox *box, Error *err) {
     Cleanup *c = &box->cleanup;
-    Cgroup *cgroup = box->limiter ? limiter_cgroup(box->limiter) : NULL;
 
     /* It is not safe to delete from a tree that a process may still be changing. */
     if (!c->process_tree_reaped) {
@@ -332,7 +340,7 @@ int sandbox_tear_down(Sandbox *box, Error *err) {
     close_fd(&box->lifeline_fd);
     close_fd(&box->proc_fd);
     c->workspace_torn_down = workspace_clear(&box->workspace, err) >= 0;
-    int r = cgroup ? cgroup_remove(cgroup) : 0;
+    int r = box->limiter ? limiter_remove(box->limiter) : 0;
     c->cgroup_removed = flag_of(r >= 0);
     if (r < 0)
         (void) fail(err, r, "remove the sandbox's cgroup");
@@ -354,6 +362,9 @@ void sandbox_free(Sandbox *box) {
                          &box->stdout_fd,   &box->stderr_fd,  &box->proc_fd };
     for (size_t i = 0; i < ELEMENTS(fds); i++)
         close_fd(fds[i]);
+    if (box->board)
+        munmap((void *) box->board, sizeof *box->board);
+    strv_done(&box->environment);
     networking_free(box->networking);
     limiter_free(box->limiter);
     workspace_done(&box->workspace);

@@ -4,6 +4,7 @@
  *   sandbox_new()        checks that this host can build it, and takes no resource
  *   sandbox_prepare()    launches it, and returns when sandbox-init is confined and waits for go
  *   sandbox_start()      sends go, with the job
+ *                        (a session's sandbox takes many jobs instead, through steps.h)
  *   sandbox_reap()       ends its processes, and reads the kernel's evidence
  *   sandbox_tear_down()  deletes its files and its cgroup
  *
@@ -12,6 +13,7 @@
 #pragma once
 
 #include "shared/plan/blueprint.h"
+#include "shared/sandbox-wire/steps.h"
 #include "supervisor/sandbox/backend.h"
 #include "supervisor/sandbox/job.h"
 #include "supervisor/sandbox/networking.h"
@@ -27,13 +29,15 @@ typedef struct Sandbox {
     pid_t bwrap_pid, init_pid;
     int bwrap_pidfd, init_pidfd;
     int lifeline_fd, stdout_fd, stderr_fd, proc_fd;
+    Strv environment;      /* of its jobs */
     uint64_t started_usec; /* when go was sent, or 0 before that */
 
     /* sandbox-init reports these over the lifeline. */
     bool is_ready, has_exited;
     int landlock_abi;
-    Message last_report; /* the refused calls so far, and the wait status once the program has ended */
-    Error complaint;     /* why sandbox-init or the spawner gave up, if one did */
+    Message last_report;       /* the refused calls so far, and the wait status once the program has ended */
+    const RefusalBoard *board; /* only in a session */
+    Error complaint;           /* why sandbox-init or the spawner gave up, if one did */
 
     /* sandbox_reap() and sandbox_tear_down() read these from the kernel. */
     ReadBack read_back;
@@ -49,6 +53,11 @@ bool sandbox_can_start(const Sandbox *box, const Supervisor *s);
 /* egress_rules are what the proxy will allow, and are NULL with the network off. */
 int sandbox_start(Sandbox *box, Supervisor *s, const JobDraft *job, const Json *egress_rules,
                   Verdict *verdict);
+
+/* These are the parts of sandbox_start() and sandbox_reap() that a session uses as well. */
+int sandbox_start_network(Sandbox *box, const Json *egress_rules, Verdict *verdict);
+int sandbox_send_go(Sandbox *box, Supervisor *s, const int *fds, size_t fd_count, Verdict *verdict);
+int sandbox_read_limits_back(Sandbox *box, Error *err);
 
 /* Takes one message from the lifeline, without waiting. Returns 1 if there was one, -EAGAIN if there is none
  * yet, and 0 once sandbox-init is gone. */
