@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/tree.h"
 #include "shared/host/quota.h"
+#include "shared/host/session-socket.h"
 #include "shared/host/slots.h"
 #include "shared/registry-client/connect.h"
 
@@ -52,12 +53,14 @@ static int call_failed(sd_bus *bus, int code, Error *err) {
     return sd_bus_is_open(bus) > 0 ? r : -EAGAIN;
 }
 
-static int slot_reclaim(sd_bus *bus, int slots_fd, uint32_t slot, const char *cgroup, Error *err) {
+static int slot_reclaim(const Settings *settings, sd_bus *bus, int slots_fd, uint32_t slot,
+                        const char *cgroup, Error *err) {
     int r = check_unpopulated(cgroup, err);
     for (Area area = 0; r >= 0 && area < AREA_COUNT; area++)
         r = area_clear(slots_fd, slot, area, err);
     if (r < 0)
         return r;
+    session_socket_clear(settings->runtime_dir, slot);
 
     r = sd_bus_call_method(bus, NULL, REGISTRY_PATH, RECLAIM_INTERFACE, "Reclaimed", NULL, NULL, "u", slot);
     if (r < 0)
@@ -84,7 +87,7 @@ static int reclaim_once(const Settings *settings, int slots_fd, Error *err) {
     int outcome = 0;
     while (r > 0 && (r = sd_bus_message_read(orphans, "(us)", &slot, &cgroup)) > 0) {
         Error cause = { 0 };
-        int q = slot_reclaim(bus, slots_fd, slot, cgroup, &cause);
+        int q = slot_reclaim(settings, bus, slots_fd, slot, cgroup, &cause);
         if (q < 0 && (outcome == 0 || q == -EAGAIN))
             outcome = refuse(err, q, "slot %u stays out of use: %s", slot, cause.message);
     }

@@ -4,7 +4,7 @@ pkg_check_modules(nftnl REQUIRED IMPORTED_TARGET GLOBAL libnftnl)
 
 add_module(artifact-path IN artifact-path artifact-path.c USES base)
 add_module(browser-steps IN browser-steps keys.c steps.c USES artifact-path)
-add_module(host IN host cache.c pool.c quota.c settings.c stamps.c USES base)
+add_module(host IN host cache.c pool.c quota.c session-socket.c settings.c stamps.c USES base)
 add_module(netlink IN netlink netlink.c route.c USES base PkgConfig::mnl)
 add_module(link IN link end.c firewall.c USES netlink PkgConfig::nftnl)
 add_module(egress-rules IN egress-rules address.c destination.c rules.c wire.c USES base)

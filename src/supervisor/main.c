@@ -5,7 +5,7 @@
  *                          └── humanwork-sandbox-egress, only with network "proxy-only"
  *
  * It runs as the service user, with a delegated cgroup. This file reads the controls and the dispatch that
- * the client sends; operations/ runs the operation. */
+ * the client sends; operations/ runs the operation, or session/ if that is a session. */
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
@@ -15,6 +15,7 @@
 #include "supervisor/health/readiness.h"
 #include "supervisor/instance/request.h"
 #include "supervisor/operations/admission.h"
+#include "supervisor/session/session.h"
 
 #define IDLE_SEC 10
 #define STANDBY_CHECK_USEC (2 * USEC_PER_SEC)
@@ -116,21 +117,18 @@ static int take_control(Conversation *conversation, Json **document, Json **ret_
         s->send_milestones = control.steps;
         return 0;
     case CONTROL_CONTENT:
-        if (s->connection.passed.count != 1)
-            return reject(&op->verdict, REASON_INVALID_REQUEST,
-                          "the content control must pass one pipe, by SCM_RIGHTS");
-        op->content_fd = s->connection.passed.fds[--s->connection.passed.count];
         op->content_bytes = control.bytes;
-        return 0;
+        return request_take_pipe(&s->connection, &op->content_fd, &op->verdict);
     default:
         sandbox_discard(&op->box, s);
-        return request_end(s, &op->verdict) < 0 || control_answer(s, &control, ret_answer, &op->verdict) < 0
+        return request_end(&s->connection, &op->verdict) < 0 ||
+                       control_answer(s, &control, ret_answer, &op->verdict) < 0
                    ? -EINVAL
                    : 1;
     }
 }
 
-/* Returns the reply, or NULL if the client asked for nothing. */
+/* Returns the reply, or NULL if the client asked for nothing or has had its answer. */
 static Json *serve(Conversation *conversation) {
     Operation *op = &conversation->op;
     Supervisor *s = op->s;
@@ -154,11 +152,14 @@ static Json *serve(Conversation *conversation) {
 
         s->request_usec = began_usec;
         if (dispatch_read(move_ptr(&document), &hash, op->content_fd >= 0, &op->dispatch, &op->verdict) >= 0)
-            (void) request_end(s, &op->verdict);
+            (void) request_end(&s->connection, &op->verdict);
         supervisor_milestone(s, "parse");
         break;
     }
-    return answer ? answer : operation_run(op);
+    if (answer)
+        return answer;
+    return op->verdict.reason == REASON_NONE && operation_is_session(op) ? session_run(op)
+                                                                         : operation_run(op);
 }
 
 static int serve_connection(int fd, Error *err) {

@@ -17,7 +17,7 @@ static int complain(int fd, const char *what, const char *subject) {
  * pretend that it failed to start. */
 int handle_exec_argv(const Job *job) {
     if (chdir(job->directory) < 0)
-        return complain(FD_REPORT, "enter", job->directory);
+        return complain(FD_REPORT, REPORT_NO_DIRECTORY, job->directory);
     if (fcntl(FD_REPORT, F_SETFD, FD_CLOEXEC) == 0 && write(FD_REPORT, REPORT_STARTING, 1) == 1)
         execve(job->arguments[0], job->arguments, job->environment);
     bool lacks_interpreter = errno == ENOENT && access(job->arguments[0], F_OK) == 0;

@@ -271,6 +271,7 @@ static const struct {
     [ARG_IDLE_TIMEOUT_MS] = { { "idleTimeoutMs", field_u64, AT(a.idle_timeout_ms), FIELD_CLAMP, .min = 1 } },
     [ARG_BACKGROUND] = { { "background", field_bool, AT(a.background) }, .use = USE_IN_STEP },
     [ARG_TTY] = { { "tty", field_struct, AT(a.tty), .detail = terminal_fields }, .use = USE_IN_STEP },
+    [ARG_OPEN_STDIN] = { { "openStdin", field_bool, AT(a.open_stdin) }, .use = USE_IN_STEP },
     [ARG_PREFIX] = { { "prefix", field_string, AT(a.prefix), .max = 2 * ARTIFACT_PATH_MAX_BYTES } },
     [ARG_AFTER] = { { "after", field_string, AT(a.after), .max = 2 * ARTIFACT_PATH_MAX_BYTES } },
     [ARG_LIMIT] = { { "limit", field_u64, AT(a.limit), FIELD_CLAMP, .min = 1, .max = LIST_MAX } },

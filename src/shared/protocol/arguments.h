@@ -68,7 +68,7 @@ typedef struct Arguments {
     uint64_t idle_timeout_ms; /* or NOT_GIVEN */
 
     /* Only steps have these. */
-    bool background;
+    bool background, open_stdin;
     TerminalSize tty;           /* all zero for a step that has no terminal */
     const char *prefix, *after; /* after is NULL for the first page */
     uint64_t limit;

@@ -20,7 +20,7 @@
          .takes_content_pipe = true, .has_output = true) \
     KIND(OP_EXEC_ARGV, exec_argv, \
          .arguments = { ARG_ARGV, ARG_STDIN, ARG_STDIN_BASE64, ARG_CWD, ARG_INPUTS, ARG_CHECKOUT, \
-                        ARG_ON_OUTPUT_CAP, ARG_EGRESS, ARG_BACKGROUND, ARG_TTY }, \
+                        ARG_ON_OUTPUT_CAP, ARG_EGRESS, ARG_BACKGROUND, ARG_TTY, ARG_OPEN_STDIN }, \
          .has_output = true, .starts_programs = true, .reports_exit = true) \
     KIND(OP_BROWSER_ACTION, browser_action, \
          .arguments = { ARG_STEPS, ARG_VIEWPORT, ARG_EGRESS }, \
@@ -76,6 +76,7 @@ typedef enum Argument {
     ARG_IDLE_TIMEOUT_MS,
     ARG_BACKGROUND,
     ARG_TTY,
+    ARG_OPEN_STDIN,
     ARG_PREFIX,
     ARG_AFTER,
     ARG_LIMIT,

@@ -5,10 +5,9 @@
  * the other controls. */
 #pragma once
 
+#include "shared/host/session-socket.h"
 #include "shared/protocol/dispatch.h"
 
-/* The sessions' sockets are in this folder, below Settings.runtime_dir. */
-#define SESSIONS_DIR "sessions"
 #define SESSION_REFUSAL_EVENT_TYPE "sandbox.session.refused"
 
 #define SESSION_STEPS_MAX 100000

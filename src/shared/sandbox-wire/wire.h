@@ -109,6 +109,8 @@ enum {
 /* The exec handler reports exactly this when it starts the program. Any other report, or none, means that the
  * program did not start. */
 #define REPORT_STARTING "\n"
+/* Its report begins with this word if it could not enter the working directory. */
+#define REPORT_NO_DIRECTORY "enter"
 
 /* The exit status of every handler but exec. One that fails says why in one line on standard error. */
 enum {

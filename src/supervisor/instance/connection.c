@@ -67,7 +67,10 @@ void connection_close(Connection *c) {
     (void) shutdown(c->fd, SHUT_WR);
     if (!c->at_end && c->in.length > 0)
         linger(c);
+    connection_done(c);
+}
 
+void connection_done(Connection *c) {
     close_fd(&c->fd);
     passed_fds_done(&c->passed);
     buf_done(&c->in);

@@ -1,4 +1,4 @@
-/* Reads and writes the bytes on the supervisor's one connection. Only connection_close() blocks. */
+/* Reads and writes the bytes on a connection from a client. Only connection_close() blocks. */
 #pragma once
 
 #include "base/fd-passing.h"
@@ -32,3 +32,5 @@ static inline size_t connection_backlog(const Connection *c) {
 
 /* Sends what is still queued, for as long as the client keeps reading, and then closes. */
 void connection_close(Connection *c);
+/* Closes at once. */
+void connection_done(Connection *c);

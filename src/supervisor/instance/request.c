@@ -1,8 +1,9 @@
 #include "supervisor/instance/request.h"
 
-#include "base/clock.h"
+#include <fcntl.h>
+#include <sys/stat.h>
 
-#define REQUEST_MAX_SEC 10
+#include "base/clock.h"
 
 static size_t first_text(const Connection *c) {
     return frame_skip_space(c->in.data, 0, c->in.length);
@@ -32,10 +33,7 @@ static int receive_object(Supervisor *s, Verdict *verdict) {
     uint64_t deadline_usec = now_usec() + REQUEST_MAX_SEC * USEC_PER_SEC;
 
     while (!frame_scan(&c->frame, c->in.data, c->in.length)) {
-        if (c->at_end && c->frame.depth > 0 && !c->frame.in_string)
-            return reject(verdict, REASON_INVALID_REQUEST,
-                          "the request ends at byte %zu, before its object is closed", c->in.length);
-        if (now_usec() >= deadline_usec)
+        if (!c->at_end && now_usec() >= deadline_usec)
             return reject(verdict, REASON_INVALID_REQUEST,
                           "the request was still incomplete after %d s, at byte %zu", REQUEST_MAX_SEC,
                           c->in.length);
@@ -49,24 +47,45 @@ static int receive_object(Supervisor *s, Verdict *verdict) {
     return 0;
 }
 
-int request_read(Supervisor *s, Json **ret, Hash *ret_hash, Verdict *verdict) {
-    Connection *c = &s->connection;
-
-    int r = receive_object(s, verdict);
-    if (r < 0)
-        return r;
+int request_take(Connection *c, Json **ret, Hash *ret_hash, Verdict *verdict) {
+    if (c->at_end && c->frame.end == c->in.length && c->frame.depth > 0 && !c->frame.in_string)
+        return reject(verdict, REASON_INVALID_REQUEST,
+                      "the request ends at byte %zu, before its object is closed", c->in.length);
 
     /* If the scan stopped at a fault, the parser gets all the bytes, so that it can name that fault. */
-    r = request_parse(buf_string(&c->in), c->frame.depth > 0 ? c->in.length : c->frame.end, ret, ret_hash,
-                      verdict);
+    int r = request_parse(buf_string(&c->in), c->frame.depth > 0 ? c->in.length : c->frame.end, ret, ret_hash,
+                          verdict);
     if (r >= 0)
         connection_consume(c);
     return r;
 }
 
-int request_end(Supervisor *s, Verdict *verdict) {
-    Connection *c = &s->connection;
+int request_read(Supervisor *s, Json **ret, Hash *ret_hash, Verdict *verdict) {
+    int r = receive_object(s, verdict);
+    return r < 0 ? r : request_take(&s->connection, ret, ret_hash, verdict);
+}
 
+int request_take_pipe(Connection *c, int *ret_fd, Verdict *verdict) {
+    if (c->passed.count != 1)
+        return reject(verdict, REASON_INVALID_REQUEST,
+                      "the content control must pass one pipe, by SCM_RIGHTS");
+    *ret_fd = c->passed.fds[--c->passed.count];
+    return 0;
+}
+
+int request_check_pipe(int fd, int access, Verdict *verdict) {
+    int flags = fcntl(fd, F_GETFL);
+    struct stat st;
+
+    if (flags < 0 || fstat(fd, &st) < 0)
+        return blame_setup(verdict, -errno, "take the content's pipe");
+    if (!S_ISFIFO(st.st_mode) || (flags & O_ACCMODE) != access)
+        return reject(verdict, REASON_INVALID_REQUEST, "the content control must pass the %s end of a pipe",
+                      access == O_RDONLY ? "reading" : "writing");
+    return 0;
+}
+
+int request_end(Connection *c, Verdict *verdict) {
     if (first_text(c) == c->in.length)
         (void) connection_receive(c);
     if (first_text(c) < c->in.length)

@@ -52,14 +52,10 @@ static int watch_interruptions(Supervisor *s) {
     /* We ask for no events, so epoll reports only a full close, and not a client that has merely finished
      * sending. The loop gets a copy of the descriptor, because epoll allows one watch for each, and others
      * watch this socket too. */
-    autoptr(event_source) sd_event_source *source = NULL;
     autoclose int copy = fcntl(s->connection.fd, F_DUPFD_CLOEXEC, 3);
-    r = copy < 0 ? -errno : sd_event_add_io(s->event, &source, copy, 0, on_hang_up, s);
-    if (r >= 0 && (r = sd_event_source_set_io_fd_own(source, true)) >= 0) {
+    r = copy < 0 ? -errno : sd_event_add_io(s->event, &s->hang_up_watch, copy, 0, on_hang_up, s);
+    if (r >= 0 && (r = sd_event_source_set_io_fd_own(s->hang_up_watch, true)) >= 0)
         (void) move_fd(&copy);
-        r = sd_event_source_set_floating(source, true);
-        source = sd_event_source_unref(source);
-    }
     return r;
 }
 
@@ -97,6 +93,8 @@ int supervisor_init(Supervisor *s, int connection_fd, Error *err) {
 }
 
 void supervisor_done(Supervisor *s) {
+    sd_event_source_disable_unref(s->hang_up_watch);
+    json_free(s->gate);
     registry_free(s->registry);
     policy_free(s->policy);
     close_fd(&s->cache_fd);
@@ -128,6 +126,22 @@ int supervisor_need_policy(Supervisor *s, const Shape *shape, Verdict *verdict) 
         shape ? policy_load_excerpt(&s->settings, s->cache_fd, &s->build_id, shape, &s->policy, &verdict->err)
               : policy_load(&s->settings, &s->policy, &verdict->err);
     return verdict_blame(verdict, REASON_HOST_NOT_READY, r);
+}
+
+/* A file that was only touched, or was replaced by the same bytes, has changed nothing. */
+bool supervisor_policy_holds(Supervisor *s) {
+    autoptr(policy) Policy *fresh = NULL;
+    Error ignored;
+
+    if (policy_is_current(s->policy))
+        return true;
+    if (policy_load(&s->settings, &fresh, &ignored) < 0 || !streq(fresh->hash.text, s->policy->hash.text))
+        return false;
+
+    Stamps stale = s->policy->stamps;
+    s->policy->stamps = fresh->stamps;
+    fresh->stamps = stale;
+    return true;
 }
 
 const Hash *supervisor_policy_hash(const Supervisor *s) {
@@ -183,6 +197,13 @@ int supervisor_await(Supervisor *s, int fd, uint64_t deadline_usec, Verdict *ver
     while (r >= 0 && !readable && s->revoked == was_revoked && now_usec() < deadline_usec)
         r = supervisor_turn(s, deadline_usec, verdict);
     return r < 0 ? r : readable;
+}
+
+void supervisor_answer_and_stay(Supervisor *s, const Json *reply) {
+    s->hang_up_watch = sd_event_source_disable_unref(s->hang_up_watch);
+    s->send_output = s->send_milestones = false;
+    connection_send(&s->connection, reply);
+    connection_close(&s->connection);
 }
 
 Json *event_new(const char *name) {

@@ -12,6 +12,7 @@ DEFINE_AUTOPTR(sd_event_source, event_source, sd_event_source_disable_unref)
 typedef struct Supervisor {
     sd_event *event;
     Connection connection;
+    sd_event_source *hang_up_watch;
     Settings settings;
     Verdict unfit; /* why nothing can run on this host, if so; settings may then be empty */
     int cache_fd;
@@ -20,6 +21,8 @@ typedef struct Supervisor {
     Registry *registry; /* NULL until it is first needed */
     Policy *policy;     /* likewise */
 
+    Json *gate; /* the cutover gate, as it was at gate_usec */
+    uint64_t gate_usec;
     bool has_used_store;
 
     Reason interruption;
@@ -39,6 +42,8 @@ int supervisor_need_registry(Supervisor *s, Verdict *verdict);
  * loaded before may be freed, so nothing may still point into it. */
 int supervisor_need_policy(Supervisor *s, const Shape *shape, Verdict *verdict);
 
+/* Returns whether the host's policy still has the hash of the one that we loaded, which stays loaded. */
+bool supervisor_policy_holds(Supervisor *s);
 /* Returns the hash of the policy, which is empty until the policy has been read. */
 const Hash *supervisor_policy_hash(const Supervisor *s);
 
@@ -53,6 +58,9 @@ int reject_interrupted(Verdict *verdict, Reason interruption);
 
 /* Fails with sandbox_setup_failed, and the message "WHAT: <the text of code>". */
 int blame_setup(Verdict *verdict, int code, const char *what);
+
+/* Sends the reply and closes the connection, for an operation that goes on without its client. */
+void supervisor_answer_and_stay(Supervisor *s, const Json *reply);
 
 /* Returns {"event": name}. */
 Json *event_new(const char *name);

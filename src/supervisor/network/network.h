@@ -32,7 +32,7 @@ int network_prepare(const NetworkSetup *setup, Network **ret, Error *err);
 int network_start(Network *network, const Json *rules, Error *err);
 /* Ends the proxy, removes the link and waits until the link is gone. It is safe to call this again. */
 int network_finish(Network *network, Error *err);
-/* These return the result's "proxy" and "denials.egress". Call network_finish() first. */
+/* These return the result's "proxy" and "denials.egress". They are final after network_finish(). */
 ProxyUse network_report(const Network *network, Keep *keep);
 Json *network_denials(const Network *network);
 /* Calls network_finish(), and then waits about 30 ms for the kernel to free the link. Call this after the

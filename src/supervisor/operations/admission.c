@@ -30,7 +30,8 @@ int admission_admit(Operation *op) {
         return -EINVAL;
 
     const Manifest *manifest = &s->policy->manifest;
-    op->timeout_ms = range_clamp(manifest->timeout_ms, d->timeout_ms);
+    op->timeout_ms = range_clamp(
+        operation_is_session(op) ? manifest->session_lifetime_ms : manifest->timeout_ms, d->timeout_ms);
     op->capture.cap = range_clamp(manifest->stdio_max_bytes, d->stdio_max_bytes);
     op->capture.keeps_end = d->args.on_output_cap == OUTPUT_CAP_TRUNCATE;
     if (d->shape.network == NETWORK_OFF)

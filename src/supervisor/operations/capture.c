@@ -45,7 +45,18 @@ Json *capture_next_event(Capture *c, Stream stream, bool is_last) {
     if (length == 0)
         return NULL;
     s->announced += length;
+    return output_event_new(stream, data, length);
+}
 
+void output_describe(Stream stream, const char *data, size_t length, Json *object) {
+    autofree char *exact = base64_unless_text(data, length),
+                  *exact_key = xasprintf("%sBase64", stream_names[stream]);
+
+    json_set(object, stream_names[stream], json_new_bytes(data, length));
+    json_set_string(object, exact_key, exact);
+}
+
+Json *output_event_new(Stream stream, const char *data, size_t length) {
     Json *event = json_new_object();
     json_set_string(event, "event", stream_names[stream]);
     json_set(event, "data", json_new_bytes(data, length));

@@ -31,6 +31,10 @@ bool capture_overflowed(const Capture *c);
  * at the cap. The start of a character is held back until the rest comes, unless this is the last event. */
 Json *capture_next_event(Capture *c, Stream stream, bool is_last);
 
+Json *output_event_new(Stream stream, const char *data, size_t length);
+/* Sets a stream's two fields in an object, in the form that a result has. */
+void output_describe(Stream stream, const char *data, size_t length, Json *object);
+
 /* Sets the members of the result that are about the two streams. */
 void capture_report(const Capture *c, Keep *keep, Result *result);
 void capture_done(Capture *c);

@@ -13,6 +13,7 @@
 #include "supervisor/operations/streams.h"
 #include "supervisor/operations/watch.h"
 #include "supervisor/operations/work.h"
+#include "supervisor/sandbox/steps.h"
 
 Operation operation_new(Supervisor *s) {
     return (Operation){
@@ -23,7 +24,8 @@ Operation operation_new(Supervisor *s) {
         .store_fd = -1,
         .stdin_fd = -1,
         .report_fd = -1,
-        .saving = { .transit = TRANSIT_CLOSED, .run = RUN_CLOSED },
+        .saving = SAVING_NEW,
+        .live = { TENURE_CLOSED, -1, -1 },
     };
 }
 
@@ -70,29 +72,35 @@ static int enter_registry(Operation *op) {
                       "an operation with this id is in flight; give each its own");
     if (r == -ECANCELED)
         return reject(v, REASON_CANCELLED_BEFORE_START, "this id was cancelled before its dispatch came");
+    if (r == -EBUSY && operation_is_session(op))
+        return verdict_blame(v, REASON_CAPACITY_EXHAUSTED, r);
     return verdict_blame(v, r == -ENOBUFS ? REASON_HOST_NOT_READY : REASON_REGISTRY_UNAVAILABLE, r);
 }
 
 /* Composes the job and sends go. Whatever could refuse the dispatch has been checked by then, except the size
  * of a piped upload. */
 static int start_job(Operation *op) {
-    autodone(job_draft)
-        JobDraft job = { .directory = INSIDE_OUTPUT, .stdin_fd = -1, .stdout_fd = -1, .report_fd = -1 };
+    autodone(job_draft) JobDraft job = JOB_DRAFT_NEW;
 
     op->deadline_usec = now_usec() + op->timeout_ms * USEC_PER_MSEC;
-    if (work_of(op)->compose(op, &job) < 0 || (job.report_fd < 0 && streams_open_report(op, &job) < 0))
+    if (work_of(op)->compose(op, &job) < 0)
+        return -EINVAL;
+    if (operation_is_session(op))
+        return sandbox_open_lanes(op->box, op->s, op->egress_rules, &op->verdict);
+    if (job.report_fd < 0 && streams_open_report(op, &job) < 0)
         return -EINVAL;
     return sandbox_start(op->box, op->s, &job, op->egress_rules, &op->verdict);
 }
 
 /* Registering comes before a cold launch, so that a repeated or cancelled id costs no sandbox and no slot. */
-static int start(Operation *op) {
+int operation_start(Operation *op) {
     if (admission_admit(op) < 0)
         return -EINVAL;
     supervisor_milestone(op->s, "plan");
     if (enter_registry(op) < 0)
         return -EINVAL;
-    saving_begin(op);
+    if (!operation_is_session(op))
+        saving_begin(op);
     supervisor_milestone(op->s, "register");
     if (!op->box->is_ready && sandbox_prepare(op->box, op->s, &op->verdict) < 0)
         return -EINVAL;
@@ -110,6 +118,8 @@ static void settle(Operation *op) {
         return;
 
     int r = registry_settle(op->s->registry, &late.err);
+    if (r == -ECANCELED)
+        op->session_end.ended_by = "cancel";
     if (r == -ECANCELED && reason_status(op->verdict.reason) != STATUS_CANCELLED)
         (void) reject_interrupted(&op->verdict, REASON_CANCELLED);
     else if (r < 0)
@@ -129,10 +139,10 @@ static void reap(Operation *op) {
     Error err;
 
     note_cleanup(op, sandbox_reap(op->box, &err), &err);
-    if (!sandbox_has_run(box))
+    if (!sandbox_has_run(box) || operation_is_session(op))
         return;
 
-    overruns_check_usage(op);
+    overruns_check_usage(op, &box->consumption);
     streams_drain(op);
     overruns_check_workspace(op);
     if (!box->has_exited)
@@ -143,7 +153,8 @@ static void reap(Operation *op) {
 }
 
 static void collect(Operation *op) {
-    if (!sandbox_has_run(op->box))
+    saving_end_live(op);
+    if (!sandbox_has_run(op->box) || operation_is_session(op))
         return;
     if (work_of(op)->take_payload)
         work_of(op)->take_payload(op);
@@ -198,11 +209,15 @@ static Json *record(Operation *op) {
 Json *operation_run(Operation *op) {
     if (op->verdict.reason != REASON_NONE)
         sandbox_discard(&op->box, op->s);
-    else if (start(op) >= 0) {
+    else if (operation_start(op) >= 0) {
         supervisor_milestone(op->s, "go");
         watch_run(op);
         supervisor_milestone(op->s, "run");
     }
+    return operation_end(op);
+}
+
+Json *operation_end(Operation *op) {
     if (op->box)
         finish(op);
     else /* Even a refusal states the policy's hash and the cutover gate. */
@@ -231,11 +246,8 @@ void operation_rehearse(Operation *op, void (*before_go)(const Sandbox *box, voi
 }
 
 void operation_done(Operation *op) {
-    run_done(&op->saving.run);
-    transit_done(&op->saving.transit);
-    batch_done(&op->saving.outputs);
-    batch_done(&op->saving.logs);
-    free(op->saving.logs_prefix);
+    saving_done(&op->saving);
+    saving_end_live(op);
     json_free(op->payload);
     strv_done(&op->limits_hit);
     buf_done(&op->report);

@@ -2,7 +2,7 @@
  * differs between the kinds of operation is in kinds/, behind work.h. */
 #pragma once
 
-#include "shared/store/batch.h"
+#include "shared/store/tenure.h"
 #include "supervisor/instance/store-wait.h"
 #include "supervisor/operations/capture.h"
 #include "supervisor/sandbox/sandbox.h"
@@ -24,6 +24,14 @@ typedef struct Saving {
     BatchState outputs_state, logs_state;
     Run run;
 } Saving;
+
+#define SAVING_NEW ((Saving){ .transit = TRANSIT_CLOSED, .run = RUN_CLOSED })
+
+/* What a session keeps from one save to the next. Its folders stay open, because a step may lock them. */
+typedef struct LiveSaving {
+    Tenure tenure;
+    int output_fd, logs_fd;
+} LiveSaving;
 
 typedef struct Operation {
     Supervisor *s;
@@ -61,12 +69,24 @@ typedef struct Operation {
     uint64_t input_bytes;
     uint64_t time_left_usec; /* of its timeout */
     Saving saving;
+
+    /* Only a session has these. */
+    LiveSaving live;
+    SessionEnd session_end;
 } Operation;
+
+static inline bool operation_is_session(const Operation *op) {
+    return op->dispatch.shape.kind == OP_SESSION;
+}
 
 Operation operation_new(Supervisor *s);
 /* Runs the dispatch, unless the verdict is set already, and returns the result with its receipt. If op->box
  * is a standby's sandbox that suits the dispatch, it is used. */
 Json *operation_run(Operation *op);
+/* These are the two halves of that, for a session to run between. The first goes as far as go. The second is
+ * called however far the first came. */
+int operation_start(Operation *op);
+Json *operation_end(Operation *op);
 /* Runs the dispatch as a health check does: it is not registered, and nothing is saved or recorded.
  * before_go may be NULL. It can inspect the sandbox while that waits for go. */
 void operation_rehearse(Operation *op, void (*before_go)(const Sandbox *box, void *context), void *context);

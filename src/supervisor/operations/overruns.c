@@ -14,8 +14,8 @@ static void hit_limit(Operation *op, const char *key) {
 void overrun_of_time(Operation *op, const char *activity) {
     hit_limit(op, LIMIT_KEY(timeout_ms));
     operation_fail(op, REASON_TIMEOUT,
-                   "the operation was still %s after %" PRIu64 " ms; raise timeoutMs if it needs longer",
-                   activity, op->timeout_ms);
+                   "the %s was still %s after %" PRIu64 " ms; raise timeoutMs if it needs longer",
+                   op->is_step ? "step" : "operation", activity, op->timeout_ms);
 }
 
 void overrun_of_output(Operation *op) {
@@ -109,9 +109,7 @@ uint64_t overruns_look(Operation *op) {
     return now_usec() + min_u64(pause_usec, QUOTA_POLL_USEC);
 }
 
-void overruns_check_usage(Operation *op) {
-    const Consumption *used = &op->box->consumption;
-
+void overruns_check_usage(Operation *op, const Consumption *used) {
     if (used->hit_pids)
         hit_limit(op, LIMIT_KEY(pids_max));
     if (used->was_throttled && op->verdict.reason == REASON_TIMEOUT)
@@ -122,4 +120,17 @@ void overruns_check_usage(Operation *op) {
 
 void overruns_check_workspace(Operation *op) {
     look_for_full_area(op, op->box->has_exited && op->box->last_report.wait_status != 0);
+}
+
+void overruns_check_after_step(Operation *op, bool program_failed) {
+    Workspace *w = &op->box->workspace;
+    Area full =
+        kinds[op->dispatch.shape.kind].starts_programs ? workspace_full_area(w, program_failed) : AREA_COUNT;
+
+    if (full != AREA_COUNT && workspace_has_less_room(w, full))
+        overrun_of_area(op, full);
+    else if (full != AREA_COUNT)
+        hit_limit(op, limit_of_area(full));
+    for (Area area = 0; area < AREA_COUNT; area++)
+        workspace_note_filled(w, area);
 }

@@ -8,8 +8,10 @@
  * memory limit. This looks for both while the job runs, and returns the time at which to look again. */
 uint64_t overruns_look(Operation *op);
 /* Each is called once, when the job's processes are gone. */
-void overruns_check_usage(Operation *op);
+void overruns_check_usage(Operation *op, const Consumption *used);
 void overruns_check_workspace(Operation *op);
+/* Takes the place of the last for a step. A step that found the workspace full is not to blame for that. */
+void overruns_check_after_step(Operation *op, bool program_failed);
 
 /* The activity is what the operation was still doing, such as "running". */
 void overrun_of_time(Operation *op, const char *activity);

@@ -7,6 +7,10 @@
 #include "base/text.h"
 #include "supervisor/instance/identity.h"
 #include "supervisor/operations/work.h"
+#include "supervisor/sandbox/lanes.h"
+
+/* A session asks for the gate at every step, and works it out again at most this often. */
+#define GATE_FRESH_USEC USEC_PER_SEC
 
 void report_supervisor(const Supervisor *s, Result *result) {
     result->sandbox_backend = backend_name;
@@ -28,22 +32,27 @@ void report_blueprint(const Supervisor *s, const Blueprint *blueprint, const cha
     result->seccomp_profile_hash = hash_text(&blueprint->facts.seccomp_hash);
 }
 
-static void report_ending(const Sandbox *box, Keep *keep, Result *result) {
-    const Message *last = &box->last_report;
+void report_exit(int wait_status, Result *result) {
+    if (WIFEXITED(wait_status))
+        result->exit_code = count_of((uint64_t) WEXITSTATUS(wait_status));
+    else
+        result->signal = count_of((uint64_t) WTERMSIG(wait_status));
+}
+
+static const Json *list_refused_calls(const RefusedCall *calls, size_t count, Keep *keep) {
     Json *syscalls = keep_json(keep, json_new_array());
 
-    if (box->has_exited && WIFEXITED(last->wait_status))
-        result->exit_code = count_of((uint64_t) WEXITSTATUS(last->wait_status));
-    else if (box->has_exited)
-        result->signal = count_of((uint64_t) WTERMSIG(last->wait_status));
-
-    for (size_t i = 0; i < min_u64(last->refusal_count, REFUSALS_MAX); i++) {
-        autofree char *name = filter_syscall_name(last->refusals[i].number);
+    for (size_t i = 0; i < min_u64(count, REFUSALS_MAX); i++) {
+        autofree char *name = filter_syscall_name(calls[i].number);
         Json *denial = json_append(syscalls, json_new_object());
         json_set_string(denial, "name", name);
-        json_set_u64(denial, "count", last->refusals[i].count);
+        json_set_u64(denial, "count", calls[i].count);
     }
-    result->denials.syscalls = syscalls;
+    return syscalls;
+}
+
+const Json *report_refused_calls(const RefusalTally *tally, Keep *keep) {
+    return list_refused_calls(tally->calls, tally->count, keep);
 }
 
 static LandlockUse landlock_of(int abi) {
@@ -56,18 +65,18 @@ static LandlockUse landlock_of(int abi) {
                           .ruleset_applied = true };
 }
 
-static void report_limits(const Operation *op, Result *result) {
+void report_limits(const Operation *op, Result *result) {
     result->limits = op->box->read_back.limits;
     result->enforcement = op->box->read_back.enforcement;
     result->limits.timeout_ms = count_of(op->timeout_ms);
     result->limits.stdio_max_bytes = count_of(op->capture.cap);
     result->enforcement.timeout_ms = result->enforcement.stdio_max_bytes = "supervisor";
+    result->enforcement.step_processes = op->box->board ? lanes_mechanism : NULL;
 }
 
 static void report_sandbox(const Operation *op, Keep *keep, Result *result) {
     const Sandbox *box = op->box;
 
-    report_blueprint(op->s, box->blueprint, box->bwrap_version, result);
     result->cleanup = box->cleanup;
     if (box->is_ready)
         result->landlock = landlock_of(box->landlock_abi);
@@ -77,7 +86,11 @@ static void report_sandbox(const Operation *op, Keep *keep, Result *result) {
     result->effective_network = network_names[box->blueprint->plan.network];
     result->usage = box->consumption.usage;
     networking_report(box->networking, keep, result);
-    report_ending(box, keep, result);
+    if (box->has_exited)
+        report_exit(box->last_report.wait_status, result);
+    result->denials.syscalls =
+        box->board ? report_refused_calls(&box->board->session, keep)
+                   : list_refused_calls(box->last_report.refusals, box->last_report.refusal_count, keep);
     report_limits(op, result);
 }
 
@@ -90,10 +103,10 @@ typedef enum Rank {
     RANK_UNLISTED,
 } Rank;
 
-static Rank rank_of(const Entry *entry, bool all_fit) {
+static Rank rank_of(const Entry *entry, bool all_fit, bool only_changes) {
     if (entry->skipped)
         return RANK_SKIPPED;
-    if (!S_ISREG(entry->mode))
+    if (!S_ISREG(entry->mode) || (only_changes && entry->is_untouched))
         return RANK_UNLISTED;
     return entry->is_untouched && !all_fit ? RANK_UNTOUCHED : RANK_CHANGED;
 }
@@ -112,7 +125,7 @@ static void list_artifact(const Entry *entry, Json *list) {
     }
 }
 
-static void report_artifacts(const Saving *saving, Keep *keep, Result *result) {
+static void report_artifacts(const Saving *saving, bool only_changes, Keep *keep, Result *result) {
     const Entries none = { 0 };
     const Entries *const batches[] = { saving->outputs_state == BATCH_SETTLED ? &saving->outputs.entries
                                                                               : &none,
@@ -121,49 +134,84 @@ static void report_artifacts(const Saving *saving, Keep *keep, Result *result) {
 
     for (size_t i = 0; i < ELEMENTS(batches); i++)
         ENTRIES_FOREACH (entry, batches[i])
-            result->artifacts_total += rank_of(entry, true) != RANK_UNLISTED;
+            result->artifacts_total += rank_of(entry, true, only_changes) != RANK_UNLISTED;
 
     bool all_fit = result->artifacts_total <= ARTIFACTS_LISTED;
     for (Rank rank = 0; rank < RANK_UNLISTED; rank++)
         for (size_t i = 0; i < ELEMENTS(batches); i++)
             ENTRIES_FOREACH (entry, batches[i])
-                if (list->count < ARTIFACTS_LISTED && rank_of(entry, all_fit) == rank)
+                if (list->count < ARTIFACTS_LISTED && rank_of(entry, all_fit, only_changes) == rank)
                     list_artifact(entry, list);
     result->artifacts = list;
 }
 
-static GateState gate_of(const Supervisor *s, Keep *keep) {
-    const Json *state = keep_json(keep, cutover_state(report_gate_host(s)));
-    return (GateState){ true, json_string(json_get(state, "status")), json_get(state, "reasons") };
+static GateState gate_of(Supervisor *s) {
+    if (!s->gate || now_usec() >= s->gate_usec + GATE_FRESH_USEC) {
+        json_free(s->gate);
+        s->gate = cutover_state(report_gate_host(s));
+        s->gate_usec = now_usec();
+    }
+    return (GateState){ true, json_string(json_get(s->gate, "status")), json_get(s->gate, "reasons") };
 }
 
-static char *message_of(const Operation *op) {
-    if (op->verdict.reason != REASON_NONE)
-        return xstrdup(op->verdict.err.message);
-    if (work_of(op)->describe_success)
-        return work_of(op)->describe_success(op->box->last_report.wait_status);
-    return xstrdup("the operation succeeded");
-}
-
-Json *report_result(const Operation *op) {
-    const Supervisor *s = op->s;
-    autodone(keep) Keep keep = { 0 };
-    autofree char *message = message_of(op);
-    Result result = result_start(&op->dispatch.identity, op->verdict.reason, message);
+/* Fills in what every form of result has. The message is used if nothing has gone wrong. */
+static Result report_outcome(const Operation *op, const char *message, Keep *keep) {
+    Supervisor *s = op->s;
+    bool is_ok = op->verdict.reason == REASON_NONE;
+    Result result = result_start(&op->dispatch.identity, op->verdict.reason,
+                                 keep_text(keep, is_ok ? message : op->verdict.err.message));
 
     result.request_hash = hash_text(&op->dispatch.hash);
     report_supervisor(s, &result);
     if (op->box)
-        report_sandbox(op, &keep, &result);
-    backend_qualify_cleanup(op->box ? op->box->limiter : NULL, &result.cleanup);
-
-    capture_report(&op->capture, &keep, &result);
+        report_blueprint(s, op->box->blueprint, op->box->bwrap_version, &result);
+    capture_report(&op->capture, keep, &result);
     result.payload = op->payload;
-    report_artifacts(&op->saving, &keep, &result);
-    result.limits_hit = keep_json(&keep, json_new_strv(&op->limits_hit));
+    result.limits_hit = keep_json(keep, json_new_strv(&op->limits_hit));
     if (s->settings.config_dir)
-        result.cutover = gate_of(s, &keep);
+        result.cutover = gate_of(s);
     if (s->request_usec > 0)
         result.duration_ms = count_of((now_usec() - s->request_usec) / USEC_PER_MSEC);
+    return result;
+}
+
+static char *describe_success(const Operation *op, int wait_status) {
+    if (op->verdict.reason != REASON_NONE || operation_is_session(op))
+        return xstrdup(op->verdict.err.message);
+    if (work_of(op)->describe_success)
+        return work_of(op)->describe_success(wait_status);
+    return xstrdup(op->is_step ? "the step succeeded" : "the operation succeeded");
+}
+
+Json *report_result(const Operation *op) {
+    autodone(keep) Keep keep = { 0 };
+    autofree char *message = describe_success(op, op->box ? op->box->last_report.wait_status : 0);
+    Result result = report_outcome(op, message, &keep);
+
+    if (op->box)
+        report_sandbox(op, &keep, &result);
+    backend_qualify_cleanup(op->box ? op->box->limiter : NULL, &result.cleanup);
+    report_artifacts(&op->saving, false, &keep, &result);
+    result.session = op->session_end;
     return result_write(&result);
+}
+
+Result report_opening(const Operation *op, Keep *keep) {
+    Result result = report_outcome(op, "the session is open", keep);
+
+    report_sandbox(op, keep, &result);
+    return result;
+}
+
+Result report_save(const Operation *op, Keep *keep) {
+    Result result = report_outcome(op, "the workspace was saved", keep);
+
+    report_limits(op, &result);
+    report_artifacts(&op->saving, true, keep, &result);
+    return result;
+}
+
+Result report_step(const Operation *op, int wait_status, Keep *keep) {
+    autofree char *message = describe_success(op, wait_status);
+    return report_outcome(op, message, keep);
 }

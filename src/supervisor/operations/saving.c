@@ -1,5 +1,7 @@
 #include "supervisor/operations/saving.h"
 
+#include <fcntl.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -64,12 +66,16 @@ static int copy_to_transit(Saving *saving, Batch *batch, int dir_fd, const Waite
 static int list_folder(Operation *op, Area area, const Waiter *waiter, Error *err) {
     static const Checkout nothing;
     Saving *saving = &op->saving;
+    bool is_output = area == AREA_OUTPUT, is_live = operation_is_session(op);
 
-    autoclose int fd =
-        workspace_open_folder(&op->box->workspace, area == AREA_OUTPUT ? SLOT_OUTPUT : SLOT_LOGS);
-    int r = fd < 0                ? fail(err, fd, "open the workspace")
-            : area == AREA_OUTPUT ? batch_list(&saving->outputs, fd, "", &op->checkout, waiter, err)
-                                  : batch_list(&saving->logs, fd, saving->logs_prefix, &nothing, waiter, err);
+    autoclose int fd = is_live
+                           ? fcntl(is_output ? op->live.output_fd : op->live.logs_fd, F_DUPFD_CLOEXEC, 3)
+                           : workspace_open_folder(&op->box->workspace, is_output ? SLOT_OUTPUT : SLOT_LOGS);
+    if (fd < 0)
+        return fail(err, is_live ? -errno : fd, "open the workspace");
+    int r = !is_output ? batch_list(&saving->logs, fd, saving->logs_prefix, &nothing, waiter, err)
+            : is_live  ? batch_list_live(&saving->outputs, fd, "", &op->checkout, waiter, err)
+                       : batch_list(&saving->outputs, fd, "", &op->checkout, waiter, err);
     return r < 0 ? r : move_fd(&fd);
 }
 
@@ -179,7 +185,8 @@ void saving_collect(Operation *op) {
 }
 
 static bool run_was_deleted(Operation *op) {
-    if (!transit_is_revoked(&op->saving.transit))
+    if (!transit_is_revoked(&op->saving.transit) &&
+        !(operation_is_session(op) && tenure_is_revoked(&op->live.tenure)))
         return false;
     if (has_outputs_to_save(op))
         operation_fail(op, REASON_ARTIFACT_CONFLICT,
@@ -217,9 +224,11 @@ void saving_lock(Operation *op) {
 
 static void commit(Operation *op) {
     Saving *saving = &op->saving;
-    autodone(save)
-        Save save = { &saving->run, &saving->transit, &op->s->policy->manifest.store, &op->dispatch.hash };
-    Delivery outputs = { &saving->outputs, &op->dispatch.args.checkout, &op->replaces, op->keeps_modes };
+    const Tenure *tenure = operation_is_session(op) ? &op->live.tenure : NULL;
+    autodone(save) Save save = { &saving->run, &saving->transit, &op->s->policy->manifest.store,
+                                 &op->dispatch.hash, tenure };
+    Delivery outputs = { &saving->outputs, tenure ? &tenure->selections : &op->dispatch.args.checkout,
+                         &op->replaces, op->keeps_modes };
     Error err;
 
     int r = has_outputs_to_save(op) ? save_add_outputs(&save, &outputs, &err) : 0;
@@ -239,13 +248,78 @@ static void commit(Operation *op) {
         saving->logs_state = BATCH_SETTLED;
 }
 
-void saving_publish(Operation *op) {
+static void settle_batches(Operation *op) {
     Saving *saving = &op->saving;
 
     if (saving->run.fd >= 0)
         commit(op);
     if (saving->outputs_state == BATCH_UNCHANGED && op->verdict.reason == REASON_NONE)
         saving->outputs_state = BATCH_SETTLED;
+}
+
+static void leave_store(Saving *saving) {
     run_done(&saving->run);
     transit_done(&saving->transit);
+}
+
+void saving_publish(Operation *op) {
+    settle_batches(op);
+    leave_store(&op->saving);
+}
+
+void saving_done(Saving *saving) {
+    leave_store(saving);
+    batch_done(&saving->outputs);
+    batch_done(&saving->logs);
+    free(saving->logs_prefix);
+    *saving = SAVING_NEW;
+}
+
+int saving_begin_live(Operation *op) {
+    const Identity *who = &op->dispatch.identity;
+    LiveSaving *live = &op->live;
+    Error err;
+
+    live->output_fd = workspace_open_folder(&op->box->workspace, SLOT_OUTPUT);
+    live->logs_fd = workspace_open_folder(&op->box->workspace, SLOT_LOGS);
+    if (live->output_fd < 0 || live->logs_fd < 0)
+        return blame_setup(&op->verdict, live->output_fd < 0 ? live->output_fd : live->logs_fd,
+                           "open the workspace");
+
+    int r = operation_open_store(op, &op->verdict.err);
+    if (r < 0)
+        return verdict_blame(&op->verdict, REASON_HOST_NOT_READY, r);
+    r = tenure_begin(&live->tenure, op->store_fd, who->org_id, who->run_id, who->id,
+                     &op->dispatch.args.checkout, &err);
+    return r < 0 ? fail_saving(op, r, &err) : 0;
+}
+
+void saving_live(Operation *op, LiveSave what) {
+    Saving *saving = &op->saving;
+    LiveSaving *live = &op->live;
+    Error err;
+
+    saving_begin(op);
+    if (what != SAVE_LOGS_ONLY)
+        collect_outputs(op);
+    collect_logs(op);
+    saving_lock(op);
+    settle_batches(op);
+
+    /* Neither failure harms what was saved. The next save only reads more, or finds a folder more open. */
+    bool goes_on = what != SAVE_LAST || op->verdict.reason != REASON_NONE;
+    if (goes_on && saving->outputs_state == BATCH_SETTLED &&
+        tenure_renew(&live->tenure, &op->checkout, &saving->outputs, &saving->run,
+                     op->box->workspace.area_fds[AREA_OUTPUT], what != SAVE_AT_REST, &err) < 0)
+        log_warning("%s", err.message);
+    if (batch_restore_modes(&saving->outputs, live->output_fd) < 0 ||
+        batch_restore_modes(&saving->logs, live->logs_fd) < 0)
+        log_warning("cannot restore the modes of the workspace's folders");
+    leave_store(saving);
+}
+
+void saving_end_live(Operation *op) {
+    tenure_done(&op->live.tenure);
+    close_fd(&op->live.output_fd);
+    close_fd(&op->live.logs_fd);
 }

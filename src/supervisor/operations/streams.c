@@ -8,7 +8,7 @@
 #define REPORT_MAX_BYTES (READ_MAX_BYTES + MIB)
 
 /* The job gets a pipe and not a memfd, because a program could execute a memfd. */
-static int open_pipe(Operation *op, bool inwards, int *ret_ours, int *ret_theirs) {
+int streams_open_pipe(Operation *op, bool inwards, int *ret_ours, int *ret_theirs) {
     autodone(pipe) Pipe p = PIPE_CLOSED;
 
     int r = pipe_open(&p);
@@ -22,12 +22,12 @@ static int open_pipe(Operation *op, bool inwards, int *ret_ours, int *ret_theirs
 }
 
 int streams_open_stdin(Operation *op, JobDraft *job) {
-    return open_pipe(op, true, &op->stdin_fd, &job->stdin_fd);
+    return streams_open_pipe(op, true, &op->stdin_fd, &job->stdin_fd);
 }
 
 int streams_open_report(Operation *op, JobDraft *job) {
     op->report.limit = REPORT_MAX_BYTES;
-    return open_pipe(op, false, &op->report_fd, &job->report_fd);
+    return streams_open_pipe(op, false, &op->report_fd, &job->report_fd);
 }
 
 bool streams_write_input(Operation *op) {
@@ -48,7 +48,7 @@ bool streams_write_input(Operation *op) {
 static void announce(Operation *op, Stream stream, bool is_last) {
     autoptr(json) Json *event = op->s->send_output ? capture_next_event(&op->capture, stream, is_last) : NULL;
     if (event)
-        connection_send(&op->s->connection, event);
+        operation_send_event(op, event);
 }
 
 static int check_read(Operation *op, ssize_t n) {

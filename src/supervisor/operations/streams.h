@@ -4,6 +4,8 @@
 
 #include "supervisor/operations/operation.h"
 
+/* inwards says that the job reads the pipe. */
+int streams_open_pipe(Operation *op, bool inwards, int *ret_ours, int *ret_theirs);
 /* Each creates a pipe, keeps our end in the operation, and gives the other end to the job. */
 int streams_open_stdin(Operation *op, JobDraft *job);
 int streams_open_report(Operation *op, JobDraft *job);

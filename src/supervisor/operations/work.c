@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "supervisor/instance/request.h"
 #include "supervisor/operations/overruns.h"
 #include "supervisor/operations/streams.h"
 
@@ -36,16 +37,11 @@ int work_feed_content(Operation *op, JobDraft *job) {
 
 /* The client's pipe goes straight to the handler, so its bytes never pass through the supervisor. */
 int work_take_content_pipe(Operation *op, int access, int *ret_fd) {
-    struct stat st;
-    int flags = fcntl(op->content_fd, F_GETFL);
+    if (request_check_pipe(op->content_fd, access, &op->verdict) < 0)
+        return -EINVAL;
+    if (fcntl(op->content_fd, F_SETFL, 0) < 0)
+        return blame_setup(&op->verdict, -errno, "make the content's pipe block");
 
-    if (flags < 0 || fstat(op->content_fd, &st) < 0 ||
-        fcntl(op->content_fd, F_SETFL, flags & ~O_NONBLOCK) < 0)
-        return blame_setup(&op->verdict, -errno, "take the content's pipe");
-    if (!S_ISFIFO(st.st_mode) || (flags & O_ACCMODE) != access)
-        return reject(&op->verdict, REASON_INVALID_REQUEST,
-                      "the content control must pass the %s end of a pipe",
-                      access == O_RDONLY ? "reading" : "writing");
     int fd = move_fd(&op->content_fd);
     *ret_fd = fd;
     return 0;

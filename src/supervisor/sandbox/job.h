@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strv.h"
+#include "shared/sandbox-wire/wire.h"
 
 /* A job while it is being composed. The sandbox adds the environment. */
 typedef struct JobDraft {
@@ -12,6 +13,9 @@ typedef struct JobDraft {
     int stdout_fd; /* or -1 for the sandbox's own; a job that sets this must set stdin_fd too */
     int report_fd; /* where the handler writes its answer */
 } JobDraft;
+
+#define JOB_DRAFT_NEW \
+    ((JobDraft){ .directory = INSIDE_OUTPUT, .stdin_fd = -1, .stdout_fd = -1, .report_fd = -1 })
 
 void job_draft_done(JobDraft *job);
 

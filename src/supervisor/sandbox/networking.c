@@ -123,6 +123,26 @@ void networking_report(const Networking *n, Keep *keep, Result *result) {
     result->denials.egress = keep_json(keep, network_denials(n->network));
 }
 
+static uint64_t count_in(const Json *denials, const Json *like) {
+    JSON_FOREACH (denial, denials)
+        if (json_equal(json_get(denial, "name"), json_get(like, "name")) &&
+            json_equal(json_get(denial, "reason"), json_get(like, "reason")))
+            return json_u64_or(json_get(denial, "count"), 0);
+    return 0;
+}
+
+Json *networking_denials(const Networking *n, const Json *earlier) {
+    autoptr(json) Json *all = n ? network_denials(n->network) : NULL;
+    Json *since = json_new_array();
+
+    JSON_FOREACH (denial, all) {
+        uint64_t count = json_u64_or(json_get(denial, "count"), 0), before = count_in(earlier, denial);
+        if (count > before)
+            json_set_u64(json_append(since, json_copy(denial)), "count", count - before);
+    }
+    return since;
+}
+
 void networking_free(Networking *n) {
     if (!n)
         return;

@@ -24,4 +24,7 @@ int networking_start(Networking *n, const Json *rules, Strv *environment, Verdic
 int networking_finish(Networking *n, Error *err);
 /* Sets the result's proxy and denials.egress. */
 void networking_report(const Networking *n, Keep *keep, Result *result);
+/* Returns the denials so far, in the form of denials.egress, less those in an earlier such list. That may be
+ * NULL. */
+Json *networking_denials(const Networking *n, const Json *earlier);
 void networking_free(Networking *n);

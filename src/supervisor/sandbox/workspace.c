@@ -94,15 +94,21 @@ void workspace_note_filled(Workspace *w, Area area) {
     (void) quota_read(w->area_fds[area], &w->as_filled[area]);
 }
 
+static bool is_less_room(const QuotaUsage *now, const QuotaUsage *filled) {
+    return filled->max_bytes == 0 || now->free_bytes < filled->free_bytes ||
+           now->free_inodes < filled->free_inodes;
+}
+
+bool workspace_has_less_room(const Workspace *w, Area area) {
+    QuotaUsage usage;
+    return quota_read(w->area_fds[area], &usage) < 0 || is_less_room(&usage, &w->as_filled[area]);
+}
+
 Area workspace_full_area(const Workspace *w, bool program_failed) {
     for (Area area = 0; area < AREA_COUNT; area++) {
         QuotaUsage usage;
-        if (quota_read(w->area_fds[area], &usage) < 0)
-            continue;
-
-        const QuotaUsage *filled = &w->as_filled[area];
-        if (!program_failed && filled->max_bytes > 0 && usage.free_bytes >= filled->free_bytes &&
-            usage.free_inodes >= filled->free_inodes)
+        if (quota_read(w->area_fds[area], &usage) < 0 ||
+            (!program_failed && !is_less_room(&usage, &w->as_filled[area])))
             continue;
 
         uint64_t write_bytes = program_failed ? XFS_LARGEST_WRITE_BYTES : XFS_USUAL_WRITE_BYTES;

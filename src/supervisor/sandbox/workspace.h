@@ -43,6 +43,8 @@ int workspace_read_back(const Workspace *w, const char *mechanism, ReadBack *bac
 /* Notes how much room is left after files were copied into an area. The area may be full already, and the
  * program is not to blame for that. */
 void workspace_note_filled(Workspace *w, Area area);
+/* Returns false if the area has at least the room that it had when that was last noted. */
+bool workspace_has_less_room(const Workspace *w, Area area);
 /* Returns an area that is full, or AREA_COUNT if none is. Only the writer sees ENOSPC, so this goes by the
  * room that is left. If the program failed, an area without room for one large write also counts as full. */
 Area workspace_full_area(const Workspace *w, bool program_failed);

@@ -29,6 +29,7 @@ static const struct {
     [ARG_IDLE_TIMEOUT_MS] = { "idleTimeoutMs", NULL, "0" },
     [ARG_BACKGROUND] = { "background", NULL, "1" },
     [ARG_TTY] = { "tty", NULL, "{'columns': 80, 'rows': 0}" },
+    [ARG_OPEN_STDIN] = { "openStdin", NULL, "1" },
     [ARG_PREFIX] = { "prefix", NULL, "1" },
     [ARG_AFTER] = { "after", NULL, "1" },
     [ARG_LIMIT] = { "limit", NULL, "0" },

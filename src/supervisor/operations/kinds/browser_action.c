@@ -6,7 +6,7 @@
 #include "supervisor/operations/inputs.h"
 #include "supervisor/operations/work.h"
 
-static int compose(Operation *op, JobDraft *job) {
+static int compose_job(Operation *op, JobDraft *job) {
     const Dispatch *d = &op->dispatch;
     autoptr(json) Json *instructions = json_new_object();
 
@@ -17,7 +17,11 @@ static int compose(Operation *op, JobDraft *job) {
 
     job->handler = HANDLER_NAME_BROWSER;
     strv_add(&job->arguments, d->shape.allowed_executables->items[0]->text);
-    return inputs_copy_in(op) < 0 ? -EINVAL : work_feed(op, job, text, strlen(text));
+    return work_feed(op, job, text, strlen(text));
+}
+
+static int compose(Operation *op, JobDraft *job) {
+    return inputs_copy_in(op) < 0 ? -EINVAL : compose_job(op, job);
 }
 
 static void judge(Operation *op, int wait_status) {
@@ -51,4 +55,6 @@ static void take_payload(Operation *op) {
 const Work browser_action_work = {
     .compose = compose, .judge = judge, .take_payload = take_payload, .has_payload_on_failure = true
 };
-const Work browser_action_step;
+const Work browser_action_step = {
+    .compose = compose_job, .judge = judge, .take_payload = take_payload, .has_payload_on_failure = true
+};

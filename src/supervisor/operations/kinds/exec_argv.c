@@ -31,11 +31,9 @@ static int check_cwd(Operation *op) {
     return fd < 0 ? blame_setup(&op->verdict, fd, "look for the working directory") : 0;
 }
 
-static int compose(Operation *op, JobDraft *job) {
+static int compose_job(Operation *op, JobDraft *job) {
     const Arguments *args = &op->dispatch.args;
 
-    if (inputs_copy_in(op) < 0 || check_cwd(op) < 0)
-        return -EINVAL;
     job->handler = HANDLER_NAME_EXEC;
     job->directory = args->cwd;
     JSON_FOREACH (argument, args->argv)
@@ -43,9 +41,25 @@ static int compose(Operation *op, JobDraft *job) {
     return work_feed(op, job, args->data, args->data_length);
 }
 
+static int compose(Operation *op, JobDraft *job) {
+    return inputs_copy_in(op) < 0 || check_cwd(op) < 0 ? -EINVAL : compose_job(op, job);
+}
+
 static void judge(Operation *op, UNUSED int wait_status) {
     if (!streq(op->report.data, REPORT_STARTING))
         work_blame_handler(op, &op->report);
+}
+
+/* The supervisor never looks into a live workspace, so it is the handler that finds a working directory
+ * missing. A signal may also end the step before the handler has said anything. */
+static void judge_step(Operation *op, int wait_status) {
+    const char *why = startswith(buf_string(&op->report), REPORT_NO_DIRECTORY " ");
+
+    if (why)
+        operation_fail(op, REASON_PATH_NOT_ALLOWED, "args.cwd: cannot enter %.*s", (int) strcspn(why, "\n"),
+                       why);
+    else if (op->report.length > 0 || !WIFSIGNALED(wait_status))
+        judge(op, wait_status);
 }
 
 static char *describe_success(int wait_status) {
@@ -58,4 +72,6 @@ static char *describe_success(int wait_status) {
 }
 
 const Work exec_argv_work = { .compose = compose, .judge = judge, .describe_success = describe_success };
-const Work exec_argv_step;
+const Work exec_argv_step = { .compose = compose_job,
+                              .judge = judge_step,
+                              .describe_success = describe_success };

@@ -1,0 +1,68 @@
+/* A session is one operation whose sandbox stays alive and takes steps. docs/sessions.md says how it behaves.
+ *
+ *   session.c    opens it, runs its loop, and ends it
+ *   visit.c      reads one request from its socket, and sends the answer
+ *   requests.c   decides what each request does
+ *   step.c       takes one step from its admission to its result; step-io.c moves the step's bytes
+ *   chain.c      has each result signed, in order
+ *   save.c       freezes the steps, and saves the workspace
+ *
+ * All of it runs in one thread. Only a save and a call to the registry keep the loop waiting. */
+#pragma once
+
+#include "supervisor/operations/operation.h"
+#include "supervisor/session/memory.h"
+#include "supervisor/session/visit.h"
+
+typedef struct Step Step;
+
+typedef enum Ending {
+    ENDING_NONE,
+    ENDING_CLOSE,
+    ENDING_IDLE,
+    ENDING_LIFETIME,
+    ENDING_SHUTDOWN,
+    ENDING_CANCEL,
+    ENDING_FAILURE,
+} Ending;
+
+typedef struct Chain {
+    uint64_t count; /* of the records so far */
+    Hash last_hash;
+} Chain;
+
+typedef struct Session {
+    Operation *op;
+    SessionAddress address;
+    char *socket_path;
+    int listener_fd;
+    uint64_t opened_realtime_usec, expires_usec;
+    uint64_t idle_timeout_ms, active_usec;
+
+    TAILQ_HEAD(, Visit) visits;
+    size_t visit_count;
+    Step *steps[LANES_MAX]; /* by lane */
+    size_t step_count;
+    uint64_t steps_total;
+    StepMemory memory;
+    Chain chain;
+
+    bool policy_has_changed;
+    uint64_t policy_check_usec, sample_usec; /* when each is next due, while steps run */
+
+    Ending ending;
+    Verdict why; /* The reason and the message that the ending gives the closing result. */
+    bool saves_at_end, has_saved_for_close;
+    bool may_have_processes; /* A step was given up, so the workspace is not safe to read. */
+    Json *cut_short;         /* the receipts of the steps that the ending stopped */
+} Session;
+
+/* Runs a dispatch of the kind `session` to its end. Once the session is open, this has sent the opening
+ * result and closed the connection, and it returns NULL. Otherwise it returns the result that says why not.
+ */
+Json *session_run(Operation *op);
+
+/* Begins to end the session, unless that has begun: its steps are stopped, and it takes no more requests. */
+PRINTF(4, 5) void session_end(Session *session, Ending ending, Reason reason, const char *format, ...);
+/* Stops every step if the host's policy is no longer the session's, and returns whether that is so. */
+bool session_check_policy(Session *session);
