@@ -53,10 +53,20 @@ static void advance(Dossier *dossier, const Json *record, const Hash *hash) {
         server_count(server, &server->totals.steps_finished);
 }
 
-/* The record goes into the logbook, then to the journal, and then into the saved state. If we are killed on
+/* Sending fails only if the supervisor has gone, and that is handled when its disconnect arrives. */
+static void answer(const Dossier *dossier, sd_bus_message *call, const Json *receipt) {
+    autofree char *text = json_to_string(receipt, JSON_COMPACT);
+
+    (void) sd_bus_reply_method_return(call, "ssb", text, dossier->chain.last_hash.text,
+                                      (int) (server_check_room(dossier->server, NULL) < 0));
+}
+
+/* The record goes into the logbook, then into the spool, and then into the saved state. If we are killed on
  * the way, the next registry finds it as the logbook's last line, and does the rest. So the saved last hash
- * never stays behind a record that the journal has. */
-static int extend(Dossier *dossier, const Json *record, const Json *receipt, const Hash *hash) {
+ * never stays behind a record that the journal has. A step is waiting for the answer, so journald's turn
+ * comes last. */
+static int extend(Dossier *dossier, const Json *record, const Json *receipt, const Hash *hash,
+                  sd_bus_message *call) {
     Server *server = dossier->server;
     autofree char *record_id = next_record_id(dossier);
     const JournalEntry entry = { record_id, clock_usec(CLOCK_REALTIME), record, receipt };
@@ -66,15 +76,19 @@ static int extend(Dossier *dossier, const Json *record, const Json *receipt, con
     if (noted < 0)
         log_warning("cannot write to " CHAIN_RECORDS_FILE ": %s", strerror(-noted));
 
-    int r = server_post(server, &entry);
-    if (r < 0 && noted >= 0)
-        logbook_take_back(&server->chain_records, line);
-    if (r >= 0)
-        advance(dossier, record, hash);
-    return r;
+    int r = server_keep(server, &entry);
+    if (r < 0) {
+        if (noted >= 0)
+            logbook_take_back(&server->chain_records, line);
+        return r;
+    }
+    advance(dossier, record, hash);
+    answer(dossier, call, receipt);
+    server_send(server, &entry);
+    return 0;
 }
 
-static int add(Dossier *dossier, const Json *record, Json **ret_receipt, Error *err) {
+static int add(Dossier *dossier, const Json *record, sd_bus_message *call, Error *err) {
     const DossierState *state = &dossier->saved;
 
     if (!has_text(record, "sessionId", state->id) || !has_text(record, "orgId", state->org_id) ||
@@ -84,24 +98,22 @@ static int add(Dossier *dossier, const Json *record, Json **ret_receipt, Error *
     autoptr(json) Json *receipt = signer_sign(dossier->server->signer, record);
     Hash hash = signer_record_hash(receipt);
 
-    if (!streq(hash.text, dossier->chain.last_hash.text)) {
-        if (!follows(&dossier->chain, record))
-            return refuse(err, -EINVAL,
-                          "the record does not follow the session's last: the next is number %" PRIu64,
-                          dossier->chain.records);
-        int r = extend(dossier, record, receipt, &hash);
-        if (r < 0)
-            return r;
+    if (streq(hash.text, dossier->chain.last_hash.text)) {
+        answer(dossier, call, receipt);
+        return 0;
     }
-    *ret_receipt = move_ptr(&receipt);
-    return 0;
+    if (!follows(&dossier->chain, record))
+        return refuse(err, -EINVAL,
+                      "the record does not follow the session's last: the next is number %" PRIu64,
+                      dossier->chain.records);
+    return extend(dossier, record, receipt, &hash, call);
 }
 
 static bool socket_name_is_valid(const char *name) {
     return strspn(name, "0123456789abcdef") == SOCKET_NAME_DIGITS && !name[SOCKET_NAME_DIGITS];
 }
 
-int chain_open(Dossier *dossier, const char *socket_name, const Json *record, Json **ret_receipt,
+int chain_open(Dossier *dossier, const char *socket_name, const Json *record, sd_bus_message *call,
                Error *err) {
     if (!dossier_is_session(dossier))
         return refuse(err, -EINVAL, "no session is registered");
@@ -117,15 +129,15 @@ int chain_open(Dossier *dossier, const char *socket_name, const Json *record, Js
         if (r < 0)
             return r;
     }
-    return add(dossier, record, ret_receipt, err);
+    return add(dossier, record, call, err);
 }
 
-int chain_append(Dossier *dossier, const Json *record, Json **ret_receipt, Error *err) {
+int chain_append(Dossier *dossier, const Json *record, sd_bus_message *call, Error *err) {
     if (!dossier_has_chain(dossier))
         return refuse(err, -EINVAL, "no session is open");
     if (record_form(record) != FORM_STEP && record_form(record) != FORM_SAVE)
         return refuse(err, -EINVAL, "the record is not that of a step or a save");
-    return add(dossier, record, ret_receipt, err);
+    return add(dossier, record, call, err);
 }
 
 int chain_check_closing(const Dossier *dossier, const Json *record, Error *err) {

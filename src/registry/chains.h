@@ -14,11 +14,12 @@ void chains_done(Server *server);
 /* Returns -EBUSY, and says why, if sessions hold all the slots that they may. */
 int chains_check_room(const Server *server, Error *err);
 
-/* Each of these two signs a record, and gives no receipt unless the record is on its way to the journal. The
- * last record may be given again, and gets the same receipt. They set err only to refuse a record that is
- * not the next one of this session. */
-int chain_open(Dossier *dossier, const char *socket_name, const Json *record, Json **ret_receipt, Error *err);
-int chain_append(Dossier *dossier, const Json *record, Json **ret_receipt, Error *err);
+/* Each of these two signs a record and answers the call, but only once the record is on its way to the
+ * journal. The last record may be given again, and gets the same receipt. They set err only to refuse a
+ * record that is not the next one of this session. */
+int chain_open(Dossier *dossier, const char *socket_name, const Json *record, sd_bus_message *call,
+               Error *err);
+int chain_append(Dossier *dossier, const Json *record, sd_bus_message *call, Error *err);
 
 /* Returns -EINVAL unless a supervisor's last record is fit to be one. If a session is open, the record must
  * state where its chain ends. */

@@ -265,11 +265,15 @@ Spool *courier_spool(const Courier *courier) {
     return courier->spool;
 }
 
-int courier_post(Courier *courier, const JournalEntry *entry) {
+int courier_keep(Courier *courier, const JournalEntry *entry) {
     pthread_mutex_lock(&courier->posting);
     int r = spool_add(courier->spool, entry);
-    if (r >= 0)
-        journal_offer(entry);
-    pthread_mutex_unlock(&courier->posting);
+    if (r < 0)
+        pthread_mutex_unlock(&courier->posting);
     return r;
+}
+
+void courier_send(Courier *courier, const JournalEntry *entry) {
+    journal_offer(entry);
+    pthread_mutex_unlock(&courier->posting);
 }

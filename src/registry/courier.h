@@ -16,5 +16,7 @@ int courier_start(const Settings *settings, Courier **ret, Error *err);
 void courier_stop(Courier *courier);
 
 Spool *courier_spool(const Courier *courier);
-/* Puts the entry in the spool and sends it. If it cannot be kept, it is not sent either. */
-int courier_post(Courier *courier, const JournalEntry *entry);
+/* Puts the entry in the spool. After success the courier waits until courier_send() has sent it, so that call
+ * must follow soon. */
+int courier_keep(Courier *courier, const JournalEntry *entry);
+void courier_send(Courier *courier, const JournalEntry *entry);

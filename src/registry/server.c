@@ -120,14 +120,24 @@ int server_check_room(const Server *server, Error *err) {
     return server->courier ? spool_check_room(courier_spool(server->courier), err) : 0;
 }
 
-int server_post(Server *server, const JournalEntry *entry) {
-    if (!server->courier) {
-        journal_offer(entry);
-        return 0;
-    }
-    int r = courier_post(server->courier, entry);
+int server_keep(Server *server, const JournalEntry *entry) {
+    int r = server->courier ? courier_keep(server->courier, entry) : 0;
     if (r < 0)
         log_error("cannot put a record in the spool: %s", strerror(-r));
+    return r;
+}
+
+void server_send(Server *server, const JournalEntry *entry) {
+    if (server->courier)
+        courier_send(server->courier, entry);
+    else
+        journal_offer(entry);
+}
+
+int server_post(Server *server, const JournalEntry *entry) {
+    int r = server_keep(server, entry);
+    if (r >= 0)
+        server_send(server, entry);
     return r;
 }
 

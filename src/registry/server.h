@@ -89,6 +89,10 @@ DEFINE_AUTOPTR(Server, server, server_free)
 int server_check_room(const Server *server, Error *err);
 /* Sends an entry on its way to the journal. After a failure it has been neither kept nor sent. */
 int server_post(Server *server, const JournalEntry *entry);
+/* These are its two halves. Once the first has succeeded, the entry cannot be lost, and the second must
+ * follow. */
+int server_keep(Server *server, const JournalEntry *entry);
+void server_send(Server *server, const JournalEntry *entry);
 /* Adds one to a member of server->totals, and saves the totals. */
 void server_count(Server *server, uint64_t *total);
 /* Makes the timer expire once, after the delay. Any time that was set earlier is replaced. */

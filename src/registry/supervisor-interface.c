@@ -164,7 +164,6 @@ static int parse_record(const char *text, Json **ret, sd_bus_error *error) {
 static int method_add_to_chain(sd_bus_message *call, void *userdata, sd_bus_error *error) {
     Peer *peer = userdata;
     autoptr(json) Json *record = NULL;
-    autoptr(json) Json *receipt = NULL;
     const char *socket_name = NULL, *text = NULL;
     Error err = { 0 };
 
@@ -178,14 +177,11 @@ static int method_add_to_chain(sd_bus_message *call, void *userdata, sd_bus_erro
     if (r < 0)
         return r;
 
-    r = socket_name ? chain_open(peer->dossier, socket_name, record, &receipt, &err)
-                    : chain_append(peer->dossier, record, &receipt, &err);
+    r = socket_name ? chain_open(peer->dossier, socket_name, record, call, &err)
+                    : chain_append(peer->dossier, record, call, &err);
     if (r < 0)
         return err.message[0] ? invalid(error, err.message) : r;
-
-    autofree char *receipt_text = json_to_string(receipt, JSON_COMPACT);
-    return sd_bus_reply_method_return(call, "ssb", receipt_text, peer->dossier->chain.last_hash.text,
-                                      (int) (server_check_room(peer->server, NULL) < 0));
+    return 1;
 }
 
 static int method_check_room(sd_bus_message *call, void *userdata, sd_bus_error *error) {
