@@ -126,7 +126,8 @@ def test_sessions_are_listed_and_counted(worker, session):
     steps = {state["sessionId"]: [step["id"] for step in state["steps"]] for state in listed}
     assert steps == {session.id: [], second.id: ["server"]}
     assert [worker.metric(name) - 1 for name in ("sessions_opened_total", "steps_finished_total")] == before
-    assert worker.metric("sessions_open") == worker.ask("GET", "/health").json["checks"]["hostPrimitives"]["sessions"]["open"] == 2
+    health = worker.ask("GET", "/health").json["checks"]["hostPrimitives"]["sessions"]
+    assert worker.metric("sessions_open") == health["open"] == 2
     assert second.ask("DELETE").outcome == OK and worker.metric("sessions_open") == 1
 
 
