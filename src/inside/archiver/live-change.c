@@ -84,7 +84,7 @@ static void unlocked_done(Unlocked *u) {
 }
 
 static int trade_at_top(int draft_fd, const char *name) {
-    autodone(unlocked) Unlocked fresh = unlock(draft_fd, name), old = unlock(AT_FDCWD, name);
+    UNUSED autodone(unlocked) Unlocked fresh = unlock(draft_fd, name), old = unlock(AT_FDCWD, name);
     return trade(draft_fd, name, AT_FDCWD, name) < 0 ? -errno : 0;
 }
 

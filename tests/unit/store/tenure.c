@@ -219,10 +219,10 @@ Test(tenure, a_write_through_a_mapping_that_outlives_a_save_is_seen) {
     cr_assert_neq(mapped, MAP_FAILED);
     close_fd(&fd);
 
-    for (char digit = '1'; digit <= '3'; digit++) {
-        *mapped = digit;
+    for (const char *digit = "123"; *digit; digit++) {
+        *mapped = *digit;
         cr_assert_eq(live_save(&s), 0);
-        assert_run_holds((char[]){ 'f', '=', digit, '\0' });
+        assert_run_holds((char[]){ 'f', '=', *digit, '\0' });
     }
 }
 
