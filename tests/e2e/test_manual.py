@@ -1,4 +1,4 @@
-"""The manual's terminal sessions, typed as they stand, and its claims about hashes and layers."""
+"""The manual's commands, typed as they stand, and its claims about hashes and layers."""
 
 import hashlib
 import json
@@ -10,15 +10,15 @@ import pytest
 from harness import BUILD, CHECKOUT
 
 
-def sessions(page):
+def commands_of(page):
     for block in re.findall(r"(?ms)^```console\n(.*?)^```", (CHECKOUT / page).read_text()):
         yield from re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", block)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/first-operation.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/first-operation.md", "docs/sessions.md"])
 def test_each_command_prints_what_the_page_shows(sandbox, tmp_path, page):
     (tmp_path / "build").symlink_to(BUILD.resolve())
-    commands = list(sessions(page))
+    commands = list(commands_of(page))
     assert commands
     for command, shown in commands:
         env = {"PATH": f"{sandbox.programs}:/usr/bin"}

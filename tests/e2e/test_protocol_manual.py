@@ -1,4 +1,4 @@
-"""docs/protocol.md says what the supervisor does, and the schema describes each kind of reply."""
+"""docs/protocol.md and docs/sessions.md say what the supervisor does, and the schema describes each kind of reply."""
 
 import json
 import re
