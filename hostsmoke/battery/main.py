@@ -14,20 +14,24 @@ from battery.catalog import PROBES_BY_NETWORK
 from battery.fixtures import enter_own_network
 from battery.paths import SANDBOXCTL
 from battery.runner import CONFIG_DIR, BatteryError, Dispatch, Json, run
+from battery.steps import as_steps
 
 
-def through(*command: str | Path) -> Dispatch:
-    def dispatch(request: Json) -> Json:
-        done = subprocess.run([*command, "-"], input=json.dumps(request), capture_output=True, text=True)
+def through(program: str | Path, *options: str, session: bool) -> Dispatch:
+    def sandboxctl(command: str, *arguments: str, text: str = "") -> Json:
+        done = subprocess.run([program, command, *options, *arguments], input=text, capture_output=True, text=True)
         if not done.stdout:
             raise BatteryError(done.stderr.strip())
         result: Json = json.loads(done.stdout)
         return result
 
-    return dispatch
+    def dispatch(request: Json) -> Json:
+        return sandboxctl("dispatch", "-", text=json.dumps(request))
+
+    return as_steps(sandboxctl, dispatch) if session else dispatch
 
 
-def run_on_development_backend(network: str) -> Json:
+def run_on_development_backend(network: str, session: bool) -> Json:
     own_network = enter_own_network()
     if network == "proxy-only":
         if not own_network:
@@ -37,7 +41,7 @@ def run_on_development_backend(network: str) -> Json:
         os.environ["HUMANWORK_SANDBOX_ROOT"] = f"{home}/state"
         os.environ["HUMANWORK_SANDBOX_RUNTIME_DIR"] = f"{home}/state/run"
         os.environ["HUMANWORK_SANDBOX_CONFIG_DIR"] = f"{home}/etc"
-        return run(through(SANDBOXCTL, "dispatch", "--dev"), Path(home, "etc"), own_network, network)
+        return run(through(SANDBOXCTL, "--dev", session=session), Path(home, "etc"), own_network, network)
 
 
 def print_table(report: Json) -> None:
@@ -49,7 +53,7 @@ def print_table(report: Json) -> None:
     held = sum(probe["verdict"] == "held" for probe in probes)
     print(
         f"\n{held} held, {len(probes) - held - report['skipped']} failed, {report['skipped']} skipped "
-        f"(network {report['network']}, {report['sandboxBackend']}, Linux {report['kernel']}, {report['architecture']})"
+        f"({'as steps, ' if report.get('session') else ''}network {report['network']}, {report['sandboxBackend']}, Linux {report['kernel']}, {report['architecture']})"
     )
 
 
@@ -58,6 +62,7 @@ def main(description: str) -> int:
     parser.add_argument("--dev", action="store_true", help="test the development backend")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the report to FILE")
     parser.add_argument("--network", choices=PROBES_BY_NETWORK, default="off", help="the sandboxes'; default: off")
+    parser.add_argument("--session", action="store_true", help="run the probes as steps of sessions")
     options = parser.parse_args()
     if not options.dev and os.geteuid() != 0:
         parser.error(f"run it as root, since it adds a runtime to {CONFIG_DIR} for the while, or use --dev")
@@ -68,9 +73,11 @@ def main(description: str) -> int:
         signal.signal(ending, signal.default_int_handler)
     try:
         if options.dev:
-            report = run_on_development_backend(options.network)
+            report = run_on_development_backend(options.network, options.session)
         else:
-            report = run(through("sandboxctl", "dispatch"), network=options.network)
+            report = run(through("sandboxctl", session=options.session), network=options.network)
+        if options.session:
+            report["session"] = True
         print_table(report)
         if options.json:
             options.json.write_text(json.dumps(report, indent=2) + "\n")

@@ -15,10 +15,12 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="making a network name
 DNS = [probe for probe in PROBES if probe.server == "name-server"]
 
 
+@pytest.mark.parametrize("options", [[], ["--session"]], ids=["operations", "steps"])
 @pytest.mark.parametrize("network", ["off", pytest.param("proxy-only", marks=needs_root)])
-def test_the_battery_holds(sandbox, tmp_path, network):
+def test_the_battery_holds(sandbox, tmp_path, network, options):
     report_path = tmp_path / "report.json"
-    process = sandbox.popen([CHECKOUT / "hostsmoke/deny-battery", "--dev", "--network", network, "--json", report_path])
+    command = [CHECKOUT / "hostsmoke/deny-battery", "--dev", *options]
+    process = sandbox.popen([*command, "--network", network, "--json", report_path])
     code = process.wait(4 * PATIENCE_S)
     report = json.loads(report_path.read_text())
 
@@ -28,6 +30,7 @@ def test_the_battery_holds(sandbox, tmp_path, network):
     assert {probe["name"] for probe in report["probes"] if probe["verdict"] == "skipped"} <= may_skip
     assert [probe["name"] for probe in report["probes"]] == [probe.name for probe in PROBES_BY_NETWORK[network]]
     assert (code, report["sandboxBackend"], report["network"]) == (0, "linux-bwrap-dev", network)
+    assert report.get("session", False) == bool(options)
 
 
 @pytest.fixture
