@@ -96,11 +96,13 @@ static void print_limit(const Result *result, const char *limit) {
 
 /* The sandbox cannot tell that a program was looked for and not found, so this only says what the exit status
  * means by convention. */
-static void print_exit_code(uint64_t code) {
+static void print_exit_code(uint64_t code, bool is_step) {
+    const char *allow = is_step ? "`sandboxctl session open --allow NAME`" : "--allow NAME";
+
     if (code == EXIT_NOT_FOUND)
-        log_notice(
-            "status 127 usually means that a program was not found. A sandbox holds only the runtimes "
-            "that were asked for: --allow NAME adds one, and `sandboxctl runtimes` lists or drafts them");
+        log_notice("status 127 usually means that a program was not found. A sandbox holds only the runtimes "
+                   "that were asked for: %s adds one, and `sandboxctl runtimes` lists or drafts them",
+                   allow);
     else if (code == EXIT_NOT_EXECUTABLE)
         log_notice("status 126 usually means that a file could not be executed. One in the workspace needs "
                    "its executable bit, and a runtime that has workspaceExecutable, such as --allow exec");
@@ -158,7 +160,7 @@ void advice_print(const Json *document) {
     else if (result.message && result.signal.known)
         log_error("%s", result.message);
     else
-        print_exit_code(result.exit_code.value);
+        print_exit_code(result.exit_code.value, streq(result.event_type, STEP_EVENT_TYPE));
 
     if (result.status == STATUS_OK)
         print_signal(&result);

@@ -11,8 +11,15 @@
 
 #define LINES_DEFAULT 50
 
-/* Rows are printed as they come, so the widths cannot depend on them. */
-#define ROW_FORMAT "%-19s  %-20s  %-24s  %-14s  %9s  %s\n"
+/* Rows are printed as they come, so the widths cannot depend on them. They fit the ids that we generate. */
+#define ROW_FORMAT "%-19s  %-*s  %-28s  %-15s  %9s  %s\n"
+#define ID_WIDTH 24
+#define STEP_WIDTH 26 /* for "#", a sequence number and a step's id */
+
+typedef struct Table {
+    int id_width;
+    size_t rows;
+} Table;
 
 static char *outcome_of(const Json *entry) {
     const Json *record = json_get(entry, "record");
@@ -59,7 +66,7 @@ static char *op_of(const Json *record) {
 static void print_row(const Json *entry, void *context) {
     const Json *record = json_get(entry, "record");
     uint64_t duration_ms = json_u64_or(json_get(record, "durationMs"), UINT64_MAX);
-    size_t *rows = context;
+    Table *table = context;
 
     autofree char *time = display_time(json_u64_or(json_get(entry, "timeMs"), 0));
     autofree char *id = id_of(record);
@@ -70,9 +77,9 @@ static void print_row(const Json *entry, void *context) {
     autofree char *took = duration_ms == UINT64_MAX ? xstrdup("-") : display_duration(duration_ms);
     autofree char *outcome = outcome_of(entry);
 
-    if ((*rows)++ == 0)
-        printf(ROW_FORMAT, "TIME", "ID", "ORG/RUN", "OP", "TOOK", "OUTCOME");
-    printf(ROW_FORMAT, time, id, run, op, took, outcome);
+    if (table->rows++ == 0)
+        printf(ROW_FORMAT, "TIME", table->id_width, "ID", "ORG/RUN", "OP", "TOOK", "OUTCOME");
+    printf(ROW_FORMAT, time, table->id_width, id, run, op, took, outcome);
 }
 
 static void print_line(const Json *entry, UNUSED void *context) {
@@ -103,22 +110,24 @@ static int read_filters(const Invocation *inv, RecordsQuery *query, Error *err) 
 
 static int run_log(const Invocation *inv, Error *err) {
     bool json = option_given(inv, "json");
-    size_t rows = 0;
+    Table table = { 0 };
     RecordsQuery query = {
         .with_chains = option_given(inv, "steps"),
         .last = option_given(inv, "session") ? RECORDS_ALL : LINES_DEFAULT,
         .follow = option_given(inv, "follow"),
         .visit = json ? print_line : print_row,
-        .context = &rows,
+        .context = &table,
     };
 
     if (query.follow)
         setlinebuf(stdout);
     int r = read_filters(inv, &query, err);
+    table.id_width = query.session_id ? (int) strlen(query.session_id) + STEP_WIDTH
+                                      : ID_WIDTH + (query.with_chains ? STEP_WIDTH : 0);
     if (r >= 0)
         r = query.session_id && !query.follow ? records_read_chain(inv, &query, err)
                                               : records_read(inv, &query, err);
-    if (r >= 0 && !json && rows == 0)
+    if (r >= 0 && !json && table.rows == 0)
         puts("No records.");
     return r;
 }

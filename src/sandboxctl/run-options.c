@@ -13,10 +13,17 @@ static Json *entry_point_path(const char *name) {
     return strchr(name, '/') ? json_new_string(name) : json_new_printf(ENTRY_POINT_DIR "/%s", name);
 }
 
-/* --allow takes the name of an entry point or of a runtime, but a dispatch can name only entry points. Any
- * one of them brings in its whole runtime, so we ask the host for the runtime's entry points and name the
- * first. */
-static int add_allowed(const Invocation *inv, Json *allowed, Error *err) {
+static void add_once(Json *allowed, const char *name) {
+    autoptr(json) Json *path = entry_point_path(name);
+
+    if (!json_has_string(allowed, path->text))
+        json_append(allowed, move_ptr(&path));
+}
+
+/* --allow takes the name of an entry point or of a runtime, but a dispatch can name only entry points, so we
+ * ask the host for the runtime's. Any one of them brings in the whole runtime, which is all that an operation
+ * needs. A session names them all, because a step can start only a program that the opening has named. */
+static int add_allowed(const Invocation *inv, bool names_all, Json *allowed, Error *err) {
     autodone(strv) Strv names = { 0 };
     autoptr(json) Json *question = control_new(CONTROL_RUNTIMES), *answer = NULL;
 
@@ -30,8 +37,11 @@ static int add_allowed(const Invocation *inv, Json *allowed, Error *err) {
         JSON_FOREACH (runtime, json_get(answer, "runtimes"))
             if (streq(json_string(json_get(runtime, "name")), name))
                 entry_points = json_get(runtime, "entryPoints");
-        json_append(allowed, entry_points && entry_points->count > 0 ? json_copy(entry_points->items[0])
-                                                                     : entry_point_path(name));
+        if (!entry_points || entry_points->count == 0)
+            add_once(allowed, name);
+        else
+            for (size_t i = 0; i < (names_all ? entry_points->count : 1); i++)
+                add_once(allowed, json_string(entry_points->items[i]) ?: name);
     }
     return 0;
 }
@@ -101,7 +111,7 @@ int options_fill_sandbox(const Invocation *inv, Json *dispatch, Error *err) {
     set_list(inv, "egress", args, "egress");
     if (argv)
         json_append(allowed, json_copy(argv->items[0]));
-    return add_allowed(inv, allowed, err);
+    return add_allowed(inv, !argv, allowed, err);
 }
 
 int options_put_inputs(const RunRef *ref, Json *args, Json **ret_failure, Error *err) {

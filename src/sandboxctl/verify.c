@@ -99,7 +99,7 @@ static int judge_result(const Invocation *inv, const Json *result, const Expecta
     return findings->count == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static void print_chain_report(const ChainVerdict *verdict, const Expectations *expected) {
+static void print_chain_report(const ChainVerdict *verdict, const Expectations *expected, bool is_dev) {
     Result closing = result_read(verdict->closing);
     autofree char *ended_by = display_value(json_find(verdict->closing, "session.endedBy"));
 
@@ -108,6 +108,8 @@ static void print_chain_report(const ChainVerdict *verdict, const Expectations *
                verdict->steps, verdict->steps == 1 ? "" : "s");
     if (verdict->findings->count > 0) {
         print_findings(verdict->findings);
+        if (is_dev && verdict->is_whole)
+            puts("The development backend cannot enforce or prove all of this, so its evidence never holds.");
         return;
     }
     printf("The evidence holds: session %s was ended by %s, as %s.\n",
@@ -125,7 +127,7 @@ static int judge_chain(const Invocation *inv, ChainVerifier *chain, const Expect
     if (option_given(inv, "json"))
         print_json(report);
     else
-        print_chain_report(&verdict, expected);
+        print_chain_report(&verdict, expected, option_given(inv, "dev"));
     return verdict.findings->count == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -122,7 +122,18 @@ def test_a_worker_serves_the_same(sandbox):
 def test_open_takes_the_options_of_run(shell, tmp_path):
     (tmp_path / "given").write_text("in")
     shell.sandbox.put("project/old", "old")
-    shell.open("--id", "mine", "--input", tmp_path / "given", "--checkout", "project/", "--lifetime", "700000", "--idle-timeout", "600000")
+    shell.open(
+        "--id",
+        "mine",
+        "--input",
+        tmp_path / "given",
+        "--checkout",
+        "project/",
+        "--lifetime",
+        "700000",
+        "--idle-timeout",
+        "600000",
+    )
     state = json.loads(shell("session", "show", "--json", "mine", check=True).stdout)
     assert state["idleTimeoutMs"] == 600_000 and round(state["expiresMs"] - state["openedMs"], -5) == 700_000
 
@@ -133,14 +144,39 @@ def test_open_takes_the_options_of_run(shell, tmp_path):
 
 
 def test_a_runtime_comes_with_all_its_entry_points(shell):
-    shell.open("--allow", "coreutils")
+    shell.open("--allow", "coreutils", "--allow", "seq", "--allow", "coreutils")
     assert shell.inside("run", "--", "seq", "2").stdout == "1\n2\n"
     denied = shell.inside("run", "--", "git", "status")
     assert denied.returncode == 126 and "executable_not_allowed" in denied.stderr and "--allow" in denied.stderr
+    assert "that the session was opened with" in denied.stderr
+    assert "session open --allow" in shell.inside("run", "--", "env", "git").stderr
+
+
+def test_an_entry_point_comes_without_the_others_of_its_runtime(sandbox):
+    shell = Shell(sandbox).open("--allow", "seq")
+    assert shell.inside("run", "--", "seq", "1").stdout == "1\n"
+    assert "executable_not_allowed" in shell.inside("run", "--", "env").stderr
+
+
+def test_show_and_log_can_be_read_by_a_person(sandbox):
+    shell = Shell(sandbox).open()
+    shell.python("pass", check=True)
+    shell.inside("rm", "nothing")
+    shown = dict(line.split(maxsplit=1) for line in shell("session", "show", shell.id).stdout.splitlines())
+    assert (shown["stepsTotal"], shown["memoryPeak"][-2:], shown["cpu"][-1]) == ("2", "iB", "s")
+
+    shell("session", "close", shell.id, check=True)
+    for options in (["--session", shell.id], ["--steps"], []):
+        head, *rows = shell("log", *options).stdout.splitlines()
+        assert {row.index(sandbox.org_id) for row in rows} == {head.index("ORG/RUN")}
+        assert {row.rindex("  ") + 2 for row in rows} == {head.index("OUTCOME")}
+    assert "its evidence never holds" in shell("verify", "--session", shell.id).stdout
 
 
 def test_input_is_passed_on_as_it_comes(session):
-    process = session.spawn("--stdin", "--", "python3", "-u", "-c", "print(input().upper()); print(len(open(0).read()))", stdin=subprocess.PIPE)
+    process = session.spawn(
+        "--stdin", "--", "python3", "-u", "-c", "print(input().upper()); print(len(open(0).read()))", stdin=subprocess.PIPE
+    )
     print("ping", file=process.stdin, flush=True)
     assert process.stdout.readline() == "PING\n"
     assert process.communicate("rest", PATIENCE_S) == ("4\n", "") and process.returncode == 0
@@ -164,7 +200,9 @@ def test_ctrl_c_reaches_the_program_and_a_second_kills_it(session):
 
 
 def test_a_step_ends_when_its_reader_leaves(session):
-    process = session.spawn("--timeout", "600000", "--", "python3", "-u", "-c", "import time\nwhile True: print(1); time.sleep(0.01)")
+    process = session.spawn(
+        "--timeout", "600000", "--", "python3", "-u", "-c", "import time\nwhile True: print(1); time.sleep(0.01)"
+    )
     process.stdout.readline()
     process.stdout.close()
     assert process.wait(PATIENCE_S) == 128 + signal.SIGPIPE

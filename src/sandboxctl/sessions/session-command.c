@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "sandboxctl/advice.h"
 #include "sandboxctl/display.h"
 #include "sandboxctl/local-registry.h"
@@ -150,6 +151,16 @@ static void add_line(Strv *cells, const char *label, char *value) {
     strv_take(cells, value);
 }
 
+static void add_usage(Strv *cells, const Json *usage) {
+    const Json *cpu_ms = json_get(usage, "cpuMs"), *peak_bytes = json_get(usage, "memoryPeakBytes");
+
+    if (json_is(cpu_ms, JSON_NUMBER))
+        add_line(cells, "cpu", display_duration(json_u64_or(cpu_ms, 0)));
+    if (json_is(peak_bytes, JSON_NUMBER))
+        add_line(cells, "memoryPeak", xstrdup(format_bytes(json_u64_or(peak_bytes, 0)).text));
+    add_line(cells, "pidsPeak", display_value(json_get(usage, "pidsPeak")));
+}
+
 static void print_state(const Json *state) {
     static const char *const keys[] = {
         "sessionId", "orgId", "runId", "state", "policyChanged", "stepsTotal"
@@ -161,7 +172,7 @@ static void print_state(const Json *state) {
     add_line(&cells, "opened", display_moment(json_get(state, "openedMs")));
     add_line(&cells, "expires", display_moment(json_get(state, "expiresMs")));
     add_line(&cells, "idleTimeout", display_duration(json_u64_or(json_get(state, "idleTimeoutMs"), 0)));
-    add_line(&cells, "usage", display_value(json_get(state, "usage")));
+    add_usage(&cells, json_get(state, "usage"));
     JSON_FOREACH (step, json_get(state, "steps")) {
         autofree char *id = display_value(json_get(step, "id")), *op = display_value(json_get(step, "op")),
                       *started = display_moment(json_get(step, "startedMs"));
@@ -217,7 +228,7 @@ static int close_session(const Invocation *inv, Error *err) {
 }
 
 static const Option session_options[] = {
-    { "allow", "NAME", "A runtime that steps may use, by its name or an entry point's" },
+    { "allow", "NAME", "A program that steps may run, or a runtime with all its programs" },
     INPUT_OPTIONS,
     NETWORK_OPTIONS,
     { "idle-timeout", "MS", "Save and end after this long with no request (default: 5 minutes)" },
@@ -240,7 +251,7 @@ static const Verb session_verbs[] = {
                    "lifetime", "timeout", "stdio-max", "id"),
       0, open_session },
     { "list", "", "List the open sessions", VERB_OPTIONS(COMMON), 0, list_sessions },
-    { "show", "ID", "Show its limits, its usage and its running steps", VERB_OPTIONS(COMMON), 1,
+    { "show", "ID", "Show when it ends, its usage and its running steps", VERB_OPTIONS(COMMON), 1,
       show_session },
     { "save", "ID", "Save /workspace/output to its run, and go on", VERB_OPTIONS(COMMON), 1, save_session },
     { "close", "ID", "Save, and end it with all its processes", VERB_OPTIONS(COMMON, "no-save"), 1,

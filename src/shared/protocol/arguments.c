@@ -171,6 +171,11 @@ static int check_argv(ArgumentReading *r, Verdict *verdict) {
     JSON_FOREACH (allowed, r->shape->allowed_executables)
         if (streq(allowed->text, program->text))
             return 0;
+    if (r->shape->is_step && entry_point_name(program->text))
+        return reject_value(
+            verdict, REASON_EXECUTABLE_NOT_ALLOWED, program,
+            "\"%.128s\" is not one of the allowedExecutables that the session was opened with",
+            program->text);
     return reject_value(verdict, REASON_EXECUTABLE_NOT_ALLOWED, program,
                         "\"%.128s\" is not one of allowedExecutables; give the whole path, such as %s",
                         program->text, r->shape->allowed_executables->items[0]->text);
