@@ -66,6 +66,8 @@ Test(plan, argv_and_environment_match_the_golden_files) {
     autoclose int golden_fd = dir_open_at(AT_FDCWD, SOURCE_DIR "/tests/unit/plan/golden");
 
     for (OperationKind kind = 0; kind < OP_COUNT; kind++) {
+        if (kinds[kind].is_step_only) /* It runs in its session's sandbox, and has no plan. */
+            continue;
         autodone(inputs) Inputs in = inputs_for(kind);
         autodone(plan) Plan plan = plan_of(&in);
         autodone(buf) Buf actual = { 0 }, golden = { 0 };
