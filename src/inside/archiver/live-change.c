@@ -181,13 +181,3 @@ int live_delete(const char *selection) {
         return HANDLER_OK;
     return r < 0 || write(FD_REPORT, REPORT_DELETED, 1) != 1 ? complain_of("delete", path) : HANDLER_OK;
 }
-
-int live_tidy(const char *selection) {
-    autofree char *path = streq(selection, "/") ? xstrdup(".") : artifact_path_tidy(selection);
-    autodone(location) Location at = LOCATION_CLOSED;
-
-    int status = location_find(path, &at);
-    if (status == HANDLER_OK)
-        drafts_sweep(at.fd);
-    return status;
-}

@@ -9,4 +9,3 @@ int live_unpack(const char *folder, TreeLimits limits);
 int live_pack(const char *folder, uint64_t max_inline_bytes);
 int live_list(const char *prefix, const char *after, uint64_t limit, bool with_details, bool with_totals);
 int live_delete(const char *selection);
-int live_tidy(const char *selection);

@@ -53,8 +53,6 @@ static int run(const char *command, char **arguments, int count) {
                          streq(arguments[4], "1"));
     if (count == 1 && streq(command, ARCHIVER_DELETE))
         return live_delete(arguments[0]);
-    if (count == 1 && streq(command, ARCHIVER_TIDY))
-        return live_tidy(arguments[0]);
     return refuse_with(HANDLER_BROKEN,
                        "Usage: tree-archiver COMMAND. The supervisor starts this inside a sandbox.");
 }
