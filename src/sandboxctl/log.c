@@ -16,10 +16,10 @@
 #define ID_WIDTH 24
 #define STEP_WIDTH 26 /* for "#", a sequence number and a step's id */
 
-typedef struct Table {
+typedef struct Printout {
     int id_width;
     size_t rows;
-} Table;
+} Printout;
 
 static char *outcome_of(const Json *entry) {
     const Json *record = json_get(entry, "record");
@@ -66,7 +66,7 @@ static char *op_of(const Json *record) {
 static void print_row(const Json *entry, void *context) {
     const Json *record = json_get(entry, "record");
     uint64_t duration_ms = json_u64_or(json_get(record, "durationMs"), UINT64_MAX);
-    Table *table = context;
+    Printout *printout = context;
 
     autofree char *time = display_time(json_u64_or(json_get(entry, "timeMs"), 0));
     autofree char *id = id_of(record);
@@ -77,9 +77,9 @@ static void print_row(const Json *entry, void *context) {
     autofree char *took = duration_ms == UINT64_MAX ? xstrdup("-") : display_duration(duration_ms);
     autofree char *outcome = outcome_of(entry);
 
-    if (table->rows++ == 0)
-        printf(ROW_FORMAT, "TIME", table->id_width, "ID", "ORG/RUN", "OP", "TOOK", "OUTCOME");
-    printf(ROW_FORMAT, time, table->id_width, id, run, op, took, outcome);
+    if (printout->rows++ == 0)
+        printf(ROW_FORMAT, "TIME", printout->id_width, "ID", "ORG/RUN", "OP", "TOOK", "OUTCOME");
+    printf(ROW_FORMAT, time, printout->id_width, id, run, op, took, outcome);
 }
 
 static void print_line(const Json *entry, UNUSED void *context) {
@@ -110,24 +110,24 @@ static int read_filters(const Invocation *inv, RecordsQuery *query, Error *err) 
 
 static int run_log(const Invocation *inv, Error *err) {
     bool json = option_given(inv, "json");
-    Table table = { 0 };
+    Printout printout = { 0 };
     RecordsQuery query = {
         .with_chains = option_given(inv, "steps"),
         .last = option_given(inv, "session") ? RECORDS_ALL : LINES_DEFAULT,
         .follow = option_given(inv, "follow"),
         .visit = json ? print_line : print_row,
-        .context = &table,
+        .context = &printout,
     };
 
     if (query.follow)
         setlinebuf(stdout);
     int r = read_filters(inv, &query, err);
-    table.id_width = query.session_id ? (int) strlen(query.session_id) + STEP_WIDTH
-                                      : ID_WIDTH + (query.with_chains ? STEP_WIDTH : 0);
+    printout.id_width = query.session_id ? (int) strlen(query.session_id) + STEP_WIDTH
+                                         : ID_WIDTH + (query.with_chains ? STEP_WIDTH : 0);
     if (r >= 0)
         r = query.session_id && !query.follow ? records_read_chain(inv, &query, err)
                                               : records_read(inv, &query, err);
-    if (r >= 0 && !json && table.rows == 0)
+    if (r >= 0 && !json && printout.rows == 0)
         puts("No records.");
     return r;
 }

@@ -81,7 +81,7 @@ char *judge_result(Judge *judge, const Json *document, const Result *result, con
         { .dispatch = dispatch,
           .policy = superseded ? NULL : judge->policy,
           .production = judge->production && ok },
-        ok && dispatch->shape.kind == OP_SESSION ? FORM_OPENING : FORM_OPERATION,
+        ok && streq(dispatch->identity.op, SESSION_OP) ? FORM_OPENING : FORM_OPERATION,
     };
     return verify(judge, document, result, &expected);
 }

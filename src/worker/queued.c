@@ -22,7 +22,7 @@ Queued *queued_find(Worker *w, const char *id) {
 }
 
 static bool is_opening(const Queued *q) {
-    return q->shape && q->dispatch.shape.kind == OP_SESSION;
+    return q->shape && kinds[q->dispatch.shape.kind].takes_steps;
 }
 
 static void stop(Submission *submission, const SubmissionOutcome *outcome) {
@@ -272,7 +272,7 @@ static const char *disagreement(const Queued *q) {
 
     if (!q->org_id)
         return NULL;
-    if (!streq(identity->op, kinds[OP_SESSION].name))
+    if (!streq(identity->op, SESSION_OP))
         return "op: must be \"session\" on this route";
     if (!streq(identity->org_id, q->org_id))
         return "orgId: is not the organisation in the path";

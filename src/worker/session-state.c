@@ -1,13 +1,14 @@
 #include "worker/session-state.h"
 
 #include "base/alloc.h"
+#include "shared/protocol/result.h"
 
 static const char *text_of(const Json *object, const char *key) {
     return json_string(json_get(object, key));
 }
 
 bool is_session_of_run(const Json *operation, const SessionAddress *address) {
-    return streq(text_of(operation, "op"), kinds[OP_SESSION].name) &&
+    return streq(text_of(operation, "op"), SESSION_OP) &&
            streq(text_of(operation, "orgId"), address->org_id) &&
            streq(text_of(operation, "runId"), address->run_id);
 }

@@ -51,7 +51,7 @@ static char *check_result(const SessionSubmission *s, const Json *document, Resu
 
     if (s->is_step)
         gate_take_result(&w->gate, &result);
-    if (form == FORM_OPERATION && !streq(result.op, kinds[OP_SESSION].name))
+    if (form == FORM_OPERATION && !streq(result.op, SESSION_OP))
         return xstrdup("op is not session");
     return judge_session_result(&w->judge, document, &result,
                                 (SessionExpectations){ .form = form,

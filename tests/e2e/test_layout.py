@@ -111,7 +111,7 @@ def test_a_sandbox_knows_nothing_of_its_work():
 def test_the_host_side_branches_on_no_particular_kind():
     """A client has to name the kind that it sends. The others go by the kind's row."""
     naming = files_with(r"\bOP_(?!COUNT)[A-Z_]+\b")
-    clients = ("sandboxctl/", "worker/serve-upload.c", "worker/serve-download.c", "worker/standby.c")
+    clients = ("sandboxctl/", "worker/serve-upload.c", "worker/serve-download.c", "worker/serve-session.c", "worker/standby.c")
     assert {source for source in naming if not source.startswith(clients)} == {"shared/protocol/kinds.h"}
 
 

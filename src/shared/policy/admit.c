@@ -71,8 +71,16 @@ static int reject_unknown_program(const Policy *policy, const char *name, Verdic
                   "no runtime has the entry point %s; `sandboxctl runtimes` lists them", name);
 }
 
+const OperationRules *manifest_browser_rules(const Manifest *manifest) {
+    OperationKind kind = 0;
+
+    while (!kinds[kind].drives_browser)
+        kind++;
+    return &manifest->operations[kind];
+}
+
 const Json *policy_browser_of(const Policy *policy, const Shape *session) {
-    const OperationRules *rules = &policy->manifest.operations[OP_BROWSER_ACTION];
+    const OperationRules *rules = manifest_browser_rules(&policy->manifest);
 
     if (!json_has_string(rules->networks, network_names[session->network]))
         return NULL;
@@ -117,7 +125,7 @@ int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *
     }
 
     grant.limits = combine_limits(&policy->manifest, rules, &grant);
-    grant.has_browser = shape->kind == OP_SESSION && policy_browser_of(policy, shape);
+    grant.has_browser = kinds[shape->kind].takes_steps && policy_browser_of(policy, shape);
     *ret = grant;
     grant = (Grant){ 0 };
     return 0;

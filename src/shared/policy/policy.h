@@ -154,6 +154,7 @@ typedef struct Grant {
 
 /* Refuses a shape that the policy does not permit. It does not look whether the runtimes are installed. */
 int policy_admit(const Policy *policy, const Shape *shape, Grant *ret, Verdict *verdict);
+const OperationRules *manifest_browser_rules(const Manifest *manifest);
 /* Returns the first of a session's programs that browser_action may use, or NULL. */
 const Json *policy_browser_of(const Policy *policy, const Shape *session);
 void grant_done(Grant *grant);

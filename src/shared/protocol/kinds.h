@@ -24,7 +24,8 @@
          .has_output = true, .starts_programs = true, .reports_exit = true) \
     KIND(OP_BROWSER_ACTION, browser_action, \
          .arguments = { ARG_STEPS, ARG_VIEWPORT, ARG_EGRESS }, \
-         .has_output = true, .starts_programs = true, .own_program = INSIDE_BROWSER_ADAPTER) \
+         .has_output = true, .starts_programs = true, .drives_browser = true, \
+         .own_program = INSIDE_BROWSER_ADAPTER) \
     KIND(OP_TREE_WRITE, tree_write, \
          .arguments = { ARG_WRITTEN_FOLDER, ARG_CONTENT, ARG_ENCODING }, \
          .takes_content_pipe = true, .has_output = true, .has_tmp = true, \
@@ -34,12 +35,14 @@
          .takes_content_pipe = true, .own_program = INSIDE_ARCHIVER, .own_runtime = "system") \
     KIND(OP_SESSION, session, \
          .arguments = { ARG_INPUTS, ARG_CHECKOUT, ARG_EGRESS, ARG_IDLE_TIMEOUT_MS }, \
-         .has_output = true, .starts_programs = true, \
+         .has_output = true, .starts_programs = true, .takes_steps = true, \
          .own_program = INSIDE_ARCHIVER, .own_runtime = "system") \
     KIND(OP_ARTIFACT_LIST, artifact_list, \
-         .arguments = { ARG_PREFIX, ARG_AFTER, ARG_LIMIT, ARG_DETAILS }, .is_step_only = true) \
+         .arguments = { ARG_PREFIX, ARG_AFTER, ARG_LIMIT, ARG_DETAILS }, \
+         .is_step_only = true, .admitted_as = OP_ARTIFACT_READ) \
     KIND(OP_ARTIFACT_DELETE, artifact_delete, \
-         .arguments = { ARG_DELETED_PATH }, .is_step_only = true)
+         .arguments = { ARG_DELETED_PATH }, \
+         .is_step_only = true, .admitted_as = OP_ARTIFACT_WRITE)
 
 #define KIND_ENUMERATOR(enumerator, ...) enumerator,
 typedef enum OperationKind {
@@ -94,8 +97,11 @@ typedef struct Kind {
     /* It runs programs that the caller names. Only such a kind gets the caller's runtimes, the rest of the
      * workspace, the usual environment and a network. */
     bool starts_programs;
-    bool is_step_only;       /* It exists only as a session's step, and has no entry in the manifest. */
-    bool reports_exit;       /* A result that is ok must have an exit code or a signal. */
+    bool takes_steps;          /* Its sandbox stays open, and runs the other kinds as steps. */
+    bool drives_browser;       /* A session that has a browser also gets this kind's rules in the manifest. */
+    bool is_step_only;         /* It exists only as a session's step, and has no entry in the manifest. */
+    OperationKind admitted_as; /* for such a kind, the one whose entry in the manifest permits it */
+    bool reports_exit;         /* A result that is ok must have an exit code or a signal. */
     const char *own_program; /* the path in the sandbox of one more of our programs that it needs, or NULL */
     const char *own_runtime; /* a runtime that it always gets, for own_program's libraries, or NULL */
 } Kind;
@@ -107,5 +113,5 @@ OperationKind kind_from_name(const char *name);
 
 /* Returns whether this kind can be a step, or else whether it can be dispatched. */
 static inline bool kind_has_place(OperationKind kind, bool is_step) {
-    return kind != OP_COUNT && (is_step ? kind != OP_SESSION : !kinds[kind].is_step_only);
+    return kind != OP_COUNT && (is_step ? !kinds[kind].takes_steps : !kinds[kind].is_step_only);
 }
