@@ -11,7 +11,7 @@
 #define SESSION_FILE "session"
 #define PATHS_FILE "held" /* Each path ends with a NUL. */
 
-/* A folder that lacks one of the files is an operation's, or that of a session which is opening or ending. */
+/* A folder that lacks one of the files is that of a session which is opening or ending. */
 static int read_hold(int parent_fd, const char *name, Holds *holds) {
     autofree char *session_file = xasprintf("%s/" SESSION_FILE, name);
     autofree char *paths_file = xasprintf("%s/" PATHS_FILE, name);
@@ -41,7 +41,7 @@ int holds_read(int store_fd, const char *run_path, const Transit *own, Holds *re
 
     *ret = (Holds){ 0 };
     for (size_t i = 0; i < names.count && r >= 0; i++)
-        if (!own || !streq(names.items[i], own->name))
+        if (transit_is_of_session(names.items[i]) && (!own || !streq(names.items[i], own->name)))
             r = read_hold(parent_fd, names.items[i], ret);
     if (r < 0)
         holds_done(ret);

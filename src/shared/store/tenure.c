@@ -16,7 +16,7 @@ int tenure_begin(Tenure *t, int store_fd, const char *org_id, const char *run_id
     selections_tidy(checkout, &t->checked_out);
     add_all(&t->selections, &t->checked_out);
 
-    int r = transit_create(store_fd, org_id, run_id, &t->transit);
+    int r = transit_create_for_session(store_fd, org_id, run_id, &t->transit);
     if (r >= 0)
         r = t->alive_fd = hold_begin(&t->transit, session_id);
     r = r < 0 ? store_fail_write(store_fd, r, (Tally){ 0 }, err)

@@ -8,6 +8,7 @@
 #include "shared/protocol/names.h"
 
 #define TRANSIT_DIR ".staging"
+#define SESSION_TAG "session-"
 
 /* A folder is revoked by its mode, because changing that needs no room on a full disk. */
 #define REVOKED S_ISVTX
@@ -22,8 +23,9 @@ static char *name_prefix(const char *run_path) {
     return xasprintf("%.32s.", hash_hex(&hash));
 }
 
-int transit_create(int store_fd, const char *org_id, const char *run_id, Transit *ret) {
-    autofree char *run_path = xasprintf("%s/%s", org_id, run_id), *prefix = name_prefix(run_path);
+static int create(int store_fd, const char *org_id, const char *run_id, const char *tag, Transit *ret) {
+    autofree char *run_path = xasprintf("%s/%s", org_id, run_id), *of_run = name_prefix(run_path);
+    autofree char *prefix = xasprintf("%s%s", of_run, tag);
     autodone(transit) Transit transit = { dir_make_at(store_fd, TRANSIT_DIR, 0700), -1, id_generate(prefix) };
 
     /* transit_sweep() deletes every folder that is not locked. Holding the parent's lock keeps it from
@@ -41,6 +43,18 @@ int transit_create(int store_fd, const char *org_id, const char *run_id, Transit
         return r;
     *ret = (Transit){ move_fd(&transit.parent_fd), move_fd(&transit.fd), move_ptr(&transit.name) };
     return 0;
+}
+
+int transit_create(int store_fd, const char *org_id, const char *run_id, Transit *ret) {
+    return create(store_fd, org_id, run_id, "", ret);
+}
+
+int transit_create_for_session(int store_fd, const char *org_id, const char *run_id, Transit *ret) {
+    return create(store_fd, org_id, run_id, SESSION_TAG, ret);
+}
+
+bool transit_is_of_session(const char *name) {
+    return strstr(name, "." SESSION_TAG);
 }
 
 void transit_done(Transit *transit) {

@@ -19,6 +19,10 @@ typedef struct Transit {
 #define TRANSIT_CLOSED ((Transit){ -1, -1, NULL })
 
 int transit_create(int store_fd, const char *org_id, const char *run_id, Transit *ret);
+/* A session's folder is told by its name, so that a save which looks for sessions opens nothing in the
+ * folders of operations, however many those are. */
+int transit_create_for_session(int store_fd, const char *org_id, const char *run_id, Transit *ret);
+bool transit_is_of_session(const char *name);
 /* Deletes the folder and its contents. */
 void transit_done(Transit *transit);
 
