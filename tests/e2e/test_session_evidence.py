@@ -151,15 +151,17 @@ def test_only_the_closing_result_passes_as_an_operations(shared_sandbox, dispatc
     assert ["eventType" in verdict["fields"] for verdict in verdicts] == [True] * 5 + [False], errors
 
 
-def test_busctl_lists_counts_and_cancels_a_session(sandbox):
+@pytest.mark.both_backends
+def test_busctl_lists_counts_and_cancels_a_session_whose_chain_then_holds(sandbox):
     registry = Registry(sandbox)
-    session = open_session(sandbox)
+    before = registry.counters()
+    session = open_session(sandbox, "env")
     session.must("true")
     server = session.start(["env", "sleep", "600"])
 
     def counted():
-        counters = registry.counters()
-        return [counters[name] for name in ("SessionsOpen", "SessionsOpened", "StepsFinished")]
+        now = registry.counters()
+        return [now[name] - before[name] for name in ("SessionsOpen", "SessionsOpened", "StepsFinished")]
 
     (row,) = registry.call(INTERFACE, "ListOperations")
     assert row[:6] == [session.id, sandbox.org_id, sandbox.run_id, "session", "off", "running"]
@@ -169,5 +171,9 @@ def test_busctl_lists_counts_and_cancels_a_session(sandbox):
     closing = session.await_end()
     assert (closing["status"], closing["session"]["endedBy"]) == ("cancelled", "cancel")
     assert registry.call(INTERFACE, "ListOperations") == [] and counted() == [0, 1, 2]
-    assert session.verify()["chainIsWhole"]
+
+    report, findings = verify(sandbox, [], "--session", session.id)
+    assert (report["evidenceHolds"], report["steps"], findings) == (not sandbox.is_dev, 2, {})
+    cut = [*session.results, session.inspect()["receipt"]]
+    assert verify(sandbox, cut)[1] == {"records[2].session.records": "is 3, and record 2 is missing"}
     sandbox.assert_nothing_left()

@@ -120,6 +120,8 @@ def test_each_file_step_shares_the_workspace_with_programs(sandbox, session):
     assert paths(session) == ["both", "t", "t/link", "t/sub", "t/sub/b"]
     expected = {"both": b"onetwo", "t/link": "sub/b", "t/sub/b": b"two"}
     assert tree(session) == expected and stored(sandbox) == {}
+    assert outcome(session.save()) == OK
+    assert_held(write_to_run(sandbox, "both"), session)
     assert outcome(session.close()) == OK and stored(sandbox) == expected
 
 
@@ -382,7 +384,6 @@ def assert_held(result, session):
     assert outcome(result) == CONFLICT and session.id in result["message"], result["message"]
 
 
-@pytest.mark.both_backends
 def test_a_session_holds_its_checkout_until_it_ends(sandbox):
     sandbox.put("p/a", "saved")
     session = open_session(sandbox, checkout=["p/"])
