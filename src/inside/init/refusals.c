@@ -6,6 +6,8 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
+#include "inside/init/segments.h"
+
 int refusals_start(Refusals *refusals, int table_fd) {
     static struct sock_filter program[BPF_MAXINSNS];
 
@@ -32,11 +34,26 @@ void refusal_tally_add(RefusalTally *tally, uint64_t number) {
     tally->calls[i].count++;
 }
 
+/* The arguments are plain numbers, so the caller cannot change them once we have looked. */
+static void answer_shmget(const Refusals *refusals, const struct seccomp_notif *call) {
+    const __u64 *args = call->data.args;
+    bool fits = segment_fits((int) args[0], args[1], (int) args[2], refusals->segments_max_bytes);
+    struct seccomp_notif_resp answer = { .id = call->id,
+                                         .error = fits ? 0 : -ENOSPC,
+                                         .flags = fits ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0 };
+
+    (void) syscall(SYS_ioctl, refusals->listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+}
+
 bool refusals_answer(const Refusals *refusals, void (*count)(void *context, pid_t caller, uint64_t number),
                      void *context) {
     struct seccomp_notif call = { 0 };
     if (syscall(SYS_ioctl, refusals->listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return false; /* The calling process was interrupted or killed meanwhile. */
+    if (call.data.nr == SYS_shmget && refusals->table.known[SYS_shmget] == CALL_IS_CAPPED) {
+        answer_shmget(refusals, &call);
+        return false;
+    }
 
     /* A call newer than the policy gets ENOSYS, so that libc falls back to an older one. */
     bool known = call.data.nr >= 0 && call.data.nr < SYSCALL_NUMBERS && refusals->table.known[call.data.nr];

@@ -1,6 +1,6 @@
 /* Counts the system calls that seccomp refuses, so that the result can name them. bwrap's filter refuses
  * these calls whatever happens here. A second filter sends the same calls to a listener in sandbox-init,
- * which counts each one and answers EPERM. The listener never lets a call continue. */
+ * which counts each one and answers EPERM. The listener lets no refused call continue. */
 #pragma once
 
 #include "base/macro.h"
@@ -9,6 +9,7 @@
 typedef struct Refusals {
     int listener_fd;
     RefusalTable table;
+    uint64_t segments_max_bytes; /* for a session; segments.h explains it */
 } Refusals;
 
 /* Stacks the filter on this process and its future children. From here on, this process must make no call

@@ -90,6 +90,7 @@ static void start_step(Steps *steps, Lane *lane, const StepMessage *message, Pas
         lane->own_fd = pair[0];
         lane->shell_fd = pair[1];
     }
+    steps->init->refusals.segments_max_bytes = message->segments_max_bytes;
     steps->lanes_are_cgroups = passed->count > STEP_ENTRY;
     if (steps->lanes_are_cgroups && lane->entry_fd < 0)
         lane->entry_fd = move_fd(&passed->fds[STEP_ENTRY]);

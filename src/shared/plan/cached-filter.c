@@ -83,7 +83,8 @@ int filter_obtain(const FilterOrder *o, Stamps *stamps, Filter *ret, Hash *ret_h
     if (recall(o->cache_fd, key, ret, ret_hash))
         return 0;
 
-    int r = filter_compile(sources, names->count, NULL, ret, err);
+    int r = o->kind == OP_SESSION ? filter_compile_for_session(sources, names->count, ret, err)
+                                  : filter_compile(sources, names->count, NULL, ret, err);
     if (r >= 0)
         keep(o->cache_fd, key, ret, ret_hash);
     return r;

@@ -75,6 +75,7 @@ static void add_workspace(Planner *p) {
     add_folder(p, SLOT_HOME, INSIDE_HOME, true);
     add_folder(p, SLOT_SHM, "/dev/shm", true);
     p->plan.shm_max_bytes = p->plan.limits.memory_max_bytes / 2; /* /dev/shm counts as memory. */
+    p->plan.segments_max_bytes = p->plan.kind == OP_SESSION ? p->plan.limits.memory_max_bytes / 4 : 0;
 }
 
 static void add_runtimes(Planner *p) {
@@ -189,6 +190,8 @@ static void describe_limits(const Plan *plan, Json *limits) {
     json_set_u64(limits, "workspaceOutputMaxBytes", plan->workspace.output_bytes);
     json_set_u64(limits, "workspaceLogsMaxBytes", plan->workspace.logs_bytes);
     json_set_u64(limits, "sharedMemoryMaxBytes", plan->shm_max_bytes);
+    if (plan->segments_max_bytes > 0)
+        json_set_u64(limits, "segmentsMaxBytes", plan->segments_max_bytes);
     json_set_u64(limits, "openFilesMax", plan->open_files_max);
 }
 

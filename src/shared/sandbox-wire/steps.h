@@ -23,11 +23,10 @@
 #define LANE_MARK_FIRST 1000
 
 typedef enum StepMessageType {
-    STEP_START =
-        64,      /* to sandbox-init, which passes it on to the lane's shell; carries the descriptors below */
-    STEP_KILL,   /* to sandbox-init; ends the first process, even if that has not entered its lane yet */
-    STEP_EXITED, /* the first process has ended; carries a pidfd of the lane's shell, if that lives on */
-    STEP_REAPED, /* some other process has ended, so a lane may have become empty */
+    STEP_START = 64, /* to sandbox-init, and on to the lane's shell; carries the descriptors below */
+    STEP_KILL,       /* to sandbox-init; ends the first process, even if that has not entered its lane yet */
+    STEP_EXITED,     /* the first process has ended; carries a pidfd of the lane's shell, if that lives on */
+    STEP_REAPED,     /* some other process has ended, so a lane may have become empty */
 } StepMessageType;
 
 typedef struct StepMessage {
@@ -36,7 +35,8 @@ typedef struct StepMessage {
 
     /* These belong to STEP_START. The two limits are as in MESSAGE_GO. */
     uint64_t tasks_max, open_files_max;
-    uint16_t columns, rows; /* of the step's terminal, or 0 if it has none */
+    uint64_t segments_max_bytes; /* of System V shared memory, for the whole session */
+    uint16_t columns, rows;      /* of the step's terminal, or 0 if it has none */
     uint32_t keeps_shell;
 
     /* These belong to STEP_EXITED. The time is that of the process and of the children that it has reaped. */

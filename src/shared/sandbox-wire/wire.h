@@ -47,6 +47,9 @@ typedef struct RefusalTable {
     uint8_t known[SYSCALL_NUMBERS];
 } RefusalTable;
 
+/* shmget() has this in place of the 1 if the policy allows it, and it comes only to be held to a cap. */
+#define CALL_IS_CAPPED 2
+
 typedef enum MessageType {
     MESSAGE_MOUNTED = 1, /* from the spawner, with the areas if it has created them */
     MESSAGE_FAILED,      /* setup went wrong; text says how */
@@ -89,9 +92,7 @@ typedef struct Message {
 #define HANDLER_NAME_ARCHIVER "archiver"      /* takes what archiver.h describes */
 /* These two work on a session's live workspace, with the words that file-steps.h defines. */
 #define HANDLER_NAME_WRITE_LIVE "write-live" /* takes the path, the mode in octal, and the time in ms */
-#define HANDLER_NAME_READ_LIVE                                                   \
-    "read-live" /* takes the path, the offset, the most bytes, and where they go \
-                 */
+#define HANDLER_NAME_READ_LIVE "read-live"   /* takes the path, the offset, the length and the destination */
 
 /* The descriptors of MESSAGE_GO. */
 enum {

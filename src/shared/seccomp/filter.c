@@ -131,7 +131,24 @@ static int emit_program(Buf *out, const Rules *rules, Error *err) {
     return r < 0 ? fail(err, r, "export the seccomp filter") : 0;
 }
 
-static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
+/* A call that the listener lets continue has passed every filter. So only one that the policy allows with any
+ * arguments may be sent there for another reason than to be refused. */
+static bool allows_outright(const Rules *rules, int number) {
+    bool is_allowed = false;
+
+    for (const SyscallRule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+        if (rule->number != number)
+            continue;
+        if (rule->action != SCMP_ACT_ALLOW ||
+            memcmp(rule->arguments, &(Match[RULE_ARGUMENTS]){ 0 }, sizeof rule->arguments) != 0)
+            return false;
+        is_allowed = true;
+    }
+    return is_allowed;
+}
+
+/* capped_call is a call that goes to the listener although it is allowed, or -1. */
+static void emit_stacked(Buf *out, const Rules *rules, const Buf *program, int capped_call) {
     /* Forbid the sandbox a seccomp listener of its own, which would outrank SECCOMP_RET_TRACE and could let a
      * refused call continue. The kernel refuses a second listener only while the first is open, so this rule
      * is needed for when sandbox-init's listener is gone. */
@@ -142,6 +159,8 @@ static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
     };
     emit_entry(out, rules->arch);
     emit_exception(out, &no_listener);
+    if (capped_call >= 0)
+        emit_exception(out, &(SyscallRule){ capped_call, SECCOMP_RET_USER_NOTIF });
 
     /* Calls that are newer than the policy get ENOSYS directly. On the way through the listener a signal
      * could turn the answer into EINTR, and libc falls back to an older call only on ENOSYS. x32 numbers
@@ -158,7 +177,7 @@ static void emit_stacked(Buf *out, const Rules *rules, const Buf *program) {
     }
 }
 
-static int filter_build(Filter *filter, const Rules *rules, Error *err) {
+static int filter_build(Filter *filter, const Rules *rules, bool caps_segments, Error *err) {
     int r = emit_program(&filter->program, rules, err);
     if (r < 0)
         return r;
@@ -166,8 +185,12 @@ static int filter_build(Filter *filter, const Rules *rules, Error *err) {
     RefusalTable table = { 0 };
     for (size_t i = 0; i < rules->count; i++)
         table.known[rules->items[i].number] = 1;
+    int shmget = seccomp_syscall_resolve_name_arch(rules->arch, "shmget");
+    int capped_call = caps_segments && allows_outright(rules, shmget) ? shmget : -1;
+    if (capped_call >= 0)
+        table.known[capped_call] = CALL_IS_CAPPED;
     buf_append(&filter->refusals, &table, sizeof table);
-    emit_stacked(&filter->refusals, rules, &filter->program);
+    emit_stacked(&filter->refusals, rules, &filter->program, capped_call);
 
     size_t instructions = (filter->refusals.length - sizeof table) / sizeof(Instruction);
     if (instructions > BPF_MAXINSNS)
@@ -176,19 +199,28 @@ static int filter_build(Filter *filter, const Rules *rules, Error *err) {
     return 0;
 }
 
-int filter_compile(const FilterSource *sources, size_t count, const char *arch, Filter *ret, Error *err) {
+static int compile(const FilterSource *sources, size_t count, const char *arch, bool caps_segments,
+                   Filter *ret, Error *err) {
     autodone(rules) Rules rules = { 0 };
     int r = rules_read(sources, count, arch, &rules, err);
     if (r < 0)
         return r;
 
     Filter filter = { 0 };
-    r = filter_build(&filter, &rules, err);
+    r = filter_build(&filter, &rules, caps_segments, err);
     if (r < 0)
         filter_done(&filter);
     else
         *ret = filter;
     return r;
+}
+
+int filter_compile(const FilterSource *sources, size_t count, const char *arch, Filter *ret, Error *err) {
+    return compile(sources, count, arch, false, ret, err);
+}
+
+int filter_compile_for_session(const FilterSource *sources, size_t count, Filter *ret, Error *err) {
+    return compile(sources, count, NULL, true, ret, err);
 }
 
 void filter_done(Filter *f) {

@@ -24,6 +24,8 @@ typedef struct Filter {
 /* A later source may override the rules of an earlier one. arch is "x86_64", "aarch64", or NULL for this
  * machine's. A mistake in a source is reported as "name:line: cause". */
 int filter_compile(const FilterSource *sources, size_t count, const char *arch, Filter *ret, Error *err);
+/* The same for this machine, but the second program also sends shmget() to sandbox-init, which caps it. */
+int filter_compile_for_session(const FilterSource *sources, size_t count, Filter *ret, Error *err);
 void filter_done(Filter *f);
 
 /* The name of a call on this machine's architecture, or "syscall_N". The caller frees it. */

@@ -49,6 +49,7 @@ int sandbox_start_in_lane(Sandbox *box, const LaneOrder *order, const JobDraft *
                           .lane = order->lane,
                           .tasks_max = limiter_tasks_max(box->limiter),
                           .open_files_max = box->blueprint->plan.open_files_max,
+                          .segments_max_bytes = box->blueprint->plan.segments_max_bytes,
                           .columns = (uint16_t) order->tty.columns,
                           .rows = (uint16_t) order->tty.rows,
                           .keeps_shell = order->keeps_shell };
