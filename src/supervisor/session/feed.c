@@ -43,6 +43,8 @@ static ssize_t write_some(Feed *feed, int to_fd, Fed *fed) {
         return errno == EIO ? -EPIPE : -errno; /* A terminal that nobody has open gives EIO. */
     hasher_add(&fed->hasher, feed->data, (size_t) n);
     fed->bytes += (size_t) n;
+    if (n > 0)
+        fed->last = feed->data[n - 1];
     feed->bytes += (size_t) n;
     feed->data += n;
     feed->length -= (size_t) n;

@@ -10,6 +10,7 @@
 typedef struct Fed {
     Hasher hasher;
     uint64_t bytes;
+    char last;
 } Fed;
 
 typedef struct Feed {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
@@ -139,14 +140,19 @@ static void move_input(const Session *session, Visit *visit) {
     visit->deadline_usec = feed->moved_usec + STEP_INPUT_STALL_SEC * USEC_PER_SEC;
     if (r > 0)
         end_input(visit);
-    else if (r == -EFBIG)
-        refuse_input(visit, REASON_STEP_LIMIT_REACHED, "a step takes at most 1 GiB of input");
-    else if (r < 0)
-        refuse_input(visit, REASON_STEP_ENDED, "the step's input is closed");
+    else if (r == -EFBIG) {
+        autofree char *why =
+            xasprintf("a step takes at most %s of input", format_bytes(STEP_INPUT_MAX_BYTES).text);
+        refuse_input(visit, REASON_STEP_LIMIT_REACHED, why);
+    } else if (r < 0)
+        refuse_input(visit, REASON_STEP_ENDED,
+                     step_takes_input(step) ? "the step's input is closed"
+                                            : "the step takes no input; start it with args.openStdin");
     else if (now_usec() >= visit->deadline_usec)
         refuse_input(visit, REASON_TIMEOUT,
-                     visit->is_feeding && feed->length == 0 ? "no input has come for a while"
-                                                            : "the step has stopped reading");
+                     !visit->is_feeding  ? "an earlier input is still on its way to the step"
+                     : feed->length == 0 ? "no input has come for a while"
+                                         : "the step has stopped reading");
 }
 
 static void serve_signal(Visit *visit, Step *step) {
@@ -221,12 +227,25 @@ static void serve_close(Session *session, Visit *visit) {
     }
 }
 
+static bool would_be_one_too_many(const Session *session, const Visit *visit) {
+    size_t waiting = 0;
+
+    for (const Visit *other = TAILQ_FIRST(&session->visits); other; other = TAILQ_NEXT(other, link))
+        waiting += other->step != NULL;
+    return waiting >= SESSION_CONNECTIONS_MAX &&
+           (visit->is_step || visit->control.kind == SESSION_STDIN || visit->control.wait_ms > 0);
+}
+
 static void serve(Session *session, Visit *visit) {
     SessionControlKind kind = visit->control.kind;
     autoptr(json) Json *answer = NULL;
 
     if (session->ending != ENDING_NONE)
         visit->state = VISIT_AWAITS_END;
+    else if (would_be_one_too_many(session, visit))
+        visit_refuse(visit, NULL, REASON_CAPACITY_EXHAUSTED,
+                     "a session lets at most %d requests at once wait for its steps; try again shortly",
+                     SESSION_CONNECTIONS_MAX);
     else if (visit->is_step)
         serve_step(session, visit);
     else if (visit->content_fd >= 0 && kind != SESSION_STDIN)

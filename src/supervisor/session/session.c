@@ -18,7 +18,8 @@
  * sleeps. */
 #define POLICY_CHECK_USEC USEC_PER_SEC
 #define FIRST_SAMPLE_USEC (10 * USEC_PER_MSEC)
-/* Connections beyond the limit are accepted up to this number, to be told so. */
+/* Connections beyond the limit are accepted up to this number. Those that would not wait are served, so that
+ * a signal or a close gets through, and the others are refused. */
 #define VISITS_MAX (SESSION_CONNECTIONS_MAX + 16)
 #define FAREWELL_USEC (10 * USEC_PER_SEC)
 
@@ -46,18 +47,17 @@ void session_end(Session *session, Ending ending, Reason reason, const char *for
     session->ending = ending;
     session->saves_at_end = ending != ENDING_CANCEL;
     (void) reject(&session->why, reason, "%s", message);
-    STEPS_FOREACH(step, session)
-    step_cut_short(step, ending == ENDING_SHUTDOWN ? REASON_SHUTTING_DOWN : REASON_CANCELLED, message);
+    STEPS_FOREACH (step, session)
+        step_cut_short(step, ending == ENDING_SHUTDOWN ? REASON_SHUTTING_DOWN : REASON_CANCELLED, message);
 }
 
 bool session_check_policy(Session *session) {
     session->policy_check_usec = now_usec() + POLICY_CHECK_USEC;
-    if (session->policy_has_changed || supervisor_policy_holds(session->op->s))
-        return session->policy_has_changed;
+    if (supervisor_policy_holds(session->op->s))
+        return false;
 
-    session->policy_has_changed = true;
-    STEPS_FOREACH(step, session)
-    step_cut_short(step, REASON_CANCELLED, "the host's policy has changed since the session was opened");
+    STEPS_FOREACH (step, session)
+        step_cut_short(step, REASON_CANCELLED, "the host's policy has changed since the session was opened");
     return true;
 }
 
@@ -84,8 +84,8 @@ static void lose_sandbox(Session *session, const char *why) {
                 "the sandbox ended before its session did: %s", why);
     session->saves_at_end = false;
     session->may_have_processes = true;
-    STEPS_FOREACH(step, session)
-    step_abandon(step);
+    STEPS_FOREACH (step, session)
+        step_abandon(step);
 }
 
 static void hear_sandbox(Session *session) {
@@ -114,10 +114,7 @@ static bool accept_visit(Session *session) {
 
     Visit *visit = visit_new(&session->address, fd);
     TAILQ_INSERT_TAIL(&session->visits, visit, link);
-    if (++session->visit_count > SESSION_CONNECTIONS_MAX)
-        visit_refuse(visit, NULL, REASON_CAPACITY_EXHAUSTED,
-                     "a session serves at most %d requests at once; try again shortly",
-                     SESSION_CONNECTIONS_MAX);
+    session->visit_count++;
     return true;
 }
 
@@ -132,8 +129,8 @@ static size_t room_for_requests(Session *session) {
 
     for (const Visit *visit = TAILQ_FIRST(&session->visits); visit; visit = TAILQ_NEXT(visit, link))
         used += visit->connection.in.length + visit->request_bytes;
-    STEPS_FOREACH(step, session)
-    used += step->request_bytes;
+    STEPS_FOREACH (step, session)
+        used += step->request_bytes;
     return SESSION_REQUESTS_MAX_BYTES - min_u64(used, SESSION_REQUESTS_MAX_BYTES);
 }
 
@@ -155,9 +152,9 @@ static uint64_t idle_deadline(Session *session) {
     for (const Visit *visit = TAILQ_FIRST(&session->visits); visit; visit = TAILQ_NEXT(visit, link))
         if (visit->step)
             return UINT64_MAX;
-    STEPS_FOREACH(step, session)
-    if (!step_is_background(step))
-        return UINT64_MAX;
+    STEPS_FOREACH (step, session)
+        if (!step_is_background(step))
+            return UINT64_MAX;
     return session->active_usec + session->idle_timeout_ms * USEC_PER_MSEC;
 }
 
@@ -200,8 +197,8 @@ static void take_turn(Session *session) {
     turn_watch(&turn, sd_event_get_fd(session->op->s->event), POLLIN, NULL);
     turn_watch(&turn, session->op->box->lifeline_fd, POLLIN, &news);
     watch_visits(session, &turn, &knocks);
-    STEPS_FOREACH(step, session)
-    step_watch(step, &turn);
+    STEPS_FOREACH (step, session)
+        step_watch(step, &turn);
     if (session->ending == ENDING_NONE)
         turn_end_by(&turn, min_u64(session->expires_usec, idle_deadline(session)));
     if (session->step_count > 0)
@@ -212,8 +209,8 @@ static void take_turn(Session *session) {
         lose_sandbox(session, strerror(-r));
     else if (news)
         hear_sandbox(session);
-    STEPS_FOREACH(step, session)
-    step_advance(step, news);
+    STEPS_FOREACH (step, session)
+        step_advance(step, news);
     if (knocks)
         (void) accept_visit(session);
     advance_visits(session);

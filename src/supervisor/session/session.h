@@ -47,13 +47,12 @@ typedef struct Session {
     StepMemory memory;
     Chain chain;
 
-    bool policy_has_changed;
     uint64_t policy_check_usec, sample_usec; /* when each is next due, while steps run */
 
     Ending ending;
     Verdict why; /* The reason and the message that the ending gives the closing result. */
     bool saves_at_end, has_saved_for_close;
-    bool may_have_processes; /* A step was given up, so the workspace is not safe to read. */
+    bool may_have_processes; /* Those of a step that was given up may still write to the workspace. */
     Json *cut_short;         /* the receipts of the steps that the ending stopped */
 } Session;
 

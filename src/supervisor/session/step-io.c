@@ -49,7 +49,7 @@ static int open_pipes(Step *step, JobDraft *job, LaneOrder *order) {
 int step_io_open(Step *step, JobDraft *job, LaneOrder *order) {
     Operation *op = &step->op;
 
-    step->input_is_open = step_is_background(step) || step_has_terminal(step) || op->dispatch.args.open_stdin;
+    step->input_is_open = step_takes_input(step);
     step->is_being_fed = op->input;
     step->feed = feed_new(op->input, op->input_length, op->feeds_content_pipe ? move_fd(&op->content_fd) : -1,
                           op->feeds_content_pipe ? op->content_bytes : NOT_GIVEN);
@@ -135,10 +135,13 @@ static void read_report(Step *step) {
 }
 
 void step_close_input(Step *step) {
+    /* In the middle of a line, the first of these characters only hands that line over. */
+    size_t count = step->fed.bytes == 0 || step->fed.last == '\n' || step->fed.last == '\r' ? 1 : 2;
+
     step->input_is_open = false;
     if (!step_has_terminal(step))
         close_fd(&step->op.stdin_fd);
-    else if (write(step->op.stdin_fd, &(char){ CEOF }, 1) < 0)
+    else if (write(step->op.stdin_fd, (char[]){ CEOF, CEOF }, count) < 0)
         step->input_is_open = errno == EAGAIN;
 }
 

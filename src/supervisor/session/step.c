@@ -15,7 +15,7 @@
 
 _Static_assert(LANES_MAX == SESSION_STEPS_AT_ONCE_MAX, "each step that runs needs a lane");
 
-/* A shell that stays takes up one of the session's tasks, so only the lanes that are used most keep one. */
+/* A shell that stays takes up one of the session's tasks, so only the first few lanes keep one. */
 #define LANES_WITH_SHELLS 3
 #define KILL_AGAIN_USEC (20 * USEC_PER_MSEC)
 #define KILLED_EXIT_SEC 60
@@ -190,7 +190,8 @@ void step_start(Step *step) {
                             session->op->dispatch.identity.correlation_id, identity->op };
     session->steps_total++;
 
-    /* The id of a step that never ran is not remembered, so that the caller can try again with it. */
+    /* The id of a step that never reached the sandbox is not remembered, so that the caller can try again
+     * with it. */
     if (op->verdict.reason != REASON_NONE || admit(step) < 0 || launch(step) < 0) {
         autoptr(json) Json *result = record(step, NULL);
         visit_answer(step->owner, result);

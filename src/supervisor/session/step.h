@@ -66,3 +66,8 @@ static inline bool step_is_background(const Step *step) {
 static inline bool step_has_terminal(const Step *step) {
     return step->op.dispatch.args.tty.rows > 0;
 }
+
+/* Returns whether it was started so that the stdin control can add to its input. */
+static inline bool step_takes_input(const Step *step) {
+    return step_is_background(step) || step_has_terminal(step) || step->op.dispatch.args.open_stdin;
+}
