@@ -17,53 +17,35 @@ _OPENING_FIELDS = {"id", "orgId", "runId", "timeoutMs", "stdioMaxBytes", "networ
 
 
 def _split(fields: Json, outer: set[str]) -> tuple[Json, Json]:
-    return {k: v for k, v in fields.items() if k not in outer}, {
-        k: v for k, v in fields.items() if k in outer
-    }
+    return {k: v for k, v in fields.items() if k not in outer}, {k: v for k, v in fields.items() if k in outer}
 
 
 def opening(sandbox: Sandbox, *programs: str, **fields: Any) -> Json:
     """A dispatch that opens a session for these programs, or for python3 and env. Each keyword, spelled as on the
     wire, goes to the dispatch or to its args."""
     args, outer = _split(fields, _OPENING_FIELDS)
-    allowed = [
-        name if "/" in name else f"/sandbox/bin/{name}"
-        for name in programs or ["python3", "env"]
-    ]
-    return sandbox.request(
-        "session",
-        args,
-        **{"allowedExecutables": allowed, "timeoutMs": 3_600_000, **outer},
-    )
+    allowed = [name if "/" in name else f"/sandbox/bin/{name}" for name in programs or ["python3", "env"]]
+    return sandbox.request("session", args, **{"allowedExecutables": allowed, "timeoutMs": 3_600_000, **outer})
 
 
 def exec_step(argv: Sequence[str], **fields: Any) -> Json:
     """An exec_argv step. Each keyword goes to the step or to its args."""
     args, outer = _split(fields, _STEP_FIELDS)
     program = argv[0] if "/" in argv[0] else f"/sandbox/bin/{argv[0]}"
-    return {
-        "op": "exec_argv",
-        "args": {"argv": [program, *argv[1:]], **args},
-        "timeoutMs": int(PATIENCE_S * 900),
-        **outer,
-    }
+    return {"op": "exec_argv", "args": {"argv": [program, *argv[1:]], **args}, "timeoutMs": int(PATIENCE_S * 900), **outer}
 
 
 class Session:
     """results holds each signed result that a call here has returned, the opening first."""
 
-    def __init__(
-        self, sandbox: Sandbox, request: Json, connection: Connection | None = None
-    ) -> None:
+    def __init__(self, sandbox: Sandbox, request: Json, connection: Connection | None = None) -> None:
         self.sandbox = sandbox
         self.request = request
         self.id: str = request["id"]
         with connection or sandbox.connect() as opener:
             opener.send(request)
             self.opened = opener.result()
-        assert (
-            self.opened["status"] == "ok"
-        ), f"{self.opened['reason']}: {self.opened['message']}"
+        assert self.opened["status"] == "ok", f"{self.opened['reason']}: {self.opened['message']}"
         sandbox.undo.callback(self._cancel)
         self.results = [self.opened]
         inspection = self.inspect()
@@ -71,12 +53,16 @@ class Session:
         self.socket_path: Path = sandbox.runtime_dir / "sessions" / inspection["socket"]
         self.has_ended = False
 
+    @classmethod
+    def at(cls, sandbox: Sandbox, request: Json, socket_name: str) -> "Session":
+        """A session that the test has opened by itself, and will see to its end."""
+        session = cls.__new__(cls)
+        session.sandbox, session.request, session.id, session.results = (sandbox, request, request["id"], [])
+        session.socket_path = sandbox.runtime_dir / "sessions" / socket_name
+        return session
+
     def inspect(self) -> Json:
-        return dict(
-            json.loads(
-                self.sandbox.ctl("inspect", "--json", self.id, check=True).stdout
-            )
-        )
+        return dict(json.loads(self.sandbox.ctl("inspect", "--json", self.id, check=True).stdout))
 
     def connect(self, **address: str) -> Connection:
         peer = socket.socket(socket.AF_UNIX)
@@ -86,11 +72,7 @@ class Session:
         except OSError:
             connection.close()
             raise
-        ours = {
-            "orgId": self.request["orgId"],
-            "runId": self.request["runId"],
-            "sessionId": self.id,
-        }
+        ours = {"orgId": self.request["orgId"], "runId": self.request["runId"], "sessionId": self.id}
         connection.send({"control": "session", **ours, **address})
         return connection
 
@@ -122,9 +104,7 @@ class Session:
     def must(self, script: str, **fields: Any) -> str:
         """Runs a shell script that has to succeed, and returns what it printed."""
         result = self.sh(script, **fields)
-        assert (
-            result["status"] == "ok"
-        ), f"{script}: {result['message']}\n{result.get('stdout')}{result.get('stderr')}"
+        assert result["status"] == "ok", f"{script}: {result['message']}\n{result.get('stdout')}{result.get('stderr')}"
         return str(result["stdout"])
 
     def start(self, argv: Sequence[str], **fields: Any) -> str:
@@ -143,23 +123,14 @@ class Session:
 
     def await_result(self, step_id: str) -> Json:
         def result() -> Json | None:
-            found: Json | None = self.control(
-                "readStep", id=step_id, offset=1 << 50, waitMs=1000
-            )["result"]
+            found: Json | None = self.control("readStep", id=step_id, offset=1 << 50, waitMs=1000)["result"]
             return found
 
         return self._keep(dict(wait_until(result, f"the result of {step_id}")))
 
     def put(self, path: str, content: str | bytes) -> Json:
-        data = base64.b64encode(
-            content.encode() if isinstance(content, str) else content
-        ).decode()
-        return self.ask(
-            {
-                "op": "artifact_write",
-                "args": {"path": path, "content": data, "encoding": "base64"},
-            }
-        )
+        data = base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
+        return self.ask({"op": "artifact_write", "args": {"path": path, "content": data, "encoding": "base64"}})
 
     def save(self) -> Json:
         return self.control("save")
@@ -177,11 +148,7 @@ class Session:
 
     def verify(self) -> Json:
         """What `sandboxctl verify` makes of the chain in the journal."""
-        return dict(
-            json.loads(
-                self.sandbox.ctl("verify", "--json", "--session", self.id).stdout
-            )
-        )
+        return dict(json.loads(self.sandbox.ctl("verify", "--json", "--session", self.id).stdout))
 
     def _keep(self, answer: Json) -> Json:
         if answer.get("receipt") and answer not in self.results:
