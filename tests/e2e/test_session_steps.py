@@ -63,6 +63,11 @@ def test_a_python_prompt_takes_input_a_resize_and_ctrl_c(session):
     assert (result["status"], result["exitCode"], result["stderr"]) == ("ok", 0, "")
 
 
+def test_a_program_can_look_up_what_its_terminal_does(session):
+    code = "import curses; curses.setupterm(); print(curses.tigetnum('colors'), curses.tigetnum('cols'))"
+    assert output(session.python(code, tty={"columns": 100, "rows": 30})) == "256 100\r\n"
+
+
 @pytest.mark.parametrize("typed", ["", "line\n", "half a line"])
 def test_closing_a_terminal_ends_its_input(session, typed):
     step_id = session.start(["cat"], tty={"columns": 80, "rows": 24})

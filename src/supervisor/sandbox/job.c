@@ -25,5 +25,7 @@ int job_write_text(const JobDraft *job, const Strv *environment) {
         append_with_nul(&text, argument);
     STRV_FOREACH (variable, environment)
         append_with_nul(&text, variable);
+    if (job->variable)
+        append_with_nul(&text, job->variable);
     return fd_from_data("job", text.data, text.length);
 }
