@@ -27,7 +27,7 @@ bool url_matches(const char *pattern, const char *url) {
     return fits[length];
 }
 
-static int test_url(Page *page, const Step *step, UNUSED Json **ret, Error *err) {
+static int test_url(Page *page, const BrowserStep *step, UNUSED Json **ret, Error *err) {
     const Tab *tab = tabs_current(&page->tabs);
 
     if (!tab || !url_matches(step->url, tab->url))
@@ -35,7 +35,7 @@ static int test_url(Page *page, const Step *step, UNUSED Json **ret, Error *err)
     return tab->state >= LOAD_DOM ? 0 : refuse(err, -EAGAIN, "the page has not finished loading");
 }
 
-static int wait_for(Page *page, const Step *step, Error *err) {
+static int wait_for(Page *page, const BrowserStep *step, Error *err) {
     autoptr(json) Json *ignored = NULL;
 
     if (step->duration_ms > 0)
@@ -45,7 +45,7 @@ static int wait_for(Page *page, const Step *step, Error *err) {
     return script_await_element(page, step, &ignored, err);
 }
 
-static int type_text(Page *page, const Step *step, const Json *prepared, Error *err) {
+static int type_text(Page *page, const BrowserStep *step, const Json *prepared, Error *err) {
     Chord erase;
 
     if (streq(json_string(prepared), "filled"))
@@ -57,7 +57,7 @@ static int type_text(Page *page, const Step *step, const Json *prepared, Error *
     return r < 0 ? r : input_press(page, &erase, err);
 }
 
-static int give_input(Page *page, const Step *step, Error *err) {
+static int give_input(Page *page, const BrowserStep *step, Error *err) {
     autoptr(json) Json *found = NULL;
 
     int r = step->selector ? script_await_element(page, step, &found, err) : 0;
@@ -73,12 +73,13 @@ static int give_input(Page *page, const Step *step, Error *err) {
     return r < 0 ? r : page_settle(page, err);
 }
 
-static int evaluate(Page *page, const Step *step, Json **ret, Error *err) {
+static int evaluate(Page *page, const BrowserStep *step, Json **ret, Error *err) {
     int r = script_evaluate(page, step, ret, err);
     return r < 0 ? r : page_settle(page, err);
 }
 
-static int save_file(Page *page, const Step *step, size_t number, Json *entry, Json **ret, Error *err) {
+static int save_file(Page *page, const BrowserStep *step, size_t number, Json *entry, Json **ret,
+                     Error *err) {
     bool is_pdf = step->action == ACTION_PDF;
     autofree char *path = step->path ? xstrdup(step->path)
                           : is_pdf   ? xasprintf("page-%zu.pdf", number)
@@ -91,7 +92,7 @@ static int save_file(Page *page, const Step *step, size_t number, Json *entry, J
     return r;
 }
 
-int action_run(Page *page, const Step *step, size_t number, Json *entry, Error *err) {
+int action_run(Page *page, const BrowserStep *step, size_t number, Json *entry, Error *err) {
     Json *value = NULL;
     int r = 0;
 

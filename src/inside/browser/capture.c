@@ -38,7 +38,7 @@ static const char *image_format(const char *path) {
 }
 
 /* Chooses the rectangle of the document to capture. Leaves *ret unset if the step wants just the viewport. */
-static int choose_area(Page *page, const Step *step, Json **ret, Error *err) {
+static int choose_area(Page *page, const BrowserStep *step, Json **ret, Error *err) {
     autoptr(json) Json *metrics = NULL;
 
     if (step->selector)
@@ -52,7 +52,8 @@ static int choose_area(Page *page, const Step *step, Json **ret, Error *err) {
     return r;
 }
 
-int capture_screenshot(Page *page, const Step *step, int dir_fd, const char *path, Json **ret, Error *err) {
+int capture_screenshot(Page *page, const BrowserStep *step, int dir_fd, const char *path, Json **ret,
+                       Error *err) {
     autoptr(json) Json *area = NULL, *picture = NULL;
 
     int r = choose_area(page, step, &area, err);
@@ -83,7 +84,7 @@ int capture_screenshot(Page *page, const Step *step, int dir_fd, const char *pat
     return r;
 }
 
-static Json *print_params(const Step *step) {
+static Json *print_params(const BrowserStep *step) {
     static const char *const inches[] = {
         [PAPER_LETTER] = "{\"paperWidth\": 8.5, \"paperHeight\": 11}",
         [PAPER_LEGAL] = "{\"paperWidth\": 8.5, \"paperHeight\": 14}",
@@ -103,7 +104,7 @@ static Json *print_params(const Step *step) {
     return params;
 }
 
-int capture_pdf(Page *page, const Step *step, int dir_fd, const char *path, Error *err) {
+int capture_pdf(Page *page, const BrowserStep *step, int dir_fd, const char *path, Error *err) {
     autoptr(json) Json *printed = NULL;
 
     int r = page_call(page, "Page.printToPDF", print_params(step), &printed, err);

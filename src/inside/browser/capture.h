@@ -9,5 +9,6 @@
 
 /* The path's ending chooses PNG, JPEG or WebP. *ret is set to an object with the picture's width and height,
  * and whether it was cut. */
-int capture_screenshot(Page *page, const Step *step, int dir_fd, const char *path, Json **ret, Error *err);
-int capture_pdf(Page *page, const Step *step, int dir_fd, const char *path, Error *err);
+int capture_screenshot(Page *page, const BrowserStep *step, int dir_fd, const char *path, Json **ret,
+                       Error *err);
+int capture_pdf(Page *page, const BrowserStep *step, int dir_fd, const char *path, Error *err);

@@ -74,7 +74,7 @@ static int read_instructions(Json **ret_document, Instructions *ret, Error *err)
 /* A wait for an element ends early enough to report what is missing. Loading and scripts may use all of the
  * operation's time, unless the step has its own timeoutMs, so a page that hangs makes the operation time
  * out. */
-static void set_deadlines(Adapter *adapter, const Step *step) {
+static void set_deadlines(Adapter *adapter, const BrowserStep *step) {
     uint64_t own = now_usec() + (step->timeout_ms ? step->timeout_ms * USEC_PER_MSEC : PATIENCE_DEFAULT_USEC);
 
     adapter->page.deadline_usec = step->timeout_ms ? own : adapter->abandon_usec;
@@ -89,7 +89,7 @@ static void describe_page(Page *page, uint64_t limit_usec, Json *entry) {
     const Tab *tab = tabs_current(&page->tabs);
     /* If the tab is closing, retry until it has gone, and describe the tab that the next step will see. */
     if (tab && !tab->navigating)
-        while (script_probe(page, "title", &(Step){ 0 }, &title, &ignored) == -EAGAIN)
+        while (script_probe(page, "title", &(BrowserStep){ 0 }, &title, &ignored) == -EAGAIN)
             if (page_pause(page, 10 * USEC_PER_MSEC, &ignored) < 0)
                 break;
 
@@ -116,10 +116,10 @@ static void picture_failure(Adapter *adapter, size_t number) {
         devtools_send(&adapter->page.devtools, tab->session.text, "Runtime.terminateExecution", NULL);
     }
     adapter->page.deadline_usec = min_u64(now_usec() + PICTURE_USEC, adapter->last_call_usec);
-    (void) capture_screenshot(&adapter->page, &(Step){ 0 }, adapter->logs_fd, name, &size, &ignored);
+    (void) capture_screenshot(&adapter->page, &(BrowserStep){ 0 }, adapter->logs_fd, name, &size, &ignored);
 }
 
-static int blame_step(const Step *step, size_t number, int r, Error *err) {
+static int blame_step(const BrowserStep *step, size_t number, int r, Error *err) {
     const char *subject = step->selector ? step->selector : step->url;
     if (!subject && step->action == ACTION_WAIT_FOR)
         subject = step->text;
@@ -129,7 +129,7 @@ static int blame_step(const Step *step, size_t number, int r, Error *err) {
                        subject ? " " : "", shown);
 }
 
-static int run_step(Adapter *adapter, const Step *step, size_t number, Error *err) {
+static int run_step(Adapter *adapter, const BrowserStep *step, size_t number, Error *err) {
     autoptr(json) Json *entry = json_new_object();
     uint64_t start = now_usec();
 
@@ -178,7 +178,7 @@ static int run_instructions(Adapter *adapter, const Instructions *instructions, 
     }
 
     for (size_t i = 0; i < instructions->steps->count; i++) {
-        Step step;
+        BrowserStep step;
         r = browser_step_read(instructions->steps->items[i], &step, err);
         if (r >= 0)
             r = run_step(adapter, &step, i + 1, err);

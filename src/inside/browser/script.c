@@ -70,7 +70,7 @@ static int open_world(Page *page, uint64_t *ret_context, Error *err) {
     return 0;
 }
 
-int script_probe(Page *page, const char *task, const Step *step, Json **ret, Error *err) {
+int script_probe(Page *page, const char *task, const BrowserStep *step, Json **ret, Error *err) {
     autoptr(json) Json *object = NULL;
     uint64_t context;
 
@@ -129,7 +129,7 @@ static bool primitive_is_truthy(const Json *object) {
     return json_is_true(value) || (json_is(value, JSON_STRING) && value->length > 0);
 }
 
-static int run_expression(Page *page, const Step *step, bool as_condition, Json **ret, Error *err) {
+static int run_expression(Page *page, const BrowserStep *step, bool as_condition, Json **ret, Error *err) {
     autoptr(json) Json *object = NULL, *serialized = NULL;
 
     /* With replMode, as in the browser's console, await works at the top level, and a later step may declare
@@ -158,18 +158,18 @@ static int run_expression(Page *page, const Step *step, bool as_condition, Json 
     return r < 0 ? fail_within(err, r, "the value cannot be returned") : 0;
 }
 
-int script_evaluate(Page *page, const Step *step, Json **ret, Error *err) {
+int script_evaluate(Page *page, const BrowserStep *step, Json **ret, Error *err) {
     return run_expression(page, step, false, ret, err);
 }
 
-int script_test(Page *page, const Step *step, UNUSED Json **ret, Error *err) {
+int script_test(Page *page, const BrowserStep *step, UNUSED Json **ret, Error *err) {
     autoptr(json) Json *truth = NULL;
 
     int r = run_expression(page, step, true, &truth, err);
     return r < 0 || json_is_true(truth) ? r : refuse(err, -EAGAIN, "the expression is not true");
 }
 
-int script_retry(Page *page, Attempt attempt, const Step *step, Json **ret, Error *err) {
+int script_retry(Page *page, Attempt attempt, const BrowserStep *step, Json **ret, Error *err) {
     page->deadline_usec = max_u64(page->deadline_usec, page->patience_usec + LAST_ATTEMPT_USEC);
 
     for (uint64_t pause = RETRY_FIRST_USEC;; pause = min_u64(2 * pause, RETRY_MAX_USEC)) {
@@ -184,10 +184,10 @@ int script_retry(Page *page, Attempt attempt, const Step *step, Json **ret, Erro
     }
 }
 
-static int probe_element(Page *page, const Step *step, Json **ret, Error *err) {
+static int probe_element(Page *page, const BrowserStep *step, Json **ret, Error *err) {
     return script_probe(page, step_action_names[step->action], step, ret, err);
 }
 
-int script_await_element(Page *page, const Step *step, Json **ret, Error *err) {
+int script_await_element(Page *page, const BrowserStep *step, Json **ret, Error *err) {
     return script_retry(page, probe_element, step, ret, err);
 }

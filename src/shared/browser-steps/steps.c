@@ -55,7 +55,7 @@ static int field_any(const Json *value, UNUSED const Field *field, void *target,
 }
 
 /* clang-format off */
-#define AT(member) offsetof(Step, member)
+#define AT(member) offsetof(BrowserStep, member)
 #define ACTION { "action", field_choice, AT(action), FIELD_REQUIRED, .detail = step_action_names }
 #define FIELDS(...) \
     (const Field[]) { ACTION, __VA_ARGS__, { "timeoutMs", field_u64, AT(timeout_ms), 0, 1, DAY_MS }, { 0 } }
@@ -105,7 +105,7 @@ static const Field *const action_fields[] = {
 };
 /* clang-format on */
 
-static int check_combination(const Json *json, const Step *step, Error *err) {
+static int check_combination(const Json *json, const BrowserStep *step, Error *err) {
     if (step->full_page && step->selector)
         return json_refuse(json, err, "give \"fullPage\" or \"selector\", not both");
     if (step->action != ACTION_WAIT_FOR)
@@ -121,9 +121,9 @@ static int check_combination(const Json *json, const Step *step, Error *err) {
     return 0;
 }
 
-int browser_step_read(const Json *json, Step *ret, Error *err) {
+int browser_step_read(const Json *json, BrowserStep *ret, Error *err) {
     static const Field action_field = ACTION;
-    Step step = { .wait_until = LOAD_COMPLETE, .click_count = 1 };
+    BrowserStep step = { .wait_until = LOAD_COMPLETE, .click_count = 1 };
 
     /* The action decides which fields there are. */
     if (!json_is(json, JSON_OBJECT))
@@ -161,6 +161,6 @@ int browser_steps_check(const Json *steps, const Json *viewport, Error *err) {
         return refuse(err, -EINVAL, "the field \"steps\" is missing");
     int r = field_array(steps, &(Field){ .min = 1, .max = BROWSER_STEPS_MAX }, &steps, err);
     for (size_t i = 0; r >= 0 && i < steps->count; i++)
-        r = browser_step_read(steps->items[i], &(Step){ 0 }, err);
+        r = browser_step_read(steps->items[i], &(BrowserStep){ 0 }, err);
     return r < 0 ? r : viewport_read(viewport, &(Viewport){ 0 }, err);
 }

@@ -1,6 +1,6 @@
 /* Reads the arguments of browser_action. The supervisor checks them before anything starts, and the adapter
- * reads them with the same tables. The strings in a Step point into the JSON document, which must outlive
- * it. */
+ * reads them with the same tables. The strings in a BrowserStep point into the JSON document, which must
+ * outlive it. */
 #pragma once
 
 #include "base/json.h"
@@ -60,7 +60,7 @@ extern const char *const step_action_names[], *const load_state_names[], *const 
                                                                              *const mouse_button_names[];
 
 /* A field that the action does not take, or that was left out, is NULL or has its default. */
-typedef struct Step {
+typedef struct BrowserStep {
     StepAction action;
     uint64_t timeout_ms; /* 0: not given */
     const char *url, *selector, *text, *expression, *path;
@@ -72,13 +72,13 @@ typedef struct Step {
     PaperFormat format;
     uint64_t click_count, duration_ms;
     bool accept_dialogs, append, full_page, landscape, print_background;
-} Step;
+} BrowserStep;
 
 typedef struct Viewport {
     uint64_t width, height;
 } Viewport;
 
-int browser_step_read(const Json *json, Step *ret, Error *err);
+int browser_step_read(const Json *json, BrowserStep *ret, Error *err);
 /* If json is NULL or JSON null, the viewport has the default size. */
 int viewport_read(const Json *json, Viewport *ret, Error *err);
 

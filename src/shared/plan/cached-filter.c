@@ -46,7 +46,7 @@ static void keep(int cache_fd, CacheKey key, const Filter *filter, Hash *ret_has
 static Json *files_of(const FilterOrder *o) {
     Json *names = json_copy(o->manifest->operations[o->kind].seccomp);
 
-    JSON_FOREACH (name, o->has_browser ? o->manifest->operations[OP_BROWSER_ACTION].seccomp : NULL)
+    JSON_FOREACH (name, o->has_browser ? manifest_browser_rules(o->manifest)->seccomp : NULL)
         if (!json_has_string(names, name->text))
             json_append(names, json_copy(name));
     return names;
@@ -83,8 +83,8 @@ int filter_obtain(const FilterOrder *o, Stamps *stamps, Filter *ret, Hash *ret_h
     if (recall(o->cache_fd, key, ret, ret_hash))
         return 0;
 
-    int r = o->kind == OP_SESSION ? filter_compile_for_session(sources, names->count, ret, err)
-                                  : filter_compile(sources, names->count, NULL, ret, err);
+    int r = kinds[o->kind].takes_steps ? filter_compile_for_session(sources, names->count, ret, err)
+                                       : filter_compile(sources, names->count, NULL, ret, err);
     if (r >= 0)
         keep(o->cache_fd, key, ret, ret_hash);
     return r;

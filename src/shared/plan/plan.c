@@ -75,7 +75,8 @@ static void add_workspace(Planner *p) {
     add_folder(p, SLOT_HOME, INSIDE_HOME, true);
     add_folder(p, SLOT_SHM, "/dev/shm", true);
     p->plan.shm_max_bytes = p->plan.limits.memory_max_bytes / 2; /* /dev/shm counts as memory. */
-    p->plan.segments_max_bytes = p->plan.kind == OP_SESSION ? p->plan.limits.memory_max_bytes / 4 : 0;
+    p->plan.has_lanes = kinds[p->plan.kind].takes_steps;
+    p->plan.segments_max_bytes = p->plan.has_lanes ? p->plan.limits.memory_max_bytes / 4 : 0;
 }
 
 static void add_runtimes(Planner *p) {
@@ -175,7 +176,7 @@ static void add_command(Planner *p) {
     /* bwrap makes /dev and / as tmpfs with no limit on size, so both must be read-only. */
     strv_add_all(&p->plan.argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/", "--");
     strv_add(&p->plan.argv, INSIDE_INIT);
-    if (p->plan.kind == OP_SESSION)
+    if (p->plan.has_lanes)
         strv_add(&p->plan.argv, OPTION_STEPS);
     strv_extend(&p->plan.argv, (const char *const *) p->rights.items);
 }

@@ -45,8 +45,9 @@ typedef struct Plan {
     uint64_t shm_max_bytes, open_files_max;
     uint64_t segments_max_bytes; /* of System V shared memory; only a session has this cap */
     bool workspace_executable;
-    Strv folders; /* to make in the slot */
-    Strv argv;    /* bwrap's, ending with sandbox-init and its Landlock rules */
+    bool has_lanes; /* It takes steps (sandbox-wire/steps.h). */
+    Strv folders;   /* to make in the slot */
+    Strv argv;      /* bwrap's, ending with sandbox-init and its Landlock rules */
     PlanFile *files;
     size_t file_count;
     Strv environment;

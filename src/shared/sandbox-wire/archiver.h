@@ -27,8 +27,6 @@
 /* Takes a path, which names a folder if it ends with a slash. It reports REPORT_DELETED, or else nothing. */
 #define ARCHIVER_DELETE "delete"
 #define REPORT_DELETED "\n"
-/* Takes the path of a step whose handler was killed, and removes the draft that it may have left. */
-#define ARCHIVER_TIDY "tidy"
 
 #define ARCHIVER_SKIPPED_LISTED 100
 

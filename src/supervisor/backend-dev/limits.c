@@ -14,7 +14,7 @@ static bool has_controller(const Limiter *l, Controller controller) {
 int limiter_create(const Plan *plan, UNUSED const Workspace *workspace, Limiter **ret, Error *err) {
     Cgroup *cgroup = NULL;
 
-    int r = plan->kind == OP_SESSION ? 0 : cgroup_create("sandbox", &plan->limits, 0, 0, &cgroup, err);
+    int r = plan->has_lanes ? 0 : cgroup_create("sandbox", &plan->limits, 0, 0, &cgroup, err);
     if (r < 0 && r != -ENOTSUP && r != -EACCES && r != -EROFS)
         return r;
     *ret = new0(Limiter);

@@ -23,7 +23,7 @@ int limiter_create(const Plan *plan, const Workspace *workspace, Limiter **ret, 
     int r = disk_of(workspace->slot_fd, &disk, err);
     if (r >= 0)
         r = cgroup_create("sandbox", &plan->limits, disk, CONTROLLERS_ALL, &limiter->cgroup, err);
-    if (r >= 0 && plan->kind == OP_SESSION)
+    if (r >= 0 && plan->has_lanes)
         r = prepare_for_steps(limiter, &plan->limits, err);
     if (r >= 0)
         *ret = move_ptr(&limiter);

@@ -21,11 +21,11 @@
 
 #define VISITOR_STACK_BYTES (64 * KIB)
 
-typedef struct Visit {
+typedef struct Errand {
     int owner_fd;
     Inside *inside;
     int error;
-} Visit;
+} Errand;
 
 static int open_sockets(int owner_fd, Inside *inside) {
     if (setns(owner_fd, CLONE_NEWUSER) < 0 || setns(inside->namespace_fd, CLONE_NEWNET) < 0)
@@ -39,8 +39,8 @@ static int open_sockets(int owner_fd, Inside *inside) {
 }
 
 static int visitor(void *context) {
-    Visit *visit = context;
-    visit->error = open_sockets(visit->owner_fd, visit->inside);
+    Errand *errand = context;
+    errand->error = open_sockets(errand->owner_fd, errand->inside);
     return 0;
 }
 
@@ -55,12 +55,12 @@ static int visit_namespace(Inside *inside) {
         return -errno;
 
     autofree char *stack = xreallocarray(NULL, VISITOR_STACK_BYTES, 1);
-    Visit visit = { owner_fd, inside, -ECHILD };
-    pid_t pid = clone(visitor, stack + VISITOR_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, &visit);
+    Errand errand = { owner_fd, inside, -ECHILD };
+    pid_t pid = clone(visitor, stack + VISITOR_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, &errand);
     if (pid < 0)
         return -errno;
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, __WALL));
-    return visit.error;
+    return errand.error;
 }
 
 int inside_open(pid_t pid, int pidfd, Inside *ret, Error *err) {

@@ -76,7 +76,7 @@ typedef struct Operation {
 } Operation;
 
 static inline bool operation_is_session(const Operation *op) {
-    return op->dispatch.shape.kind == OP_SESSION;
+    return op->dispatch.shape.kind != OP_COUNT && kinds[op->dispatch.shape.kind].takes_steps;
 }
 
 Operation operation_new(Supervisor *s);

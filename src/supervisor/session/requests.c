@@ -300,7 +300,7 @@ static void let_go(Visit *visit) {
 static bool start_is_over(const Visit *visit) {
     const Step *step = visit->step;
 
-    if (visit->is_step || step->op.dispatch.shape.kind == OP_EXEC_ARGV)
+    if (visit->is_step || step->op.dispatch.args.argv)
         return step_has_started(step) || (!visit->is_step && visit->control.signal == SIGKILL);
     return true;
 }

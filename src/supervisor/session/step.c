@@ -66,12 +66,12 @@ static Shape shape_of(Step *step) {
     OperationKind kind = d->shape.kind;
 
     step->programs = json_new_array();
-    if (kind == OP_EXEC_ARGV)
+    if (d->args.argv)
         json_append(step->programs, json_copy(d->args.argv->items[0]));
-    if (kind == OP_BROWSER_ACTION && step->op.box->blueprint->grant.has_browser)
+    if (kinds[kind].drives_browser && step->op.box->blueprint->grant.has_browser)
         json_append(step->programs, json_copy(policy_browser_of(step->op.s->policy, &d->shape)));
     if (kinds[kind].is_step_only)
-        kind = kind == OP_ARTIFACT_LIST ? OP_ARTIFACT_READ : OP_ARTIFACT_WRITE;
+        kind = kinds[kind].admitted_as;
     return (Shape){ kind, kinds[kind].starts_programs ? d->shape.network : NETWORK_OFF, step->programs };
 }
 
@@ -84,7 +84,7 @@ static int admit_by_policy(Step *step) {
 
     if (policy_admit(policy, &shape, &grant, &op->verdict) < 0)
         return -EINVAL;
-    if (shape.kind == OP_BROWSER_ACTION && step->programs->count == 0)
+    if (kinds[shape.kind].drives_browser && step->programs->count == 0)
         return reject(&op->verdict, REASON_EXECUTABLE_NOT_ALLOWED,
                       "this session has no browser; open it with " ENTRY_POINT_DIR
                       "/chromium in allowedExecutables");
