@@ -1,59 +1,23 @@
 """What is measured. Each case adds its figures to one document, in milliseconds and MiB."""
 
 import json
-import math
 import operator
-import os
-import re
 import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-from benchmark import growth, peers, trees
-from benchmark.peers import Trial
+from benchmark import growth, peers, sessions, trees
+from benchmark.meters import anonymous_kib, family, host_cpu_ms, percentile, pss_mib, sample
 from benchmark.stack import QUIET_S, STANDBYS, Json, Stack, expect, request
 
 STANDBY, COLD = "ours, worker with a standby", "ours, cold socket"
-
-TICK_S = 0.004
 
 PANDAS_JOB = """
 import numpy, pandas
 rows = numpy.random.default_rng(1).integers(0, 1000, (200_000, 2))
 print(pandas.DataFrame(rows, columns=["key", "value"]).groupby("key").value.agg(["mean", "sum"]).describe())
 """
-
-
-def percentile(seconds: Sequence[float], fraction: float) -> float:
-    return round(1000 * sorted(seconds)[math.ceil(fraction * len(seconds)) - 1], 2)
-
-
-def sample(trial: Trial, count: int) -> list[float]:
-    trial()  # Warms the caches.
-    seconds = []
-    for index in range(count):
-        # RCU grace periods end on a timer tick, so the samples start at evenly spread points between two ticks.
-        time.sleep(QUIET_S + (TICK_S * index / count - time.monotonic()) % TICK_S)
-        seconds.append(trial())
-    return seconds
-
-
-def host_busy_s() -> float:
-    """All CPUs' time less their idle time, which the kernel counts exactly where it only samples the rest."""
-    fields = Path("/proc/stat").read_text().split(maxsplit=6)
-    return time.monotonic() * (os.cpu_count() or 1) - (int(fields[4]) + int(fields[5])) / os.sysconf("SC_CLK_TCK")
-
-
-def host_cpu_ms(trial: Trial, count: int) -> float:
-    """The pauses let the worker replace every standby that was used, and the kernel finish what it deferred."""
-    time.sleep(0.5)
-    before = host_busy_s()
-    for _ in range(count):
-        trial()
-    time.sleep(0.5)
-    return round(1000 * (host_busy_s() - before) / count, 1)
 
 
 def cold(stack: Stack, network: str = "off", argv: Sequence[str] = ("true",)) -> float:
@@ -113,7 +77,7 @@ def standby(stack: Stack, samples: int, figures: Json) -> None:
     }
 
 
-def _step_times(stack: Stack, prepared: bool) -> dict[str, float]:
+def _milestone_times(stack: Stack, prepared: bool) -> dict[str, float]:
     dispatch, ended_us, times = request("true"), 0, {}
     time.sleep(QUIET_S)
     with stack.supervisor() as connection:
@@ -128,10 +92,11 @@ def _step_times(stack: Stack, prepared: bool) -> dict[str, float]:
     return times
 
 
-def steps(stack: Stack, samples: int, figures: Json) -> None:
+def milestones(stack: Stack, samples: int, figures: Json) -> None:
     for name, prepared in (("standby", True), ("cold", False)):
-        runs = [_step_times(stack, prepared) for _ in range(max(samples // 10, 3))]
-        figures.setdefault("stepsMs", {})[name] = {step: percentile([run[step] for run in runs], 0.5) for step in runs[0]}
+        runs = [_milestone_times(stack, prepared) for _ in range(max(samples // 10, 3))]
+        medians = {milestone: percentile([run[milestone] for run in runs], 0.5) for milestone in runs[0]}
+        figures.setdefault("milestonesMs", {})[name] = medians
 
 
 def proxy(stack: Stack, samples: int, figures: Json) -> None:
@@ -216,27 +181,21 @@ def pandas(stack: Stack, samples: int, figures: Json) -> None:
     }
 
 
-def _pss_kib(pid: int) -> int:
-    own = re.findall(r"(?m)^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
-    return int(own[0]) + sum(_pss_kib(int(child)) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-
-
 def memory(stack: Stack, samples: int, figures: Json) -> None:
     with stack.supervisor() as connection:
         connection.prepare(request("true"))
-        figures["standbyPssMiB"] = round(_pss_kib(connection.pid) / 1024, 2)
+        figures["standbyPssMiB"] = pss_mib(family(connection.pid))
 
     for mebibytes in (24, 16, 8):
         stack.operate(request("true", stdin="x" * (mebibytes << 20)))
     time.sleep(QUIET_S)
-    anonymous = re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{stack.worker_pid()}/status").read_text())
-    figures["workerAfterLargeRequestsMiB"] = round(int(anonymous[0]) / 1024, 1)
+    figures["workerAfterLargeRequestsMiB"] = round(anonymous_kib(stack.daemon_pid("worker")) / 1024, 1)
 
 
 ALL: dict[str, Callable[[Stack, int, Json], None]] = {
     "latency": latency,
     "standby": standby,
-    "steps": steps,
+    "milestones": milestones,
     "memory": memory,
     "proxy": proxy,
     "mixed": mixed,
@@ -246,15 +205,19 @@ ALL: dict[str, Callable[[Stack, int, Json], None]] = {
     "growth": growth.measure,
 }
 TREES = "trees"  # This case takes so long that it runs only when it is named, and it has options of its own.
+USUAL = [*ALL, *sessions.CASES]
 
 
-def measure(stack: Stack, names: Sequence[str], samples: int, tree_options: trees.Options) -> Json:
+def measure(stack: Stack, names: Sequence[str], samples: int, tree_options: trees.Options, steps: int) -> Json:
     figures: Json = {}
+    session_options = sessions.Options(samples, max(tree_options.sizes), steps, tree_options.rounds)
     for name in names:
         print(f"measuring {name}", file=sys.stderr, flush=True)
         stack.reconnect()
         if name == TREES:
             figures[TREES] = trees.measure(stack, tree_options)
+        elif name in sessions.CASES:
+            figures.setdefault("sessions", {})[name] = sessions.CASES[name](stack, session_options)
         else:
             ALL[name](stack, samples, figures)
     return figures

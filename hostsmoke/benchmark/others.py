@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmark.stack import CHECKOUT, INSTALLED
+from benchmark.stack import CHECKOUT, INSTALLED, set_up_storage
 
 PARTS = ("bin", "policy")
 DAEMONS = ("humanwork-sandbox-registry.service", "humanwork-sandbox-worker.service")
@@ -49,7 +49,7 @@ def _systemctl(*arguments: str) -> str:
 
 def _start_installed_build() -> None:
     """A build may refuse quotas that another has set, as the release does."""
-    subprocess.run([INSTALLED / "sandboxctl", "setup", "--storage-only"], check=True, stdout=subprocess.DEVNULL)
+    set_up_storage()
     _systemctl("restart", *DAEMONS)
 
 

@@ -9,12 +9,10 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from benchmark.stack import CHECKOUT, Json, Stack
-
-Trial = Callable[[], float]
+from benchmark.stack import CHECKOUT, Json, Stack, Trial
 
 PIDS, MEMORY, CPU_QUOTA, CPU_PERIOD = 64, 512 << 20, 50_000, 100_000
 
@@ -49,11 +47,12 @@ def _bwrap(true: Path) -> list[str]:
     return f"/usr/bin/bwrap --unshare-all --die-with-parent --ro-bind {true} /true --proc /proc --dev /dev /true".split()
 
 
-def _oci_bundle(folder: Path) -> None:
+def _oci_bundle(folder: Path, argv: Sequence[str], host_folders: Sequence[str] = ()) -> None:
     """What `runc spec` writes, with our limits."""
     subprocess.run(["runc", "spec"], cwd=folder, check=True)
     config: Json = json.loads((folder / "config.json").read_text())
-    config["process"] |= {"terminal": False, "args": ["/true"]}
+    config["process"] |= {"terminal": False, "args": argv}
+    config["mounts"] += [{"destination": path, "source": path, "options": ["rbind", "ro"]} for path in host_folders]
     config["linux"]["resources"] |= {
         "pids": {"limit": PIDS},
         "memory": {"limit": MEMORY},
@@ -77,7 +76,7 @@ def _commands(folder: Path, has_cgroups: bool) -> dict[str, list[str]]:
             f"TasksMax={PIDS} MemoryMax={MEMORY} CPUQuota=50% DynamicUser=yes PrivateNetwork=yes PrivateUsers=yes "
             "PrivateDevices=yes SystemCallFilter=@system-service"
         )
-        _oci_bundle(folder)
+        _oci_bundle(folder, ["/true"])
         commands |= {
             "nsjail": f"{nsjail} --use_cgroupv2 {limits} -- /true".split(),
             "crun": ["crun", "run", "--bundle", str(folder), "bench"],
@@ -124,16 +123,42 @@ def _floor(folder: Path) -> Iterator[Trial]:
 
 
 @contextlib.contextmanager
-def available(stack: Stack) -> Iterator[tuple[dict[str, Trial], list[str]]]:
-    """The peers that can run here, and the names of those that are not installed."""
-    with contextlib.ExitStack() as undo:
-        folder = Path(
-            undo.enter_context(tempfile.TemporaryDirectory(prefix="bench-", dir="/var/lib" if stack.is_production else None))
-        )
+def _folder_with_rootfs(stack: Stack) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="bench-", dir="/var/lib" if stack.is_production else None) as name:
+        folder = Path(name)
         folder.chmod(0o755)
         (folder / "rootfs").mkdir()
         shutil.copy(stack.programs / "true", folder / "rootfs")
+        yield folder
 
+
+@contextlib.contextmanager
+def _live_container(runtime: str, folder: Path) -> Iterator[Trial]:
+    name = f"bench-{runtime}"
+    time_command([runtime, "run", "--detach", "--bundle", str(folder), name])
+    try:
+        yield functools.partial(time_command, [runtime, "exec", name, "/true"])
+    finally:
+        subprocess.run([runtime, "delete", "--force", name], check=True)
+
+
+@contextlib.contextmanager
+def of_a_step(stack: Stack) -> Iterator[dict[str, Trial]]:
+    """Bare bwrap, and in the guest also a new process in a container that is already running."""
+    with contextlib.ExitStack() as undo:
+        folder = undo.enter_context(_folder_with_rootfs(stack))
+        trials: dict[str, Trial] = {"bwrap": functools.partial(time_command, _bwrap(folder / "rootfs/true"))}
+        if stack.is_production:
+            _oci_bundle(folder, ["/usr/bin/sleep", "infinity"], ["/usr", "/lib", "/lib64"])
+            trials |= {f"{runtime} exec": undo.enter_context(_live_container(runtime, folder)) for runtime in ("crun", "runc")}
+        yield trials
+
+
+@contextlib.contextmanager
+def available(stack: Stack) -> Iterator[tuple[dict[str, Trial], list[str]]]:
+    """The peers that can run here, and the names of those that are not installed."""
+    with contextlib.ExitStack() as undo:
+        folder = undo.enter_context(_folder_with_rootfs(stack))
         commands = _commands(folder, stack.is_production)
         trials: dict[str, Trial] = {
             name: functools.partial(time_command, argv) for name, argv in commands.items() if shutil.which(argv[0])

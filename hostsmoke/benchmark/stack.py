@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+Trial = Callable[[], float]  # It does something once, and returns the seconds that this took.
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 INSTALLED = Path("/opt/humanwork/sandbox-supervisor/bin")
@@ -28,6 +29,11 @@ QUIET_S = 0.08
 def is_guest() -> bool:
     """Only there may the benchmark make cgroups and units."""
     return CHECKOUT == Path("/checkout") and INSTALLED.exists()
+
+
+def set_up_storage() -> None:
+    """Gives the guest's folders the quotas that the installed build and its policy ask for."""
+    subprocess.run([INSTALLED / "sandboxctl", "setup", "--storage-only"], check=True, stdout=subprocess.DEVNULL)
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
@@ -123,11 +129,11 @@ class Stack:
         with connection.socket:
             yield connection
 
-    def call(self, method: str, path: str, body: Json | None = None) -> tuple[float, bytes]:
+    def call(self, method: str, path: str, body: Json | bytes | None = None) -> tuple[float, bytes]:
         """Seconds from the request's first byte to the response's last, on a connection that is kept open."""
         if not self._http:
             self._http = socket.create_connection(("127.0.0.1", self.port))
-        content = json.dumps(body).encode() if body else b""
+        content = json.dumps(body).encode() if isinstance(body, dict) else body or b""
         head = f"{method} {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {self.token}\r\n"
         message = f"{head}Content-Length: {len(content)}\r\n\r\n".encode() + content
         length = re.compile(rb"(?is)content-length: (\d+).*?\r\n\r\n")
@@ -162,13 +168,21 @@ class Stack:
     def await_standbys(self) -> None:
         wait_until(lambda: self.metric("standbys_ready") >= STANDBYS, "the worker's standbys")
 
-    def worker_pid(self) -> int:
+    def environment(self) -> dict[str, str]:
+        return os.environ | {"HUMANWORK_SANDBOX_ROOT": str(self.root), "HUMANWORK_SANDBOX_CONFIG_DIR": str(self.config_dir)}
+
+    def ctl(self, command: str, *arguments: str) -> str:
+        """Runs a command of sandboxctl that has to succeed, and returns what it printed."""
+        backend, env = ([], None) if self.is_production else (["--dev"], self.environment())
+        return subprocess.check_output([self.programs / "sandboxctl", command, *backend, *arguments], env=env, text=True)
+
+    def daemon_pid(self, name: str) -> int:
+        """Of the worker or the registry."""
         if self.is_production:
-            return int(
-                subprocess.check_output(["systemctl", "show", "--value", "-p", "MainPID", "humanwork-sandbox-worker.service"])
-            )
+            unit = f"humanwork-sandbox-{name}.service"
+            return int(subprocess.check_output(["systemctl", "show", "--value", "-p", "MainPID", unit]))
         children = Path(f"/proc/{self.server_pid}/task/{self.server_pid}/children").read_text().split()
-        return next(int(pid) for pid in children if b"sandbox-worker" in _command_line(pid))
+        return next(int(pid) for pid in children if f"sandbox-{name}".encode() in _command_line(pid))
 
     def is_ready(self) -> bool:
         try:
@@ -199,8 +213,7 @@ def development_stack(build: Path) -> Iterator[Stack]:
         root, config_dir = Path(folder), Path(folder, "config")
         config_dir.mkdir()
         stack = Stack(build / "bin", root, config_dir, root / "run/supervisor.sock", port, uuid.uuid4().hex, is_production=False)
-        env = os.environ | {"HUMANWORK_SANDBOX_ROOT": folder, "HUMANWORK_SANDBOX_CONFIG_DIR": str(config_dir)}
-        env["SANDBOX_WORKER_TOKEN"] = stack.token
+        env = stack.environment() | {"SANDBOX_WORKER_TOKEN": stack.token}
         command = [str(stack.programs / "sandboxctl"), "dev", "--listen", f"127.0.0.1:{port}"]
         with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             stack.server_pid = server.pid

@@ -46,13 +46,31 @@ def _trees(figures: Json) -> Iterator[str]:
         yield f"from {smallest} to {largest} files, {case}: {growth} x the time"
 
 
+def _sessions(figures: Json) -> Iterator[str]:
+    if row := figures.get("step"):
+        yield f"a step of `true`: p50 {row['p50Ms']} ms, p99 {row['p99Ms']} ms"
+        yield from (f"  {peer['ratio']} x {name}, which takes {peer['p50Ms']} ms" for name, peer in row["peers"].items())
+    if row := figures.get("step-cpu"):
+        yield f"host CPU for a step: {row['stepMs']} ms, {row['ratio']} x an operation's {row['operationMs']} ms"
+    for case, title in (("full-workspace", "a step among {files} files"), ("long-session", "a step after {steps} steps")):
+        if row := figures.get(case):
+            yield f"{title.format_map(row)}: {row['lateMs']} ms, {row['ratio']} x an early one's {row['earlyMs']} ms"
+            yield "  memory in KiB: " + ", ".join(f"{name} {early} to {late}" for name, (early, late) in row["memoryKiB"].items())
+    if row := figures.get("coding-loop"):
+        yield f"a coding loop of {row['steps']} steps: {row['stepsMs']} ms, {row['stepsRatio']} x {row['outsideMs']} ms outside"
+        yield f"  with {row['openMs']} ms to open on {row['files']} files and {row['closeMs']} ms to close: {row['ratio']} x"
+    if row := figures.get("idle-session"):
+        yield f"an idle session, all {row['processes']} processes: {row['pssMiB']} MiB PSS"
+        yield f"  {row['wakeUps']} wake-ups in {row['seconds']} s"
+
+
 def _lines(figures: Json) -> Iterator[str]:
     if "latency" in figures:
         yield from _latency(figures)
     if row := figures.get("standby"):
         yield "with a standby: " + ", ".join(f"{title} {row[column]} ms" for column, title in STANDBY_COLUMNS.items())
-    for name, steps in figures.get("stepsMs", {}).items():
-        yield f"steps, {name}: " + ", ".join(f"{step} {ms}" for step, ms in steps.items())
+    for name, times in figures.get("milestonesMs", {}).items():
+        yield f"milestones, {name}: " + ", ".join(f"{milestone} {ms}" for milestone, ms in times.items())
     for name, times in figures.get("proxyOnlyMs", {}).items():
         extra = times["proxy-only"] - times["off"]
         ratio = f" ({extra / figures['latency']['bwrap']['p50Ms']:+.2f} x bwrap)" if "latency" in figures else ""
@@ -71,6 +89,7 @@ def _lines(figures: Json) -> Iterator[str]:
         yield f"the worker, at rest after large requests: {figures['workerAfterLargeRequestsMiB']} MiB"
     for name, row in figures.get("growth", {}).items():
         yield f"10 x {row['usual']} {name}: {row['time']} x the time, {row['memory']} x the memory"
+    yield from _sessions(figures.get("sessions", {}))
     if "trees" in figures:
         yield from _trees(figures["trees"])
     for name, other in figures.get("against", {}).items():

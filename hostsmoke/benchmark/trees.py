@@ -17,7 +17,7 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from benchmark import peers
-from benchmark.stack import QUIET_S, Json, Stack, expect, request, wait_until
+from benchmark.stack import QUIET_S, Json, Stack, expect, request, set_up_storage, wait_until
 
 MIB = 1 << 20
 FILE_BYTES, FILES_IN_A_FOLDER = 2048, 100
@@ -69,7 +69,7 @@ def _shipped_manifest(stack: Stack) -> Json:
 def _apply_policy(stack: Stack) -> None:
     stack.reconnect()
     if stack.is_production:
-        subprocess.run([stack.programs / "sandboxctl", "setup", "--storage-only"], check=True, stdout=subprocess.DEVNULL)
+        set_up_storage()
         subprocess.run(["systemctl", "reset-failed", "humanwork-sandbox-worker.service"], check=True)
         subprocess.run(["systemctl", "restart", "humanwork-sandbox-worker.service"], check=True)
     wait_until(stack.is_ready, "the worker")

@@ -10,7 +10,7 @@ from harness import CHECKOUT
 
 
 def test_it_reports_each_case_as_json_and_draws_each_row(tmp_path):
-    cases = [f"--case={name}" for name in ("latency", "steps", "memory", "cancel")]
+    cases = [f"--case={name}" for name in ("latency", "milestones", "memory", "cancel")]
     command = [CHECKOUT / "hostsmoke/bench", "--only=native", "--samples=5", "--json", f"--chart={tmp_path}/chart.svg", *cases]
     figures = json.loads(subprocess.check_output(command))["native"]
     rows = figures["latency"]
@@ -19,7 +19,8 @@ def test_it_reports_each_case_as_json_and_draws_each_row(tmp_path):
     assert {"firejail", "nsjail"} <= {*rows, *figures["notInstalled"]}
     for row in rows.values():
         assert row["overBwrap"] == round(row["p50Ms"] / rows["bwrap"]["p50Ms"], 2)
-    assert set(figures["stepsMs"]["cold"]) - set(figures["stepsMs"]["standby"]) == {"lease", "workspace", "cgroup", "launch"}
+    milestones = figures["milestonesMs"]
+    assert set(milestones["cold"]) - set(milestones["standby"]) == {"lease", "workspace", "cgroup", "launch"}
     assert figures["standbyPssMiB"] > 0 and list(figures["cancelMs"]) == ["sleeping"]
     assert set(rows) <= {element.text for element in ElementTree.parse(tmp_path / "chart.svg").iter()}
 
@@ -52,6 +53,24 @@ def test_it_compares_trees_of_each_size_with_the_usual_tools():
     assert all(row["ratio"] == round(row["ms"] / row["peerMs"], 2) for row in large.values() if "peer" in row)
     assert trees["growth"] == {case: round(large[case]["ms"] / small[case]["ms"], 2) for case in large}
     assert f"from 120 to 1200 files, upload: {trees['growth']['upload']} x the time" in table.render(figures)
+
+
+def test_it_measures_each_case_of_a_session():
+    sizes = ["--samples=5", "--files=250", "--steps=40", "--rounds=1"]
+    command = [CHECKOUT / "hostsmoke/bench", "--only=native", "--case=sessions", *sizes, "--json"]
+    figures = json.loads(subprocess.check_output(command))
+    step, cpu, full, long, loop, idle = figures["native"]["sessions"].values()
+
+    assert step["peers"]["bwrap"]["ratio"] == round(step["p50Ms"] / step["peers"]["bwrap"]["p50Ms"], 3)
+    assert cpu["ratio"] == round(cpu["stepMs"] / cpu["operationMs"], 3)
+    assert (full["files"], long["steps"]) == (250, 40)
+    for row in full, long:
+        assert row["ratio"] == round(row["lateMs"] / row["earlyMs"], 3)
+        assert set(row["memoryKiB"]) == {"supervisor", "sandbox", "registry", "worker"}
+        assert all(early > 0 and late > 0 for early, late in row["memoryKiB"].values())
+    assert loop["steps"] >= 30 and loop["files"] > 100 and loop["ratio"] > loop["stepsRatio"]
+    assert idle["processes"] >= 3 and idle["pssMiB"] > 0 and idle["wakeUps"] == 0
+    assert f"a step after 40 steps: {long['lateMs']} ms" in table.render(figures)
 
 
 def test_with_trees_every_operation_has_the_io_limit_that_the_tools_have():
