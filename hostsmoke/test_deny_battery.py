@@ -36,6 +36,18 @@ def test_the_whole_battery_holds(sandbox, tmp_path):
     sandbox.assert_nothing_left()
 
 
+def test_the_whole_battery_holds_as_steps(sandbox, tmp_path):
+    """The probes for proxy-only include all the others."""
+    command = ["humanwork-sandbox-battery", "--session", "--network", "proxy-only"]
+    done = subprocess.run([*command, "--json", tmp_path / "report.json"])
+    report = json.loads((tmp_path / "report.json").read_text())
+
+    assert [probe for probe in report["probes"] if probe["verdict"] != "held"] == []
+    assert (done.returncode, report["session"], len(report["probes"])) == (0, True, len(PROBES + PROXY_ONLY_PROBES))
+    assert report["sandboxBackend"] == "linux-bwrap-supervisor"
+    sandbox.assert_nothing_left()
+
+
 def unchecked(sandbox):
     """The control's results need not fit the schema."""
 
