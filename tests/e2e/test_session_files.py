@@ -221,8 +221,10 @@ def test_a_deletion_follows_no_link_and_clears_folders_of_any_mode(session):
 
 def test_a_listing_and_an_archive_have_what_a_save_keeps(sandbox, session):
     session.python(
-        "import os; os.mkfifo('fifo'); os.mkdir('.sandbox'); os.makedirs('a/b'); os.symlink('a', 'link'); deep = '/'.join(['d' * 250] * 4); os.makedirs(deep)\n"
-        "for name in ('a.txt', 'a-1', 'a/b/c', 'a0', 'é', '.sandbox/own', 'line\\nbreak', b'\\xff', deep + '/' + 'e' * 30): open(name, 'w').write('x')"
+        "import os; os.mkfifo('fifo'); os.mkdir('.sandbox'); os.makedirs('a/b'); os.symlink('a', 'link')\n"
+        "deep = '/'.join(['d' * 250] * 4); os.makedirs(deep)\n"
+        "for name in ('a.txt', 'a-1', 'a/b/c', 'a0', 'é', '.sandbox/own', 'line\\nbreak', b'\\xff', deep + '/' + 'e' * 30):\n"
+        "    open(name, 'w').write('x')"
     )
     live, packed = paths(session), tree(session)
     assert outcome(session.save()) == OK
@@ -475,7 +477,10 @@ def test_a_save_leaves_the_workspace_as_it_was(sandbox, session):
 
 def test_a_later_save_sees_a_write_through_a_shared_mapping(sandbox, session):
     session.put("mapped", "0")
-    code = "import mmap; f = open('mapped', 'r+b'); m = mmap.mmap(f.fileno(), 1); f.close()\nwhile True: m[:] = input().encode(); print(m[:].decode())"
+    code = (
+        "import mmap; f = open('mapped', 'r+b'); m = mmap.mmap(f.fileno(), 1); f.close()\n"
+        "while True: m[:] = input().encode(); print(m[:].decode())"
+    )
     writer = session.start(["python3", "-uc", code])
     for digit in "123":
         session.control("stdin", id=writer, data=f"{digit}\n")

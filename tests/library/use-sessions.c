@@ -38,8 +38,8 @@ static int write_repeatedly(State *s, const char *step_id, const char *text, siz
     if (!data)
         abort();
 
-    for (size_t i = 0; i < times; i++)
-        memcpy(data + i * length, text, length);
+    for (size_t i = 0; i < length * times; i++)
+        data[i] = text[i % length];
     int r = hws_session_write(s->session, step_id, data, length * times, false);
     free(data);
     return r;

@@ -86,15 +86,16 @@ void session_place_read(SessionPlace *place, const SessionAddress *address, cons
         place->run_id = xstrdup(text_at(facts, "runId"));
     }
 
-    if (!facts || has_finished(inspection))
-        place->absence = session_absence_new(address, inspection);
-    else if (is_local && id_is_valid(socket_name))
+    bool is_in_flight = facts && !has_finished(inspection);
+    if (is_in_flight && !is_local)
+        return;
+    if (is_in_flight && id_is_valid(socket_name))
         place->socket_name = xstrdup(socket_name);
-    else if (is_local && streq(text_at(inspection, "state"), "running") &&
+    else if (is_in_flight && streq(text_at(inspection, "state"), "running") &&
              json_u64_or(json_get(inspection, "records"), 0) == 0)
         place->absence =
             session_refusal_new(address, NULL, REASON_SESSION_NOT_FOUND, "the session has not opened yet");
-    else if (is_local)
+    else
         place->absence = session_absence_new(address, inspection);
 }
 
