@@ -90,12 +90,28 @@ static char *check_reply(const SessionSubmission *s, const Json *reply, Reason r
     return result && result->type != JSON_NULL ? check_result(s, result, FORM_STEP) : NULL;
 }
 
+static void ask_registry(SessionSubmission *s);
+
+/* The registry says what has become of a session that did not serve the request. */
+static void leave_socket(SessionSubmission *s, bool may_have_run) {
+    SessionAddress address = address_of(s);
+
+    s->may_have_run = may_have_run;
+    session_sockets_forget(&s->submission.worker->session_sockets, &address);
+    ask_registry(s);
+}
+
 static void on_reply(void *context, const Json *reply, Buf *line) {
     SessionSubmission *s = context;
     Worker *w = s->submission.worker;
     SessionAddress address = address_of(s);
     Reason reason = reason_from_name(json_string(json_get(reply, "reason")));
 
+    /* A session that is ending refuses to describe itself, but it still has a state. */
+    if (is_control_of(s, SESSION_DESCRIBE) && reason == REASON_SESSION_ENDED) {
+        leave_socket(s, true);
+        return;
+    }
     if (is_control_of(s, SESSION_CLOSE)) {
         session_sockets_forget(&w->session_sockets, &address);
         places_recount(&w->places);
@@ -113,19 +129,14 @@ static void on_reply(void *context, const Json *reply, Buf *line) {
     submission_end(&s->submission, &(SubmissionOutcome){ reply, reason, line });
 }
 
-static void ask_registry(SessionSubmission *s);
-
 static void on_failure(void *context, CallFailure failure, const char *message) {
     SessionSubmission *s = context;
-    SessionAddress address = address_of(s);
 
     if (failure == CALL_GARBLED)
         submission_reject_evidence(&s->submission, s->session_id, message);
-    else if (failure == CALL_GONE || failure == CALL_LOST) {
-        s->may_have_run = failure == CALL_LOST;
-        session_sockets_forget(&s->submission.worker->session_sockets, &address);
-        ask_registry(s);
-    } else
+    else if (failure == CALL_GONE || failure == CALL_LOST)
+        leave_socket(s, failure == CALL_LOST);
+    else
         submission_refuse(&s->submission, REFUSAL_SUPERVISOR_UNAVAILABLE, message);
 }
 

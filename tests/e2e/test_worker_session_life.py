@@ -171,6 +171,15 @@ def test_every_result_of_a_session_is_checked(sandbox):
     assert_rejected(("DELETE",), lambda result: result | {"receipt": None}, "receipt")
 
 
+def test_a_session_that_is_ending_still_has_a_state(sandbox):
+    session = serve(sandbox, standbys=0).open_session()
+    refusal = session.ask("GET", "/steps/none").json | {"id": None, "reason": "session_ended"}
+    with intercepted(sandbox, lambda peer: peer.write(refusal)):
+        answer = session.ask("GET")
+    assert (answer.status, answer.json["state"]) == (200, "ending")
+    assert session.ask("DELETE").outcome == OK
+
+
 def test_after_a_change_of_policy_a_session_can_be_read_saved_and_closed(sandbox, stand_in):
     session = stand_in.worker().open_session()
     assert session.ask("PUT", "/artifacts/kept?id=before", b"kept").outcome == OK
