@@ -61,6 +61,21 @@ def test_restarts_under_load_fail_no_operation(worker):
     assert set(load.outcomes) == {(200, None)}
 
 
+def test_a_session_lives_through_a_restart_of_each_service(worker):
+    session = worker.open_session("cat")
+    echo = {"op": "exec_argv", "id": "echo", "args": {"argv": ["/sandbox/bin/cat"], "background": True}}
+    assert session.step(echo).json["state"] == "running"
+    for unit in (SERVICE, "humanwork-sandbox-registry.service", "humanwork-sandbox-supervisor.socket"):
+        systemctl("restart", unit)
+        assert session.ask("POST", "/steps/echo/stdin", b"x").outcome == (200, None)
+    session.ask("POST", "/steps/echo/stdin?close=true", b"")
+    assert session.await_result("echo")["stdout"] == "xxx"
+    assert session.ask("DELETE").outcome == (200, None)
+
+    verdict = json.loads(worker.sandbox.ctl("verify", "--json", "--session", session.id).stdout)
+    assert (verdict["chainIsWhole"], verdict["evidenceHolds"], verdict["records"]) == (True, True, 3), verdict
+
+
 def test_the_token_may_be_a_credential_and_without_one_the_worker_does_not_start(sandbox):
     worker = serve(sandbox)
     sandbox.override_file(ENV_FILE, None)

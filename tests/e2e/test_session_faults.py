@@ -1,7 +1,9 @@
-"""However a session ends, its last save is whole, its chain is closed, and each request has an answer."""
+"""However a session ends, its last save is whole, its chain is closed, and each request has an answer.
+
+On the real units, where each attempt is slow, the kills and the races are thinned out. FAULT_SWEEP_STEPS=all runs them all.
+"""
 
 import collections
-import json
 import os
 import random
 import signal
@@ -17,6 +19,10 @@ from registry import Registry, replies
 from stored import contents, unfinished
 
 ON_BOTH = pytest.mark.both_backends
+
+
+def is_thorough(sandbox):
+    return sandbox.is_dev or os.environ.get("FAULT_SWEEP_STEPS") == "all"
 
 
 def saved(sandbox):
@@ -159,7 +165,8 @@ def ask_quickly(session, request):
         return None
 
 
-def kill_at_each_effect(sandbox, every):
+@ON_BOTH
+def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox):
     """Each life opens a session, and twice writes one generation to two files and saves it."""
     faults = sandbox.undo.enter_context(Faults())
     if not sandbox.is_dev:
@@ -200,7 +207,7 @@ def kill_at_each_effect(sandbox, every):
         assert len(live()[1]) == 5
     effects, endings = len(faults.effects()), collections.Counter()
 
-    for step in range(1, effects + 1, every):
+    for step in range(1, effects + 1, 1 if is_thorough(sandbox) else effects // 8):
         faults.arm(Mode.KILL, step)
         session, answers = live()
         endings[len(answers)] += 1
@@ -211,19 +218,15 @@ def kill_at_each_effect(sandbox, every):
     faults.arm(Mode.WATCH)
 
     print(f"{effects} effects; lives by their number of answers: {endings}")
-    assert endings.keys() >= {0, 1, 2, 4}
+    assert endings.keys() >= ({0, 1, 2, 3, 4} if is_thorough(sandbox) else {0, 4})
     sandbox.assert_nothing_left()
     assert len(live()[1]) == 5
     assert unfinished(sandbox) == [] and list(sandbox.runtime_dir.glob("sessions/*")) == []
 
 
 @ON_BOTH
-def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox):
-    """The guest tries a sample here, and each effect in packaging/check."""
-    kill_at_each_effect(sandbox, 1 if sandbox.is_dev else 37)
-
-
-def race_endings_with_steps(sandbox, rounds):
+def test_cancel_close_and_idle_expiry_race_with_steps(sandbox):
+    rounds = 500 if is_thorough(sandbox) else 24
     registry = Registry(sandbox)
 
     def one_lane(seed):
@@ -236,7 +239,7 @@ def race_endings_with_steps(sandbox, rounds):
                     opener.send(request)
                     assert next(replies(opener))["status"] == "ok"
                 opened = time.monotonic()
-                session = Session.at(sandbox, request, registry.inspect(session_id := request["id"]).get("socket", "none"))
+                session = Session.at(sandbox, request, registry.inspect(request["id"]).get("socket", "none"))
 
                 def step_after(delay):
                     time.sleep(max(0, opened + delay - time.monotonic()))
@@ -251,11 +254,11 @@ def race_endings_with_steps(sandbox, rounds):
                 steps = [pool.submit(step_after, 0.02 + dice.random() / 40) for _ in range(3)]
                 time.sleep(max(0, opened + 0.02 + dice.random() / 50 - time.monotonic()))
                 if how == "cancel":
-                    assert canceller(f"cancel {session_id}") == "cancelling"
+                    assert canceller(f"cancel {session.id}") == "cancelling"
                 elif how == "close":
                     assert ask_quickly(session, {"control": "close"})["status"] == "ok"
                 answers = [step.result() for step in steps]
-                record = wait_until(lambda: registry.inspect(session_id).get("record"))
+                record = wait_until(lambda: registry.inspect(session.id).get("record"))
 
                 assert None not in answers, f"a step had no answer in a race with {how}"
                 assert record["session"]["endedBy"] == how
@@ -267,13 +270,7 @@ def race_endings_with_steps(sandbox, rounds):
 
     with ThreadPoolExecutor(4) as lanes:
         tally = collections.Counter(outcome for lane in lanes.map(one_lane, range(4)) for outcome in lane)
-    print(json.dumps({str(outcome): count for outcome, count in tally.items()}))
+    print(tally)
     assert set(tally) <= {("ok", None), ("cancelled", "cancelled"), ("denied", "session_ended"), ("gone", None)}
     assert len(tally) > 1
     sandbox.assert_nothing_left()
-
-
-@ON_BOTH
-def test_cancel_close_and_idle_expiry_race_with_steps(sandbox):
-    """The guest runs a few races here, and all 500 in packaging/check."""
-    race_endings_with_steps(sandbox, 500 if sandbox.is_dev else 24)
