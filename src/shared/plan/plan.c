@@ -139,6 +139,16 @@ static int apply_templates(Plan *plan, const Runtime *runtime, Error *err) {
     return 0;
 }
 
+/* A process whose program cannot be read is not dumpable from the moment of its exec. So no step can reach
+ * the memory or the descriptors of a handler that is starting beside it. */
+static const char *mode_of(const Plan *plan, const PlanFile *file) {
+    if (file->text)
+        return "0444";
+    bool is_handler = list_find(
+        (const char *[]){ INSIDE_SHELL, INSIDE_ARCHIVER, INSIDE_BROWSER_ADAPTER, NULL }, file->path);
+    return plan->has_lanes && is_handler ? "0111" : "0555";
+}
+
 static void add_files(Planner *p) {
     Plan *plan = &p->plan;
 
@@ -151,8 +161,7 @@ static void add_files(Planner *p) {
         /* bwrap cannot create a file inside a mount, so there it mounts the file over the existing one. */
         bool covers = path_below(file->path, "/proc") || layout_covers(p->layout, file->path);
 
-        strv_add_all(&plan->argv, "--perms", file->text ? "0444" : "0555",
-                     covers ? "--ro-bind-data" : "--file");
+        strv_add_all(&plan->argv, "--perms", mode_of(plan, file), covers ? "--ro-bind-data" : "--file");
         strv_addf(&plan->argv, "%zu", FD_FIRST_FILE + i);
         strv_add(&plan->argv, file->path);
         if (!streq(file->path, INSIDE_INIT))
