@@ -35,7 +35,7 @@ static int cursor_enter(Cursor *c, int dir_fd, const char *name) {
         return -errno;
     if (!S_ISDIR(st.st_mode))
         return -ENOTDIR;
-    if ((st.st_mode & S_IRWXU) != S_IRWXU && fchmodat(dir_fd, name, S_IRWXU, 0) < 0)
+    if ((st.st_mode & S_IRWXU) != S_IRWXU && fchmodat(dir_fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
     if (c->depth > 0 && st.st_dev != c->levels[0].device)
         return -EXDEV;

@@ -33,8 +33,8 @@ void open_folder_done(OpenFolder *current) {
     free(move_ptr(&current->folder));
 }
 
-/* chmod follows links, but the sandbox is dead or frozen, so nothing can replace the file with a link between
- * these calls. The mode is put back at once. */
+/* The mode is put back at once. On the development backend a step can wake itself during a save, and replace
+ * the file with a link between these calls, so none of them follows one. */
 static int open_unreadable(int dir_fd, const char *name) {
     struct stat st;
 
@@ -42,11 +42,12 @@ static int open_unreadable(int dir_fd, const char *name) {
         return -errno;
     if (!S_ISREG(st.st_mode))
         return -ESTALE;
-    if (fchmodat(dir_fd, name, S_IRUSR, 0) < 0)
+    if (fchmodat(dir_fd, name, S_IRUSR, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
 
     autoclose int fd = open_beneath(dir_fd, name, READ_WRITTEN, 0);
-    return fchmodat(dir_fd, name, st.st_mode & ~(mode_t) S_IFMT, 0) < 0 ? -errno : move_fd(&fd);
+    return fchmodat(dir_fd, name, st.st_mode & ~(mode_t) S_IFMT, AT_SYMLINK_NOFOLLOW) < 0 ? -errno
+                                                                                          : move_fd(&fd);
 }
 
 int open_written(int dir_fd, const char *name) {
