@@ -151,6 +151,10 @@ Json *network_denials(const Network *n) {
     return report_denials(n->proxy.ledger);
 }
 
+uint64_t network_unlisted_denials(const Network *n) {
+    return report_unlisted_denials(n->proxy.ledger);
+}
+
 void network_free(Network *n) {
     if (!n)
         return;

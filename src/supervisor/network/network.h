@@ -35,6 +35,8 @@ int network_finish(Network *network, Error *err);
 /* These return the result's "proxy" and "denials.egress". They are final after network_finish(). */
 ProxyUse network_report(const Network *network, Keep *keep);
 Json *network_denials(const Network *network);
+/* Counts the denials that this list has no room for. */
+uint64_t network_unlisted_denials(const Network *network);
 /* Calls network_finish(), and then waits about 30 ms for the kernel to free the link. Call this after the
  * reply has been sent, so that the client does not wait too. */
 void network_free(Network *network);

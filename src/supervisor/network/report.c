@@ -70,3 +70,12 @@ Json *report_denials(const Ledger *ledger) {
     }
     return list;
 }
+
+uint64_t report_unlisted_denials(const Ledger *ledger) {
+    const LedgerPage *page = &ledger->denied;
+    uint64_t unlisted = page_used(page) == LEDGER_PAGE_ENTRIES ? ledger->denials : 0;
+
+    for (size_t i = 0; i < page_used(page); i++)
+        unlisted -= min_u64(unlisted, page->entries[i].count);
+    return unlisted;
+}

@@ -8,3 +8,5 @@
 /* Sets the connections and the totals. */
 void report_traffic(const Ledger *ledger, Keep *keep, ProxyUse *proxy);
 Json *report_denials(const Ledger *ledger);
+/* Counts the denials for whose names the ledger had no room. */
+uint64_t report_unlisted_denials(const Ledger *ledger);

@@ -131,8 +131,19 @@ static uint64_t count_in(const Json *denials, const Json *like) {
     return 0;
 }
 
+/* A long session can use up the proxy's room for names. Its later steps must still show that they were
+ * refused. */
+static Json *all_denials(const Network *network) {
+    Json *all = network_denials(network), *others = json_append(all, json_new_object());
+
+    json_set_string(others, "name", "*");
+    json_set_string(others, "reason", "unlisted");
+    json_set_u64(others, "count", network_unlisted_denials(network));
+    return all;
+}
+
 Json *networking_denials(const Networking *n, const Json *earlier) {
-    autoptr(json) Json *all = n ? network_denials(n->network) : NULL;
+    autoptr(json) Json *all = n ? all_denials(n->network) : NULL;
     Json *since = json_new_array();
 
     JSON_FOREACH (denial, all) {
