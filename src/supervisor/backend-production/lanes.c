@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/fs.h"
-#include "base/text.h"
 #include "supervisor/backend-production/limiter.h"
 
 const char lanes_mechanism[] = "cgroup2";
@@ -41,15 +40,9 @@ int lane_begin(Limiter *limiter, unsigned number, int *ret_entry_fd, Error *err)
                                 err);
 }
 
-/* A process counts until it has been reaped, and process 1 reaps the last of each lane. */
+/* Process 1 reaps the last process of each lane, and then tells us to count again. */
 int lane_count(Limiter *limiter, UNUSED int proc_fd, unsigned lane) {
-    autofree char *text = NULL;
-    uint64_t count;
-
-    int r = file_read_value_at(limiter->lanes[lane].cgroup->fd, "pids.current", &text);
-    if (r >= 0)
-        r = parse_u64(text, &count);
-    return r < 0 ? r : (int) min_u64(count, INT32_MAX);
+    return cgroup_count_tasks(limiter->lanes[lane].cgroup);
 }
 
 static int list_processes(const Cgroup *cgroup, Strv *ret_pids) {

@@ -65,6 +65,15 @@ static int set_limits(const Cgroup *c, const Limits *l, Error *err) {
     return r;
 }
 
+static Cgroup *cgroup_new(dev_t disk) {
+    Cgroup *c = new0(Cgroup);
+
+    *c = (Cgroup){ .parent_fd = -1, .fd = -1, .disk = disk };
+    for (CounterFile file = 0; file < COUNTER_FILES; file++)
+        c->counter_fds[file] = -1;
+    return c;
+}
+
 /* Takes over the name. */
 static int make_below_parent(Cgroup *c, char *name, Error *err) {
     autofree char *own_name = name;
@@ -78,9 +87,8 @@ static int make_below_parent(Cgroup *c, char *name, Error *err) {
 
 int cgroup_create(const char *name, const Limits *limits, dev_t disk, unsigned required, Cgroup **ret,
                   Error *err) {
-    autoptr(cgroup) Cgroup *c = new0(Cgroup);
+    autoptr(cgroup) Cgroup *c = cgroup_new(disk);
 
-    *c = (Cgroup){ .fd = -1, .disk = disk };
     c->parent_fd = delegation_open(required, &c->controllers, err);
     if (c->parent_fd < 0)
         return c->parent_fd;
@@ -105,9 +113,10 @@ int cgroup_make_room_for_lanes(const Cgroup *session, Error *err) {
 }
 
 int cgroup_create_lane(const Cgroup *session, unsigned number, Cgroup **ret, Error *err) {
-    autoptr(cgroup) Cgroup *c = new0(Cgroup);
+    autoptr(cgroup) Cgroup *c = cgroup_new(session->disk);
 
-    *c = (Cgroup){ fcntl(session->fd, F_DUPFD_CLOEXEC, 3), -1, NULL, session->controllers, session->disk };
+    c->parent_fd = fcntl(session->fd, F_DUPFD_CLOEXEC, 3);
+    c->controllers = session->controllers;
     int r = make_below_parent(c, xasprintf("%u", number), err);
     if (r >= 0)
         r = set(c, err, "memory.oom.group", "1");
@@ -127,6 +136,8 @@ void cgroup_free(Cgroup *c) {
     if (!c)
         return;
     (void) cgroup_remove(c); /* If this fails, systemd removes it along with the unit's cgroup. */
+    for (CounterFile file = 0; file < COUNTER_FILES; file++)
+        close_fd(&c->counter_fds[file]);
     close_fd(&c->fd);
     close_fd(&c->parent_fd);
     free(c->name);
@@ -189,17 +200,42 @@ static uint64_t counter_in(const char *text, const char *key) {
     return count_at(text ? after_word(text, key) : NULL).value;
 }
 
-int cgroup_read_counters(const Cgroup *c, unsigned wanted, CgroupCounters *ret, Error *err) {
+/* The kernel makes each of these files in one piece, so one read gives all of it. */
+static int read_counter_file(Cgroup *c, CounterFile file, char **ret) {
+    static const char *const names[] = { [COUNTERS_CPU] = "cpu.stat",
+                                         [COUNTERS_PIDS] = "pids.events",
+                                         [COUNTERS_MEMORY] = "memory.events",
+                                         [COUNTERS_IO] = "io.stat",
+                                         [COUNTERS_TASKS] = "pids.current" };
+    char text[16 * KIB];
+
+    if (c->counter_fds[file] < 0)
+        c->counter_fds[file] = openat(c->fd, names[file], O_RDONLY | O_CLOEXEC);
+    ssize_t n = c->counter_fds[file] < 0 ? -1 : pread(c->counter_fds[file], text, sizeof text, 0);
+    if (n < 0)
+        return -errno;
+    *ret = xmemdup0(text, (size_t) n);
+    return 0;
+}
+
+int cgroup_count_tasks(Cgroup *c) {
+    autofree char *text = NULL;
+
+    int r = read_counter_file(c, COUNTERS_TASKS, &text);
+    return r < 0 ? r : (int) min_u64(count_at(text).value, INT32_MAX);
+}
+
+int cgroup_read_counters(Cgroup *c, unsigned wanted, CgroupCounters *ret, Error *err) {
     autofree char *cpu = NULL, *pids = NULL, *memory = NULL, *io = NULL;
     unsigned readable = wanted & c->controllers;
 
-    int r = wanted & CONTROLLER_CPU ? file_read_value_at(c->fd, "cpu.stat", &cpu) : 0;
+    int r = wanted & CONTROLLER_CPU ? read_counter_file(c, COUNTERS_CPU, &cpu) : 0;
     if (r >= 0 && readable & CONTROLLER_PIDS)
-        r = file_read_value_at(c->fd, "pids.events", &pids);
+        r = read_counter_file(c, COUNTERS_PIDS, &pids);
     if (r >= 0 && readable & CONTROLLER_MEMORY)
-        r = file_read_value_at(c->fd, "memory.events", &memory);
+        r = read_counter_file(c, COUNTERS_MEMORY, &memory);
     if (r >= 0 && readable & CONTROLLER_IO)
-        r = file_read_value_at(c->fd, "io.stat", &io);
+        r = read_counter_file(c, COUNTERS_IO, &io);
     if (r < 0)
         return fail(err, r, "read the cgroup's counters");
 
@@ -221,7 +257,7 @@ int cgroup_read_counters(const Cgroup *c, unsigned wanted, CgroupCounters *ret, 
     return 0;
 }
 
-int cgroup_read_usage(const Cgroup *c, Consumption *used, Error *err) {
+int cgroup_read_usage(Cgroup *c, Consumption *used, Error *err) {
     Usage *usage = &used->usage;
     CgroupCounters counters;
 

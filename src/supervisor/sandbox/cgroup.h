@@ -7,11 +7,23 @@
 #include "supervisor/sandbox/delegation.h"
 #include "supervisor/sandbox/evidence.h"
 
+/* The files that a session reads at each step. They stay open, since opening one costs more than reading it.
+ */
+typedef enum CounterFile {
+    COUNTERS_CPU,
+    COUNTERS_PIDS,
+    COUNTERS_MEMORY,
+    COUNTERS_IO,
+    COUNTERS_TASKS,
+    COUNTER_FILES,
+} CounterFile;
+
 typedef struct Cgroup {
     int parent_fd, fd;
     char *name;
     unsigned controllers; /* the Controller bits that are in use */
     dev_t disk;
+    int counter_fds[COUNTER_FILES]; /* -1 until first read */
 } Cgroup;
 
 /* Uses every controller that was delegated to us, and fails as delegation_open() does if a required one was
@@ -28,7 +40,7 @@ DEFINE_AUTOPTR(Cgroup, cgroup, cgroup_free)
 
 /* Each fills in what the controllers in use can tell, and leaves the other members alone. */
 int cgroup_read_back(const Cgroup *cgroup, ReadBack *back, Error *err);
-int cgroup_read_usage(const Cgroup *cgroup, Consumption *used, Error *err);
+int cgroup_read_usage(Cgroup *cgroup, Consumption *used, Error *err);
 
 /* These only ever grow, and include what happened in the cgroups below. */
 typedef struct CgroupCounters {
@@ -39,7 +51,9 @@ typedef struct CgroupCounters {
 } CgroupCounters;
 
 /* Reads the counters of the wanted controllers, and sets the rest to 0. Every cgroup counts CPU time. */
-int cgroup_read_counters(const Cgroup *cgroup, unsigned wanted, CgroupCounters *ret, Error *err);
+int cgroup_read_counters(Cgroup *cgroup, unsigned wanted, CgroupCounters *ret, Error *err);
+/* A task counts until it has been reaped. */
+int cgroup_count_tasks(Cgroup *cgroup);
 /* An older kernel has no such file, and the peak is then unknown. */
 Count cgroup_read_peak(const Cgroup *cgroup, const char *file);
 
