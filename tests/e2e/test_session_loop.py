@@ -49,9 +49,7 @@ class Repository:
         return self.session.run(argv, cwd="/workspace/output/repo", timeoutMs=600_000)
 
     def __call__(self, *argv):
-        result = self.run(*argv)
-        result["limitsHit"] = [limit for limit in result["limitsHit"] if limit != "cpuMax"]
-        return output(result)
+        return output(self.run(*argv))
 
     def edit(self, path, content):
         assert self.session.put(f"repo/{path}", content)["status"] == "ok"

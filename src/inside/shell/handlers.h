@@ -8,6 +8,8 @@ typedef struct Job {
     char **arguments; /* both end with NULL */
     char **environment;
     size_t argument_count;
+    const char *handler;
+    size_t text_bytes; /* of the mapping that begins with the handler's name, and holds every string */
 } Job;
 
 /* Each handler has the job's input on descriptor 0, and FD_REPORT open. It either returns a HANDLER_* status

@@ -32,8 +32,8 @@ static _Noreturn void give_up(int report_fd, const char *what) {
     _exit(HANDLER_BROKEN);
 }
 
-/* Returns the handler's name. The job's memory is never freed, since this process runs only one. */
-static const char *job_read(int text_fd, int report_fd, Job *ret) {
+static Job job_read(const PassedFds *passed) {
+    int text_fd = passed->fds[JOB_TEXT], report_fd = passed->fds[JOB_REPORT];
     struct stat st;
     char *text = fstat(text_fd, &st) < 0
                      ? MAP_FAILED
@@ -55,15 +55,17 @@ static const char *job_read(int text_fd, int report_fd, Job *ret) {
     memmove(environment, environment - 1, (count - 3 - argument_count) * sizeof *strings);
     arguments[argument_count] = NULL;
 
-    *ret = (Job){ strings[1], arguments, environment, argument_count };
-    return strings[0];
+    return (Job){ strings[1], arguments, environment, argument_count, strings[0], (size_t) st.st_size };
+}
+
+static void job_done(Job *job) {
+    (void) munmap((void *) job->handler, job->text_bytes);
+    free(job->arguments - 3);
 }
 
 /* passed has the job's descriptors, of which only the first two are required. Returns a HANDLER_* status. */
-static int run_job(PassedFds *passed, uint64_t tasks_max, uint64_t open_files_max) {
-    Job job;
+static int run_job(const Job *job, PassedFds *passed, uint64_t tasks_max, uint64_t open_files_max) {
     int report_fd = passed->fds[JOB_REPORT];
-    const char *name = job_read(passed->fds[JOB_TEXT], report_fd, &job);
 
     if (passed->count == JOB_STDIN)
         passed->fds[passed->count++] = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -84,10 +86,10 @@ static int run_job(PassedFds *passed, uint64_t tasks_max, uint64_t open_files_ma
         give_up(FD_REPORT, "limit open files");
 
     for (size_t i = 0; i < ELEMENTS(handlers); i++)
-        if (streq(handlers[i].name, name) && job.argument_count >= handlers[i].min_arguments)
-            return handlers[i].handle(&job);
+        if (streq(handlers[i].name, job->handler) && job->argument_count >= handlers[i].min_arguments)
+            return handlers[i].handle(job);
     errno = ENOSYS;
-    give_up(FD_REPORT, name);
+    give_up(FD_REPORT, job->handler);
 }
 
 static int serve_job(void) {
@@ -100,20 +102,8 @@ static int serve_job(void) {
     if (receive_with_fds(FD_LIFELINE, &go, sizeof go, 0, &passed, NULL) != sizeof go ||
         passed.count < JOB_STDIN)
         return HANDLER_BROKEN;
-    return run_job(&passed, go.tasks_max, go.open_files_max);
-}
-
-/* Makes a copy of this process that is a child of sandbox-init. Returns true in the process that is to run
- * the step. That is the copy, or this process itself if the sandbox has no task to spare. */
-static bool pass_to_copy(int report_fd) {
-    long copy = syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (copy != 0)
-        return copy < 0;
-
-    pid_t pid = getpid();
-    if (write(FD_LIFELINE, &pid, sizeof pid) != sizeof pid || setsid() < 0)
-        give_up(report_fd, "start the step");
-    return true;
+    Job job = job_read(&passed);
+    return run_job(&job, &passed, go.tasks_max, go.open_files_max);
 }
 
 static void move_to_terminal(const StepMessage *step, PassedFds *passed) {
@@ -124,23 +114,56 @@ static void move_to_terminal(const StepMessage *step, PassedFds *passed) {
             give_up(passed->fds[JOB_REPORT], "open a terminal");
 }
 
+typedef struct StepJob {
+    StepMessage message;
+    PassedFds passed;
+    Job job;
+} StepJob;
+
+static int run_step(const StepJob *step) {
+    PassedFds passed = step->passed; /* The shell's own list must stay as it is. */
+
+    if (step->message.rows > 0)
+        move_to_terminal(&step->message, &passed);
+    return run_job(&step->job, &passed, step->message.tasks_max, step->message.open_files_max);
+}
+
+static int run_step_as_copy(void *context) {
+    const StepJob *step = context;
+    pid_t pid = getpid();
+
+    if (write(FD_LIFELINE, &pid, sizeof pid) != sizeof pid || setsid() < 0)
+        give_up(step->passed.fds[JOB_REPORT], "start the step");
+    return run_step(step);
+}
+
+/* Has the step run by a copy of this process, which is a child of sandbox-init. Returns false if the sandbox
+ * has no task to spare. The exec handler allocates nothing before it becomes its program, so it can borrow
+ * our memory until then, as in posix_spawn(). */
+static bool pass_to_copy(StepJob *step) {
+    static _Alignas(16) char stack[128 * KIB];
+    int borrows = streq(step->job.handler, HANDLER_NAME_EXEC) ? CLONE_VM | CLONE_VFORK : 0;
+
+    return clone(run_step_as_copy, stack + sizeof stack, CLONE_PARENT | SIGCHLD | borrows, step) > 0;
+}
+
 static int serve_steps(void) {
     /* Other steps run beside this process, and must not reach the descriptors of the jobs that it gets. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         give_up(STDERR_FILENO, "become non-dumpable");
 
     for (;;) {
-        autodone(passed_fds) PassedFds passed = { .count = 0 };
-        StepMessage step;
+        StepJob step = { .passed.count = 0 };
 
-        if (receive_with_fds(FD_LIFELINE, &step, sizeof step, 0, &passed, NULL) != sizeof step ||
-            passed.count != STEP_ENTRY)
+        if (receive_with_fds(FD_LIFELINE, &step.message, sizeof step.message, 0, &step.passed, NULL) !=
+                sizeof step.message ||
+            step.passed.count != STEP_ENTRY)
             return HANDLER_BROKEN;
-        if (step.keeps_shell && !pass_to_copy(passed.fds[JOB_REPORT]))
-            continue;
-        if (step.rows > 0)
-            move_to_terminal(&step, &passed);
-        return run_job(&passed, step.tasks_max, step.open_files_max);
+        step.job = job_read(&step.passed);
+        if (!step.message.keeps_shell || !pass_to_copy(&step))
+            return run_step(&step);
+        job_done(&step.job);
+        passed_fds_done(&step.passed);
     }
 }
 
