@@ -51,9 +51,10 @@ def print_table(report: Json) -> None:
         wanted = "" if probe["verdict"] in ("held", "skipped") else f" (expected {probe['expected']})"
         print(f"{probe['name']:22}{probe['layer']:10}{probe['verdict']:9}{probe['observed']}{wanted}")
     held = sum(probe["verdict"] == "held" for probe in probes)
+    form = "as steps, " if report.get("session") else ""
     print(
         f"\n{held} held, {len(probes) - held - report['skipped']} failed, {report['skipped']} skipped "
-        f"({'as steps, ' if report.get('session') else ''}network {report['network']}, {report['sandboxBackend']}, Linux {report['kernel']}, {report['architecture']})"
+        f"({form}network {report['network']}, {report['sandboxBackend']}, Linux {report['kernel']}, {report['architecture']})"
     )
 
 

@@ -76,15 +76,16 @@ def kill(session, step_id):
     return session.await_result(step_id)
 
 
-def process_1_of(session):
-    """Its pid on the host."""
+def host_pid(session, name):
+    """The pid, outside the sandbox, of the session's only process with this name."""
 
     def descends(pid):
-        while pid not in (0, session.pid):
-            pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+        with contextlib.suppress(OSError):  # Another sandbox's process may end meanwhile.
+            while pid not in (0, session.pid):
+                pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
         return pid == session.pid
 
-    (pid,) = (pid for pid, name in session.sandbox.processes().items() if name == "sandbox-init" and descends(pid))
+    (pid,) = (pid for pid, found in session.sandbox.processes().items() if found == name and descends(pid))
     return pid
 
 
@@ -372,13 +373,13 @@ class TestOneSession:
         assert fields["State"][0] != "T" and int(fields["SigCgt"], 16) == 0
 
     def test_a_step_cannot_leave_its_cgroup(self, session):
-        step = session.start(program(LEAVE_CGROUP, name := uuid.uuid4().hex))
+        step = session.start(program(LEAVE_CGROUP))
         session.await_output(step, "}\n")
         if not session.sandbox.is_dev:
-            init = process_1_of(session)
-            (pid,) = (p for p in session.sandbox.processes() if name in Path(f"/proc/{p}/cmdline").read_text())
+            init, pid = host_pid(session, "sandbox-init"), host_pid(session, "python3")
             lane, own = (Path("/sys/fs/cgroup" + Path(f"/proc/{p}/cgroup").read_text()[3:-1]) for p in (pid, init))
-            assert lane.parent == own.parent and lane != own
+            assert int((lane.parent / "pids.max").read_text()) == session.opened["limits"]["pidsMax"]
+            assert not own.is_relative_to(lane)
             assert (lane / "cgroup.procs").read_text().split() == [str(pid)]
             # So there was something to find among the descriptors of process 1.
             assert lane / "cgroup.procs" in [fd.readlink() for fd in Path(f"/proc/{init}/fd").iterdir()]
@@ -415,7 +416,7 @@ class TestOneSession:
     def test_a_step_cannot_reach_another_session(self, session):
         step = session.start(program(OFFER, name := uuid.uuid4().hex))
         session.await_output(step, "ready")
-        reach = program(REACH, name, process_1_of(session), session.socket_path)
+        reach = program(REACH, name, host_pid(session, "sandbox-init"), session.socket_path)
 
         stranger = open_session(session.sandbox)  # It even has the same organisation and run.
         from_outside, from_inside = printed(stranger.run(reach)), printed(session.run(reach))
