@@ -553,6 +553,7 @@ def test_a_step_has_its_denials_however_many_came_before(internet):
         result = session.run(program(CONNECT, *hosts))
         assert printed(result) == [403] * len(hosts)
         assert sum(denied(result, "egress").values()) == len(hosts)
+    assert denied(result, "egress") == {"*": len(hosts)}
 
 
 @pytest.mark.both_backends
