@@ -13,7 +13,7 @@ typedef struct Builder {
     JsonLimits limits;
     size_t base; /* where the text given to yajl starts */
     Json *root, *open;
-    char *key;
+    Buf key; /* of the member whose value comes next */
     size_t key_offset;
     size_t depth, values;
     Error *err;
@@ -104,10 +104,11 @@ static size_t builder_offset(const Builder *b) {
 
 /* yajl's callbacks return 0 to stop. */
 static int builder_add(Builder *b, Json *value) {
-    value->offset = b->key ? b->key_offset : builder_offset(b);
-    value->key = move_ptr(&b->key);
+    bool is_member = json_is(b->open, JSON_OBJECT);
+
+    value->offset = is_member ? b->key_offset : builder_offset(b);
     if (b->open)
-        json_append(b->open, value);
+        json_add(b->open, is_member ? b->key.data : NULL, value);
     else
         b->root = value;
 
@@ -151,10 +152,11 @@ static int on_array(void *b) {
 
 static int on_key(void *context, const unsigned char *text, size_t length) {
     Builder *b = context;
-    b->key = xmemdup0(text, length);
+    buf_clear(&b->key);
+    buf_append(&b->key, text, length);
     b->key_offset = builder_offset(b);
-    if (strlen(b->key) != length)
-        b->result = refuse_at(b->err, b->key_offset, "NUL in the key that starts \"%.64s\"", b->key);
+    if (strlen(b->key.data) != length)
+        b->result = refuse_at(b->err, b->key_offset, "NUL in the key that starts \"%.64s\"", b->key.data);
     return b->result == 0;
 }
 
@@ -214,7 +216,7 @@ int json_parse(const void *data, size_t length, JsonLimits limits, Json **ret, E
     if (status == yajl_status_error)
         b.result = refuse_as_yajl(&b, stopped_at);
     yajl_free(b.parser);
-    free(b.key);
+    buf_done(&b.key);
 
     if (b.result < 0)
         json_free(b.root);

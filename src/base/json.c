@@ -6,14 +6,24 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+static void drop_key(Json *json) {
+    if (json->key && json->key != json->key_room)
+        free(json->key);
+    json->key = NULL;
+}
+
+static void give_key(Json *json, const char *key) {
+    size_t size = strlen(key) + 1;
+    json->key = memcpy(size <= sizeof json->key_room ? json->key_room : xmalloc(size), key, size);
+}
+
 void json_free(Json *json) {
     if (!json)
         return;
     JSON_FOREACH (item, json)
         json_free(item);
     free(json->items);
-    free(json->text);
-    free(json->key);
+    drop_key(json);
     free(json);
 }
 
@@ -106,14 +116,20 @@ bool json_equal(const Json *a, const Json *b) {
     return true;
 }
 
-static Json *json_new(JsonType type, char *text, size_t length) {
+static Json *json_new(JsonType type) {
     Json *json = xmalloc(sizeof *json);
-    *json = (Json){ .type = type, .text = text, .length = length };
+    *json = (Json){ .type = type };
     return json;
 }
 
 Json *json_new_text(JsonType type, const void *text, size_t length) {
-    return json_new(type, xmemdup0(text, length), length);
+    Json *json = xmalloc(sizeof *json + length + 1);
+
+    *json = (Json){ .type = type, .text = json->text_room, .length = length };
+    if (length > 0)
+        memcpy(json->text, text, length);
+    json->text[length] = '\0';
+    return json;
 }
 
 Json *json_new_verbatim(const char *text) {
@@ -121,11 +137,11 @@ Json *json_new_verbatim(const char *text) {
 }
 
 Json *json_new_null(void) {
-    return json_new(JSON_NULL, NULL, 0);
+    return json_new(JSON_NULL);
 }
 
 Json *json_new_bool(bool value) {
-    Json *json = json_new(JSON_BOOL, NULL, 0);
+    Json *json = json_new(JSON_BOOL);
     json->boolean = value;
     return json;
 }
@@ -136,18 +152,17 @@ Json *json_new_u64(uint64_t value) {
 }
 
 Json *json_new_i64(int64_t value) {
-    char *text = xasprintf("%" PRId64, value);
-    return json_new(JSON_NUMBER, text, strlen(text));
+    autofree char *text = xasprintf("%" PRId64, value);
+    return json_new_text(JSON_NUMBER, text, strlen(text));
 }
 
 Json *json_new_bytes(const char *data, size_t length) {
     if (utf8_is_valid(data, length))
         return json_new_text(JSON_STRING, data, length);
 
-    Buf text = { 0 };
+    autodone(buf) Buf text = { 0 };
     utf8_repair(data, length, &text);
-    size_t repaired_length = text.length;
-    return json_new(JSON_STRING, buf_steal(&text), repaired_length);
+    return json_new_text(JSON_STRING, text.data, text.length);
 }
 
 Json *json_new_string(const char *s) {
@@ -167,7 +182,7 @@ Json *json_new_hash(const Hash *hash) {
 }
 
 Json *json_new_array(void) {
-    return json_new(JSON_ARRAY, NULL, 0);
+    return json_new(JSON_ARRAY);
 }
 
 Json *json_new_strv(const Strv *strings) {
@@ -178,17 +193,17 @@ Json *json_new_strv(const Strv *strings) {
 }
 
 Json *json_new_object(void) {
-    return json_new(JSON_OBJECT, NULL, 0);
+    return json_new(JSON_OBJECT);
 }
 
 Json *json_copy(const Json *json) {
     if (!json)
         return json_new_null();
 
-    Json *copy = json_new(json->type, json->text ? xmemdup0(json->text, json->length) : NULL, json->length);
+    Json *copy = json->text ? json_new_text(json->type, json->text, json->length) : json_new(json->type);
     copy->boolean = json->boolean;
     JSON_FOREACH (item, json)
-        json_append(copy, json_copy(item))->key = item->key ? xstrdup(item->key) : NULL;
+        json_add(copy, item->key, json_copy(item));
     return copy;
 }
 
@@ -198,7 +213,8 @@ Json *json_append(Json *array, Json *value) {
 }
 
 Json *json_add(Json *object, const char *key, Json *value) {
-    value->key = xstrdup(key);
+    if (key)
+        give_key(value, key);
     return json_append(object, value);
 }
 
@@ -207,7 +223,7 @@ Json *json_set(Json *object, const char *key, Json *value) {
     if (!slot)
         return json_add(object, key, value);
 
-    value->key = move_ptr(&(*slot)->key);
+    give_key(value, key);
     value->parent = object;
     json_free(*slot);
     return *slot = value;
@@ -222,6 +238,6 @@ Json *json_take(Json *object, const char *key) {
     object->count--;
     memmove(slot, slot + 1, (size_t) (object->items + object->count - slot) * sizeof(Json *));
     member->parent = NULL;
-    free(move_ptr(&member->key));
+    drop_key(member);
     return member;
 }

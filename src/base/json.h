@@ -27,6 +27,11 @@ struct Json {
     char *key; /* if the parent is an object */
     Json *parent;
     size_t offset; /* in the text that it was read from */
+
+    /* Allocating is the dearest part of a small document, so a value holds its own text, and its key too
+     * if that is short. Read them through text and key. */
+    char key_room[24];
+    char text_room[];
 };
 
 void json_free(Json *json);
@@ -90,7 +95,8 @@ Json *json_copy(const Json *json);
 Json *json_append(Json *array, Json *value);
 /* A member with the same key is replaced in its place. */
 Json *json_set(Json *object, const char *key, Json *value);
-/* This is json_set() without the search, for a caller who knows that the key is new. */
+/* This is json_set() without the search, for a caller who knows that the key is new. With an array, the
+ * key is NULL. */
 Json *json_add(Json *object, const char *key, Json *value);
 /* Takes a member out; the caller owns it. */
 Json *json_take(Json *object, const char *key);

@@ -14,28 +14,26 @@ bool json_is_normalized(const Json *json) {
     return true;
 }
 
-static void normalize_number(Json *number) {
+static Json *normalized_number(const Json *number) {
     /* A program that links the library may have chosen a decimal comma. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), previous = uselocale(plain);
     double value = strtod(number->text, NULL);
     value = value > DBL_MAX ? DBL_MAX : value < -DBL_MAX ? -DBL_MAX : value;
-    free(number->text);
-    number->text = xasprintf("%.17g", value == 0 ? 0.0 : value);
-    number->length = strlen(number->text);
+    autofree char *text = xasprintf("%.17g", value == 0 ? 0.0 : value);
     uselocale(previous);
     freelocale(plain);
-}
-
-static void normalize(Json *json) {
-    if (json->type == JSON_NUMBER && !json_is_normalized(json))
-        normalize_number(json);
-    JSON_FOREACH (item, json)
-        normalize(item);
+    return json_new_text(JSON_NUMBER, text, strlen(text));
 }
 
 Json *json_copy_normalized(const Json *json) {
-    Json *copy = json_copy(json);
-    normalize(copy);
+    if (json_is(json, JSON_NUMBER) && !json_is_normalized(json))
+        return normalized_number(json);
+    if (!json || json->count == 0)
+        return json_copy(json);
+
+    Json *copy = json->type == JSON_OBJECT ? json_new_object() : json_new_array();
+    JSON_FOREACH (item, json)
+        json_add(copy, item->key, json_copy_normalized(item));
     return copy;
 }
 
