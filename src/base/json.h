@@ -78,7 +78,7 @@ Json *json_new_i64(int64_t value);
 /* NULL gives null. Bytes that are not UTF-8 become U+FFFD. */
 Json *json_new_string(const char *s);
 Json *json_new_bytes(const char *data, size_t length);
-/* Makes a string or a number from text that is already known to be valid as one. */
+/* Makes a string, a number or a verbatim value from text that is already known to be valid as one. */
 Json *json_new_text(JsonType type, const void *text, size_t length);
 /* Wraps the text of a whole JSON value, which the writer then repeats as it is. This lets a value go into
  * several documents without being parsed or written again. Readers cannot see into it. */

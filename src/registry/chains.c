@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "shared/evidence/record.h"
+#include "shared/registry-client/connect.h"
 #include "shared/registry-client/names.h"
 
 /* The service needs only the last line of its logbook, since the journal has the rest. A standalone
@@ -56,9 +57,13 @@ static void advance(Dossier *dossier, const Json *record, const Hash *hash) {
 /* Sending fails only if the supervisor has gone, and that is handled when its disconnect arrives. */
 static void answer(const Dossier *dossier, sd_bus_message *call, const Json *receipt) {
     autofree char *text = json_to_string(receipt, JSON_COMPACT);
+    autoptr(message) sd_bus_message *reply = NULL;
+    int spool_full = server_check_room(dossier->server, NULL) < 0;
 
-    (void) sd_bus_reply_method_return(call, "ssb", text, dossier->chain.last_hash.text,
-                                      (int) (server_check_room(dossier->server, NULL) < 0));
+    if (sd_bus_message_new_method_return(call, &reply) >= 0 &&
+        sd_bus_message_append(reply, "sb", dossier->chain.last_hash.text, spool_full) >= 0 &&
+        sd_bus_message_append_array(reply, 'y', text, strlen(text)) >= 0)
+        (void) sd_bus_send(NULL, reply, NULL);
 }
 
 /* The record goes into the logbook, then into the spool, and then into the saved state. If we are killed on

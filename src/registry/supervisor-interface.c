@@ -147,14 +147,13 @@ static int method_settle(sd_bus_message *call, void *userdata, sd_bus_error *err
     return r < 0 ? r : sd_bus_reply_method_return(call, NULL);
 }
 
-static int parse_record(const char *text, Json **ret, sd_bus_error *error) {
+static int parse_record(const void *text, size_t length, Json **ret, sd_bus_error *error) {
     autoptr(json) Json *record = NULL;
 
     /* The limit has room to spare, so that a newer supervisor's longer record is accepted during an
      * upgrade. */
-    if (strlen(text) > 4 * (size_t) RECORD_MAX_BYTES ||
-        json_parse(text, strlen(text), JSON_LIMITS_DEFAULT, &record, NULL) < 0 ||
-        !json_is(record, JSON_OBJECT))
+    if (length > 4 * (size_t) RECORD_MAX_BYTES ||
+        json_parse(text, length, JSON_LIMITS_DEFAULT, &record, NULL) < 0 || !json_is(record, JSON_OBJECT))
         return invalid(error, "the record is malformed or too long");
     *ret = move_ptr(&record);
     return 0;
@@ -164,16 +163,18 @@ static int parse_record(const char *text, Json **ret, sd_bus_error *error) {
 static int method_add_to_chain(sd_bus_message *call, void *userdata, sd_bus_error *error) {
     Peer *peer = userdata;
     autoptr(json) Json *record = NULL;
-    const char *socket_name = NULL, *text = NULL;
+    const char *socket_name = NULL;
+    const void *text = NULL;
+    size_t length = 0;
     Error err = { 0 };
 
     int r = enter(call, peer, REFUSE, error);
-    if (r >= 0 && sd_bus_message_has_signature(call, "sss"))
+    if (r >= 0 && sd_bus_message_has_signature(call, "ssay"))
         r = sd_bus_message_read(call, "s", &socket_name);
     if (r >= 0)
-        r = sd_bus_message_read(call, "s", &text);
+        r = sd_bus_message_read_array(call, 'y', &text, &length);
     if (r >= 0)
-        r = parse_record(text, &record, error);
+        r = parse_record(text, length, &record, error);
     if (r < 0)
         return r;
 
@@ -217,7 +218,7 @@ static int method_finish(sd_bus_message *call, void *userdata, sd_bus_error *err
     if (r >= 0)
         r = sd_bus_message_read(call, "sb", &text, &clean);
     if (r >= 0)
-        r = parse_record(text, &record, error);
+        r = parse_record(text, strlen(text), &record, error);
     if (r >= 0)
         r = check_last_record(record, peer->dossier, error);
     if (r >= 0)
@@ -242,10 +243,10 @@ static const sd_bus_vtable vtable[] = {
                             method_lease_subnet, 0),
     SD_BUS_METHOD_WITH_ARGS("Release", SD_BUS_ARGS("s", token, "b", clean), SD_BUS_NO_RESULT, method_release,
                             0),
-    SD_BUS_METHOD_WITH_ARGS("OpenSession", SD_BUS_ARGS("s", token, "s", socket_name, "s", record),
-                            SD_BUS_RESULT("s", receipt, "s", hash, "b", spool_full), method_add_to_chain, 0),
-    SD_BUS_METHOD_WITH_ARGS("Append", SD_BUS_ARGS("s", token, "s", record),
-                            SD_BUS_RESULT("s", receipt, "s", hash, "b", spool_full), method_add_to_chain, 0),
+    SD_BUS_METHOD_WITH_ARGS("OpenSession", SD_BUS_ARGS("s", token, "s", socket_name, "ay", record),
+                            SD_BUS_RESULT("s", hash, "b", spool_full, "ay", receipt), method_add_to_chain, 0),
+    SD_BUS_METHOD_WITH_ARGS("Append", SD_BUS_ARGS("s", token, "ay", record),
+                            SD_BUS_RESULT("s", hash, "b", spool_full, "ay", receipt), method_add_to_chain, 0),
     SD_BUS_METHOD_WITH_ARGS("CheckRoom", SD_BUS_ARGS("s", token), SD_BUS_NO_RESULT, method_check_room, 0),
     SD_BUS_METHOD_WITH_ARGS("Settle", SD_BUS_ARGS("s", token), SD_BUS_NO_RESULT, method_settle, 0),
     SD_BUS_METHOD_WITH_ARGS("Finish", SD_BUS_ARGS("s", token, "s", record, "b", clean),

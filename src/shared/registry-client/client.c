@@ -174,7 +174,7 @@ static int wait_for_handshake(sd_bus *bus, uint64_t deadline) {
 }
 
 static int call_once(Registry *r, const char *method, uint64_t deadline, sd_bus_error *error,
-                     sd_bus_message **ret_reply, const char *types, va_list arguments) {
+                     sd_bus_message **ret_reply, const char *record, const char *types, va_list arguments) {
     autoptr(message) sd_bus_message *call = NULL;
 
     int q = wait_for_handshake(r->bus, deadline);
@@ -184,6 +184,8 @@ static int call_once(Registry *r, const char *method, uint64_t deadline, sd_bus_
         q = sd_bus_message_append(call, "s", r->token);
     if (q >= 0)
         q = sd_bus_message_appendv(call, types, arguments);
+    if (q >= 0 && record)
+        q = sd_bus_message_append_array(call, 'y', record, strlen(record));
     if (q < 0)
         return q;
     uint64_t now = now_usec();
@@ -191,9 +193,12 @@ static int call_once(Registry *r, const char *method, uint64_t deadline, sd_bus_
 }
 
 /* A call that times out keeps its connection: closing it would tell the registry that we have died. It is
- * repeated if the host was so crowded that some patience is left. */
-static int call(Registry *r, const char *method, sd_bus_message **ret_reply, Error *err, const char *types,
-                ...) {
+ * repeated if the host was so crowded that some patience is left.
+ *
+ * A record of a session's chain follows the other arguments as bytes, and its receipt comes back as bytes.
+ * sd-bus would check a string's encoding at both ends, which takes a noticeable part of a step's time. */
+static int call_with_record(Registry *r, const char *method, const char *record, sd_bus_message **ret_reply,
+                            Error *err, const char *types, ...) {
     Patience patience = patience_begin(r->given_up ? 5 * RETRY_USEC : CALL_TIMEOUT_USEC);
     uint64_t absent_usec = 0;
 
@@ -211,7 +216,7 @@ static int call(Registry *r, const char *method, sd_bus_message **ret_reply, Err
         autodone(bus_error) sd_bus_error error = SD_BUS_ERROR_NULL;
         va_list arguments;
         va_start(arguments, types);
-        int q = call_once(r, method, now_usec() + left_usec, &error, ret_reply, types, arguments);
+        int q = call_once(r, method, now_usec() + left_usec, &error, ret_reply, record, types, arguments);
         va_end(arguments);
         if (q >= 0)
             return 0;
@@ -224,6 +229,8 @@ static int call(Registry *r, const char *method, sd_bus_message **ret_reply, Err
             return q;
     }
 }
+
+#define call(r, method, ...) call_with_record(r, method, NULL, __VA_ARGS__)
 
 int registry_register(Registry *r, const Identity *identity, Error *err) {
     int q = call(r, "Register", NULL, err, "ssssss", identity->id, identity->org_id, identity->run_id,
@@ -264,14 +271,17 @@ int registry_release(Registry *r, bool clean, Error *err) {
 }
 
 static int read_appended(Registry *r, sd_bus_message *reply, Json **ret_receipt, Hash *ret_hash, Error *err) {
-    const char *receipt, *hash;
+    const char *hash;
+    const void *receipt;
+    size_t length;
     int spool_full;
 
-    if (sd_bus_message_read(reply, "ssb", &receipt, &hash, &spool_full) <= 0 || !hash_is_valid(hash))
+    if (sd_bus_message_read(reply, "sb", &hash, &spool_full) <= 0 || !hash_is_valid(hash) ||
+        sd_bus_message_read_array(reply, 'y', &receipt, &length) <= 0)
         return fail(err, -EBADMSG, "read the registry's receipt");
     r->spool_full = spool_full;
     memcpy(ret_hash->text, hash, sizeof ret_hash->text);
-    *ret_receipt = json_new_verbatim(receipt);
+    *ret_receipt = json_new_text(JSON_VERBATIM, receipt, length);
     return 0;
 }
 
@@ -280,7 +290,7 @@ int registry_open_session(Registry *r, const char *socket_name, const Json *reco
     autofree char *text = json_to_string(record, JSON_COMPACT);
     autoptr(message) sd_bus_message *reply = NULL;
 
-    int q = call(r, "OpenSession", &reply, err, "ss", socket_name, text);
+    int q = call_with_record(r, "OpenSession", text, &reply, err, "s", socket_name);
     return q < 0 ? q : read_appended(r, reply, ret_receipt, ret_hash, err);
 }
 
@@ -288,7 +298,7 @@ int registry_append(Registry *r, const Json *record, Json **ret_receipt, Hash *r
     autofree char *text = json_to_string(record, JSON_COMPACT);
     autoptr(message) sd_bus_message *reply = NULL;
 
-    int q = call(r, "Append", &reply, err, "s", text);
+    int q = call_with_record(r, "Append", text, &reply, err, "");
     return q < 0 ? q : read_appended(r, reply, ret_receipt, ret_hash, err);
 }
 
