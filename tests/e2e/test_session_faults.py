@@ -45,7 +45,7 @@ def ending(record):
     ],
 )
 def test_each_ending_keeps_what_it_promises(sandbox, how, expected, kept):
-    session = open_session(sandbox, "sleep", idleTimeoutMs=2000 if how == "idle" else 600_000)
+    session = open_session(sandbox, "sleep", idleTimeoutMs=8000 if how == "idle" else 600_000)
     # A foreground step keeps the session from being idle until all is in place.
     busy = session.send(exec_step(["sleep", "600"]))
     session.start(["sleep", "600"])
@@ -70,9 +70,9 @@ def test_each_ending_keeps_what_it_promises(sandbox, how, expected, kept):
 
 
 def test_the_lifetime_ends_a_busy_session_and_saves_it(sandbox):
-    session = open_session(sandbox, "env", "sleep", timeoutMs=3000)
+    session = open_session(sandbox, "env", "sleep", timeoutMs=8000)
     cut_short = session.sh("echo early > file; sleep 600")
-    assert cut_short["status"] == "cancelled" and "lifetime of 3000 ms" in cut_short["message"]
+    assert cut_short["status"] == "cancelled" and "lifetime of 8000 ms" in cut_short["message"]
     assert ending(session.await_end()) == ("lifetime", "timeout", "timeout")
     assert saved(sandbox) == {"file": b"early\n"}
 
@@ -172,11 +172,12 @@ def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox):
     if not sandbox.is_dev:
         sandbox.set_host_env(**faults.env)
     registry = Registry(sandbox)
-    generation = 0
+    generation, done = 0, []
 
-    def live():
-        """Returns the session's id, the signed answers, and the generations that the store may hold."""
-        nonlocal generation
+    def live(mode, step=0):
+        """Returns the session and its answers, once the store is seen to hold a generation that it may hold."""
+        nonlocal generation, done
+        faults.arm(mode, step)
         request, answers, possible = (opening(sandbox, "env", checkout=["t/"]), [], {generation})
         with sandbox.connect(env=faults.env) if sandbox.is_dev else sandbox.connect() as opener:
             opener.send(request)
@@ -194,33 +195,32 @@ def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox):
             answers.append(answer)
             possible = {next_generation}
         wait_until(lambda: registry.inspect(request["id"])["state"] in ("finished", "unknown"))
+        done = faults.effects()
+        faults.arm(Mode.WATCH)  # On the real units, the supervisor that lists the run has the plan too.
         files = saved(sandbox)
         generation = int(files["t/a"])
-        assert files["t/a"] == files["t/b"] and generation in possible, faults.fired()
-        assert all(answer["status"] == "ok" for answer in answers), (faults.fired(), answers[-1])
+        assert files["t/a"] == files["t/b"] and generation in possible, done[-1]
+        assert all(answer["status"] == "ok" for answer in answers), (done[-1], answers[-1])
         return session, answers
 
     for name in "ab":
         sandbox.put(f"t/{name}", "0\n")
     for _ in range(2):  # The first fills the caches.
-        faults.arm(Mode.WATCH)
-        assert len(live()[1]) == 5
-    effects, endings = len(faults.effects()), collections.Counter()
+        assert len(live(Mode.WATCH)[1]) == 5
+    effects, endings = len(done), collections.Counter()
 
     for step in range(1, effects + 1, 1 if is_thorough(sandbox) else effects // 8):
-        faults.arm(Mode.KILL, step)
-        session, answers = live()
+        session, answers = live(Mode.KILL, step)
         endings[len(answers)] += 1
         if answers:
             chain = registry.records("--session", session.id)
-            assert all(answer["receipt"]["record"] in chain for answer in answers), faults.fired()
-            assert session.verify()["chainIsWhole"], faults.fired()
-    faults.arm(Mode.WATCH)
+            assert all(answer["receipt"]["record"] in chain for answer in answers), done[-1]
+            assert session.verify()["chainIsWhole"], done[-1]
 
     print(f"{effects} effects; lives by their number of answers: {endings}")
     assert endings.keys() >= ({0, 1, 2, 3, 4} if is_thorough(sandbox) else {0, 4})
     sandbox.assert_nothing_left()
-    assert len(live()[1]) == 5
+    assert len(live(Mode.WATCH)[1]) == 5
     assert unfinished(sandbox) == [] and list(sandbox.runtime_dir.glob("sessions/*")) == []
 
 

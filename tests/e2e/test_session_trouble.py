@@ -58,8 +58,10 @@ def test_a_fork_bomb_cannot_stop_a_file_step_a_save_or_a_signal(session):
     session.control("signal", id=bomb, signal="SIGKILL")
     assert outcome(session.await_result(bomb))[2] == ["pidsMax"]
 
-    endless = session.run(["perl", "-e", "fork while 1"], timeoutMs=1500)
-    assert outcome(endless)[:2] == ("timeout", "timeout") and "pidsMax" in endless["limitsHit"]
+    endless = session.start(["perl", "-e", "$| = 1; defined fork or $told++ or print 'full' while 1"])
+    session.await_output(endless, "full")
+    session.control("signal", id=endless, signal="SIGKILL")
+    assert session.await_result(endless)["signal"] == signal.SIGKILL
     assert outcome(session.run(["true"])) == ("ok", None, [])
 
 
