@@ -259,8 +259,11 @@ static void finish(Step *step) {
 }
 
 static void kill_lane(Step *step) {
-    if (step->kill_again_usec == 0)
+    if (step->kill_again_usec == 0) {
+        /* A backend that samples gets a last look at what the step had become. */
+        (void) lanes_sample(step->op.box->limiter, step->op.box->proc_fd);
         step->patience = patience_begin(KILLED_EXIT_SEC * USEC_PER_SEC);
+    }
     step->kill_again_usec = now_usec() + KILL_AGAIN_USEC;
     sandbox_kill_lane(step->op.box, step->lane);
 }
