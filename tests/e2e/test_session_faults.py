@@ -14,7 +14,7 @@ import pytest
 
 from faults import Faults, Mode
 from harness import wait_until
-from harness.session import Session, exec_step, open_session, opening
+from harness.session import SessionSocket, exec_step, open_session, opening, verify_chain
 from registry import Registry, replies
 from stored import contents, unfinished
 
@@ -182,7 +182,7 @@ def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox):
         with sandbox.connect(env=faults.env) if sandbox.is_dev else sandbox.connect() as opener:
             opener.send(request)
             answers += replies(opener)
-        session = Session.at(sandbox, request, registry.inspect(request["id"]).get("socket", "none"))
+        session = SessionSocket(sandbox, request, registry.inspect(request["id"]).get("socket", "none"))
         for control in ("save", "close"):
             next_generation = max(possible) + 1
             write = exec_step(["env", "sh", "-c", f"echo {next_generation} > t/a; echo {next_generation} > t/b"])
@@ -215,7 +215,7 @@ def test_a_supervisor_is_killed_at_each_effect_in_turn(sandbox):
         if answers:
             chain = registry.records("--session", session.id)
             assert all(answer["receipt"]["record"] in chain for answer in answers), done[-1]
-            assert session.verify()["chainIsWhole"], done[-1]
+            assert verify_chain(sandbox, session.id)["chainIsWhole"], done[-1]
 
     print(f"{effects} effects; lives by their number of answers: {endings}")
     assert endings.keys() >= ({0, 1, 2, 3, 4} if is_thorough(sandbox) else {0, 4})
@@ -239,7 +239,7 @@ def test_cancel_close_and_idle_expiry_race_with_steps(sandbox):
                     opener.send(request)
                     assert next(replies(opener))["status"] == "ok"
                 opened = time.monotonic()
-                session = Session.at(sandbox, request, registry.inspect(request["id"]).get("socket", "none"))
+                session = SessionSocket(sandbox, request, registry.inspect(request["id"]).get("socket", "none"))
 
                 def step_after(delay):
                     time.sleep(max(0, opened + delay - time.monotonic()))

@@ -35,34 +35,13 @@ def exec_step(argv: Sequence[str], **fields: Any) -> Json:
     return {"op": "exec_argv", "args": {"argv": [program, *argv[1:]], **args}, "timeoutMs": int(PATIENCE_S * 900), **outer}
 
 
-class Session:
-    """results holds each signed result that a call here has returned, the opening first."""
+class SessionSocket:
+    """Where a session listens, or did."""
 
-    def __init__(self, sandbox: Sandbox, request: Json, connection: Connection | None = None) -> None:
-        self.sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, request: Json, name: str) -> None:
         self.request = request
         self.id: str = request["id"]
-        with connection or sandbox.connect() as opener:
-            opener.send(request)
-            self.opened = opener.result()
-        assert self.opened["status"] == "ok", f"{self.opened['reason']}: {self.opened['message']}"
-        sandbox.undo.callback(self._cancel)
-        self.results = [self.opened]
-        inspection = self.inspect()
-        self.pid: int = inspection["pid"]  # The supervisor's.
-        self.socket_path: Path = sandbox.runtime_dir / "sessions" / inspection["socket"]
-        self.has_ended = False
-
-    @classmethod
-    def at(cls, sandbox: Sandbox, request: Json, socket_name: str) -> "Session":
-        """A session that the test has opened by itself, and will see to its end."""
-        session = cls.__new__(cls)
-        session.sandbox, session.request, session.id, session.results = (sandbox, request, request["id"], [])
-        session.socket_path = sandbox.runtime_dir / "sessions" / socket_name
-        return session
-
-    def inspect(self) -> Json:
-        return dict(json.loads(self.sandbox.ctl("inspect", "--json", self.id, check=True).stdout))
+        self.socket_path: Path = sandbox.runtime_dir / "sessions" / name
 
     def connect(self, **address: str) -> Connection:
         peer = socket.socket(socket.AF_UNIX)
@@ -75,6 +54,30 @@ class Session:
         ours = {"orgId": self.request["orgId"], "runId": self.request["runId"], "sessionId": self.id}
         connection.send({"control": "session", **ours, **address})
         return connection
+
+
+def verify_chain(sandbox: Sandbox, session_id: str) -> Json:
+    """What `sandboxctl verify` makes of the chain in the journal."""
+    return dict(json.loads(sandbox.ctl("verify", "--json", "--session", session_id).stdout))
+
+
+class Session(SessionSocket):
+    """results holds each signed result that a call here has returned, the opening first."""
+
+    def __init__(self, sandbox: Sandbox, request: Json) -> None:
+        self.sandbox, self.id = sandbox, request["id"]
+        with sandbox.connect() as opener:
+            opener.send(request)
+            self.opened = opener.result()
+        assert self.opened["status"] == "ok", f"{self.opened['reason']}: {self.opened['message']}"
+        sandbox.undo.callback(self._cancel)
+        self.results, self.has_ended = [self.opened], False
+        inspection = self.inspect()
+        self.pid: int = inspection["pid"]  # The supervisor's.
+        super().__init__(sandbox, request, inspection["socket"])
+
+    def inspect(self) -> Json:
+        return dict(json.loads(self.sandbox.ctl("inspect", "--json", self.id, check=True).stdout))
 
     def send(self, request: Json) -> Connection:
         """Sends a request, and does not wait for its answer."""
@@ -142,13 +145,12 @@ class Session:
 
     def await_end(self) -> Json:
         """Returns the closing record."""
-        wait_until(lambda: self.inspect()["state"] == "finished", "the session to end")
+        wait_until(lambda: bool(self.inspect()["state"] == "finished"), "the session to end")
         self.has_ended = True
         return dict(self.inspect()["record"])
 
     def verify(self) -> Json:
-        """What `sandboxctl verify` makes of the chain in the journal."""
-        return dict(json.loads(self.sandbox.ctl("verify", "--json", "--session", self.id).stdout))
+        return verify_chain(self.sandbox, self.id)
 
     def _keep(self, answer: Json) -> Json:
         if answer.get("receipt") and answer not in self.results:

@@ -54,8 +54,8 @@ static void signal_process(int proc_fd, const char *pid, int signal_number) {
         (void) process_signal(fd, signal_number);
 }
 
-int lane_begin(Limiter *l, unsigned lane, int *ret_entry_fd, UNUSED Error *err) {
-    l->lanes[lane] = (LaneSamples){ 0 };
+int lane_begin(Limiter *l, unsigned number, int *ret_entry_fd, UNUSED Error *err) {
+    l->lanes[number] = (LaneSamples){ 0 };
     *ret_entry_fd = -1;
     return 0;
 }
