@@ -42,7 +42,7 @@ Remembered *step_memory_add(StepMemory *memory, const char *id, const Hash *requ
 }
 
 static size_t size_of(const Remembered *step) {
-    return strlen(step->result) + step->output.pieces.length;
+    return strlen(step->result) + step->output.bytes.length + step->output.marks.length;
 }
 
 void step_memory_keep(StepMemory *memory, Remembered *step, const Json *result) {

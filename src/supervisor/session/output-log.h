@@ -5,11 +5,12 @@
 #include "supervisor/operations/capture.h"
 
 typedef struct OutputLog {
-    Buf pieces; /* each is a header and then its bytes */
+    Buf bytes;
+    Buf marks; /* a bit for each of the bytes, which is set if it came from standard error */
     uint64_t first_offset, end_offset;
 } OutputLog;
 
-/* The log keeps at least the last cap bytes, counting a few for each piece, and at most twice that. */
+/* The log keeps at least the last cap bytes, and at most twice that. */
 void output_log_add(OutputLog *log, uint64_t cap, Stream stream, const char *data, size_t length);
 /* Returns whether reading from this offset would give anything while the step runs. */
 bool output_log_has_more(const OutputLog *log, uint64_t offset);
