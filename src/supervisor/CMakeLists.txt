@@ -15,8 +15,9 @@ add_module(supervisor
     operations/kinds/artifact_read.c operations/kinds/artifact_write.c
     operations/kinds/browser_action.c operations/kinds/exec_argv.c
     operations/kinds/files.c operations/listing.c operations/kinds/tree_read.c operations/kinds/tree_write.c
-    session/chain.c session/describe.c session/feed.c session/memory.c session/output-log.c session/requests.c
-    session/save.c session/session.c session/step.c session/step-io.c session/turn.c session/visit.c
+    session/chain.c session/describe.c session/feed.c session/memory.c session/output-log.c session/repeat.c
+    session/requests.c session/save.c session/session.c session/step.c session/step-io.c session/turn.c
+    session/visit.c
     health/probes.c health/readiness.c health/slow-check.c
     controls.c main.c store-controls.c
     USES capture supervisor-client plan store evidence cutover registry-client journal network)

@@ -194,6 +194,7 @@ REFUSALS = [
         (op, "../input/x", "path_not_allowed", "..")
         for op in ("artifact_read", "artifact_write", "artifact_delete", "tree_read", "tree_write")
     ),
+    ("artifact_delete", "./", "path_not_allowed", "the whole workspace"),
     ("artifact_write", ".sandbox/x", "path_not_allowed", ".sandbox"),
 ]
 
@@ -376,6 +377,74 @@ def test_a_draft_is_passed_over_and_is_removed_once_its_handler_is_gone(sandbox,
         assert [name for name in on_disk(session) if DRAFT in name] == [busy, f"{busy}/a"], op
     assert paths(session) == [] and tree(session) == {}
     assert outcome(session.close()) == OK and stored(sandbox) == {}
+
+
+@pytest.mark.parametrize("content, reason", [(b"same", None), (b"else", "duplicate_operation")])
+def test_the_repeat_of_an_upload_under_way_waits_for_it_and_is_compared(session, content, reason):
+    first, pipe = start_piped(session, "artifact_write", "a", is_upload=True)
+    wait_until(lambda: session.control("describe")["steps"])
+    again, second_pipe = start_piped(session, "artifact_write", "a", is_upload=True)
+    second_pipe.write(content)
+    second_pipe.close()
+    session.control("describe")  # Connections are served in order, so the repeat is waiting by now.
+    pipe.write(b"same")
+    pipe.close()
+    assert (first.result()["reason"], again.receive()["reason"], read(session, "a")) == (None, reason, b"same")
+
+
+STOP_UNPACKING = f"""
+import glob, os, signal
+print('watching')
+while not (found := glob.glob('{DRAFT}*/many/*')): pass
+draft = found[0].split('/')[0]
+pid = int(draft.removeprefix('{DRAFT}'))
+os.kill(pid, signal.SIGSTOP)
+while open(f'/proc/{{pid}}/stat').read().rpartition(') ')[2][0] != 'T': pass
+print(draft, os.path.isdir(f'{{draft}}/many') and not os.path.exists(f'{{draft}}/z-last'))
+"""
+
+
+def stop_while_unpacking(session, path, setup):
+    """Starts a tree_write, and stops it in the middle of its draft. Returns its connection, its id and the draft's name.
+    The archive is large enough for the watcher to be in time, and if it was not, this tries again."""
+    archive = encoded(tar({"kept": b"new", **{f"many/{n}": b"" for n in range(5000)}, "z-last": b""}))
+    for attempt in range(10):
+        session.must(f"chmod -R u+w .; rm -rf *; {setup}")
+        watcher = session.start(["python3", "-uc", STOP_UNPACKING], timeoutMs=10_000)
+        session.await_output(watcher, "watching")
+        connection = session.send({"id": f"unpack{attempt}", "op": "tree_write", "args": {"path": path, **archive}})
+        _, *words = session.await_result(watcher)["stdout"].split()
+        if words[1:] == ["True"]:
+            return connection, f"unpack{attempt}", words[0]
+        session.control("signal", id=f"unpack{attempt}", signal="SIGCONT")
+        connection.result()
+    raise AssertionError("the step always finished unpacking before it could be stopped")
+
+
+@pytest.mark.parametrize("path", ["d", "."])
+def test_a_tree_write_that_is_killed_while_it_unpacks_leaves_the_old_tree(sandbox, session, path):
+    connection, step_id, draft = stop_while_unpacking(session, path, "mkdir d; echo old > d/kept")
+    session.control("signal", id=step_id, signal="SIGKILL")
+    result = connection.result()
+    assert (result["status"], result["signal"]) == ("error", 9), result["message"]
+
+    assert f"{draft}/kept" in on_disk(session)
+    assert outcome(session.save()) == OK and stored(sandbox) == {"d/kept": b"old\n"}
+    assert paths(session) == on_disk(session) == ["d", "d/kept"]
+
+
+def test_a_tree_write_of_the_whole_workspace_that_fails_midway_is_put_back(session):
+    """The draft is moved into the entry that is traded last, and no folder can be moved into itself."""
+    setup = "mkdir locked zone; echo old | tee kept gone > locked/a; chmod 500 locked"
+    connection, step_id, draft = stop_while_unpacking(session, ".", setup)
+    session.must(f"mv '{draft}' zone")
+    session.control("signal", id=step_id, signal="SIGCONT")
+    result = connection.result()
+    assert result["status"] == "error" and '"zone"' in result["message"], result["message"]
+
+    assert tree(session) == {"kept": b"old\n", "gone": b"old\n", "locked/a": b"old\n"}
+    assert on_disk(session) == ["gone", "kept", "locked", "locked/a", "zone"]
+    assert session.must("stat -c %a locked") == "500\n"
 
 
 def write_to_run(sandbox, path, content="theirs"):

@@ -166,6 +166,37 @@ def test_kept_output_is_the_latest_and_offsets_count_all_of_it(session):
     assert state["stdout"].endswith("000099999\n") and len(state["stdout"]) <= 2000
 
 
+def test_output_that_comes_a_byte_at_a_time_is_kept_like_any_other(session):
+    echo = "import os\nwhile byte := os.read(0, 1): os.write(2 if byte.isdigit() else 1, byte)"
+    step_id = session.start(["python3", "-c", echo], stdioMaxBytes=20)
+    text = "ab1c23defghijklmn4567890123o4p5qrstuvw67x8yz9ABC0DEFGHIJ12345KLMNOPQ6"
+    for offset, character in enumerate(text):
+        session.control("stdin", id=step_id, data=character)
+        assert session.control("readStep", id=step_id, offset=offset, waitMs=60_000)["nextOffset"] == offset + 1
+        state = session.control("readStep", id=step_id)
+        kept = text[state["offset"] : offset + 1]
+        assert min(offset + 1, 20) <= len(kept) <= 40
+        assert (state["stdout"], state["stderr"]) == ("".join(filter(str.isalpha, kept)), "".join(filter(str.isdigit, kept)))
+
+
+@pytest.mark.parametrize("cap", [1000, 1001, 1002])
+def test_kept_output_begins_with_a_whole_character(session, cap):
+    step_id = session.start(["python3", "-c", "import os; os.write(1, '€'.encode() * 1000)"], stdioMaxBytes=cap)
+    session.await_result(step_id)
+    assert session.control("readStep", id=step_id)["stdout"] == "€" * 334
+
+
+@pytest.mark.parametrize("announced, answer", [(5, {"bytes": 5, "closed": True}), (6, {"reason": "step_ended"})])
+def test_a_step_that_ends_on_its_input_before_the_pipe_closes(session, announced, answer):
+    step_id = session.start(["python3", "-c", "input()"])
+    reading, writing = os.pipe()
+    with open(reading, "rb"), open(writing, "wb", buffering=0) as pipe, session.connect() as connection:
+        connection.send({"control": "content", "bytes": announced}, [reading])
+        connection.send({"control": "stdin", "id": step_id})
+        pipe.write(b"line\n")
+        assert answer.items() <= connection.receive().items()
+
+
 def test_a_hang_up_ends_only_a_step_without_an_id(session):
     def in_flight():
         return [step["id"] for step in session.control("describe")["steps"]]

@@ -262,3 +262,14 @@ def test_the_run_refuses_to_change_what_a_session_holds(worker):
     session.ask("PUT", "/artifacts/held", b"dropped")
     assert session.ask("DELETE", "?save=false").outcome == OK
     assert worker.ask("GET", worker.artifact("held")).body == b"saved"
+
+
+@pytest.mark.parametrize("first", [b"", b"one", bytes(3 * MIB)], ids=["empty", "small", "large"])
+def test_a_repeated_upload_succeeds_only_with_the_same_content(session, first):
+    stored = session.ask("PUT", "/artifacts/a?id=up", first)
+    assert stored.outcome == OK
+    for same in (first, iter([first])):
+        assert session.ask("PUT", "/artifacts/a?id=up", same).body == stored.body
+    for other in {first + b"x", first[:-1] + b"x", first[:-1]} - {first}:
+        assert session.ask("PUT", "/artifacts/a?id=up", other).outcome == (409, "duplicate_operation")
+    assert session.ask("GET", "/artifacts/a").body == first

@@ -50,15 +50,6 @@ int argument_read_path(const Json *value, const char *text, unsigned flags, char
     return 0;
 }
 
-int argument_read_deleted_path(const Json *value, unsigned flags, char **ret, Verdict *verdict) {
-    if (argument_read_path(value, value->text, flags | PATH_MAY_BE_FOLDER, ret, verdict) < 0)
-        return -EINVAL;
-    if (streq(*ret, "/"))
-        return reject_value(verdict, REASON_PATH_NOT_ALLOWED, value,
-                            "\"%.200s\" names the whole run; delete the run itself instead", value->text);
-    return 0;
-}
-
 static int read_selections(const Json *values, unsigned flags, Strv *selections, Verdict *verdict) {
     JSON_FOREACH (value, values) {
         char *path;
@@ -117,7 +108,13 @@ static int check_written_folder(ArgumentReading *r, Verdict *verdict) {
 }
 
 static int check_deleted_path(ArgumentReading *r, Verdict *verdict) {
-    return argument_read_deleted_path(r->path, 0, &r->a.path, verdict);
+    if (argument_read_path(r->path, r->path->text, PATH_MAY_BE_FOLDER, &r->a.path, verdict) < 0)
+        return -EINVAL;
+    if (streq(r->a.path, "/"))
+        return reject_value(verdict, REASON_PATH_NOT_ALLOWED, r->path,
+                            "\"%.200s\" names the whole workspace; delete the entries in it instead",
+                            r->path->text);
+    return 0;
 }
 
 static int check_executable(ArgumentReading *r, Verdict *verdict) {

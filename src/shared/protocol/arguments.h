@@ -91,8 +91,6 @@ enum {
     PATH_IS_FOLDER = 1 << 2,     /* It names a folder, with or without a final slash. */
 };
 
-/* Does as the next function for a file or a folder that is to be deleted, and refuses the whole run. */
-int argument_read_deleted_path(const Json *value, unsigned flags, char **ret, Verdict *verdict);
 /* Checks a caller's path, and returns it in the form that Arguments has. The text is the value's own, or the
  * end of it. */
 int argument_read_path(const Json *value, const char *text, unsigned flags, char **ret, Verdict *verdict);

@@ -59,8 +59,11 @@ static const Field content_fields[] = { KIND_FIELD, { "bytes", field_u64, AT(byt
 static int check_deleted_path(const Json *value, Control *c, Verdict *verdict) {
     autofree char *path = NULL;
 
-    if (argument_read_deleted_path(value, 0, &path, verdict) < 0)
+    if (argument_read_path(value, value->text, PATH_MAY_BE_FOLDER, &path, verdict) < 0)
         return -EINVAL;
+    if (streq(path, "/"))
+        return reject_value(verdict, REASON_PATH_NOT_ALLOWED, value,
+                            "\"%.200s\" names the whole run; delete the run itself instead", value->text);
     c->is_folder = endswith(path, "/");
     return 0;
 }

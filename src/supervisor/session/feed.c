@@ -15,9 +15,9 @@ Feed feed_new(const char *data, size_t length, int pipe_fd, uint64_t max_bytes) 
 }
 
 void feed_watch(const Feed *feed, int to_fd, Turn *turn) {
-    if (feed->length > 0)
+    if (feed->length > 0 && to_fd != FEED_NOWHERE)
         turn_watch(turn, to_fd, POLLOUT, NULL);
-    else if (feed->pipe_fd >= 0)
+    else if (feed->length == 0 && feed->pipe_fd >= 0)
         turn_watch(turn, feed->pipe_fd, POLLIN, NULL);
     else
         turn_end_by(turn, 0);
@@ -38,7 +38,8 @@ static ssize_t write_some(Feed *feed, int to_fd, Fed *fed) {
     if (feed->length > feed->max_bytes - feed->bytes)
         return -EFBIG;
 
-    ssize_t n = TEMP_FAILURE_RETRY(write(to_fd, feed->data, feed->length));
+    ssize_t n = to_fd == FEED_NOWHERE ? (ssize_t) feed->length
+                                      : TEMP_FAILURE_RETRY(write(to_fd, feed->data, feed->length));
     if (n < 0)
         return errno == EIO ? -EPIPE : -errno; /* A terminal that nobody has open gives EIO. */
     hasher_add(&fed->hasher, feed->data, (size_t) n);
@@ -61,6 +62,10 @@ int feed_move(Feed *feed, int to_fd, Fed *fed) {
         feed->moved_usec = now_usec();
     }
     return 1;
+}
+
+bool feed_is_spent(Feed *feed) {
+    return feed->length == 0 && (feed->pipe_fd < 0 || refill(feed) == 0);
 }
 
 void feed_done(Feed *feed) {

@@ -23,6 +23,8 @@ typedef struct Feed {
     uint64_t moved_usec; /* when it last made progress */
 } Feed;
 
+/* In place of a descriptor to write to: the bytes are only counted and hashed. */
+#define FEED_NOWHERE (-2)
 #define FEED_EMPTY ((Feed){ .pipe_fd = -1 })
 
 /* Takes over the pipe, which may be -1. */
@@ -31,4 +33,6 @@ void feed_watch(const Feed *feed, int to_fd, Turn *turn);
 /* Returns 1 once all is written, and 0 if it has to wait. -EPIPE means that the step has closed its input,
  * and -EFBIG that there is more than max_bytes. */
 int feed_move(Feed *feed, int to_fd, Fed *fed);
+/* Returns whether all is written, and no more can come. */
+bool feed_is_spent(Feed *feed);
 void feed_done(Feed *feed);

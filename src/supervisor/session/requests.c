@@ -10,6 +10,7 @@
 #include "supervisor/instance/request.h"
 #include "supervisor/session/chain.h"
 #include "supervisor/session/describe.h"
+#include "supervisor/session/repeat.h"
 #include "supervisor/session/save.h"
 #include "supervisor/session/step-io.h"
 
@@ -29,13 +30,6 @@ static void answer_with_output(Visit *visit, const Remembered *step) {
     visit_answer(visit, answer);
 }
 
-static void refuse_forgotten(Visit *visit, const char *id) {
-    visit_refuse(visit, id, REASON_STEP_FORGOTTEN,
-                 "that step has run, but a session keeps only its latest %d results, and %s of them; the "
-                 "journal has its receipt",
-                 SESSION_KEPT_STEPS_MAX, format_bytes(SESSION_KEPT_MAX_BYTES).text);
-}
-
 static void refuse_over_cap(Visit *visit, const char *step_id) {
     visit_refuse(visit, step_id, REASON_STEP_LIMIT_REACHED,
                  "a session makes at most %d steps and saves; close it, and open another", SESSION_STEPS_MAX);
@@ -51,27 +45,13 @@ void requests_join(Visit *visit, Step *step) {
     visit->state = step_is_background(step) ? VISIT_AWAITS_START : VISIT_AWAITS_RESULT;
 }
 
-static void answer_repeat(Visit *visit, const Remembered *first) {
-    if (!streq(first->request_hash.text, visit->hash.text))
-        visit_refuse(visit, first->id, REASON_DUPLICATE_OPERATION,
-                     "this session has had another step with this id; give each its own");
-    else if (first->running)
-        requests_join(visit, first->running);
-    else if (!first->result)
-        refuse_forgotten(visit, first->id);
-    else {
-        autoptr(json) Json *result = json_new_verbatim(first->result);
-        visit_answer(visit, result);
-    }
-}
-
 static void serve_step(Session *session, Visit *visit) {
     autoptr(step) Step *step = step_new(session, visit);
     const char *id = step->op.dispatch.identity.id;
     const Remembered *first = id ? step_memory_find(&session->memory, id) : NULL;
 
     if (first)
-        answer_repeat(visit, first);
+        repeat_begin(visit, step, first);
     else if (chain_is_full(session))
         refuse_over_cap(visit, id);
     else
@@ -118,13 +98,24 @@ static void end_input(Visit *visit) {
     /* A pipe ends in the same way whether its sender has finished or given up. */
     bool is_whole = !visit_has_sent(visit, SESSION_CONTENT) || visit->content_bytes != NOT_GIVEN ||
                     !visit_has_hung_up(visit);
-    if (visit->control.close_input && is_whole)
+    if (visit->control.close_input && is_whole && step->input_is_open)
         step_close_input(step);
 
     autoptr(json) Json *answer = answer_about(step->id);
     json_set_u64(answer, "bytes", visit->feed.bytes);
     json_set_bool(answer, "closed", !step->input_is_open);
     visit_answer(visit, answer);
+}
+
+/* A program may end on its last line of input before we have seen that input's pipe close. */
+static void end_input_with_step(Visit *visit) {
+    Feed *feed = &visit->feed;
+
+    visit->step->input_is_open = false;
+    if (feed->bytes > 0 && (feed->bytes == visit->content_bytes || feed_is_spent(feed)))
+        end_input(visit);
+    else
+        refuse_input(visit, REASON_STEP_ENDED, "the step has ended");
 }
 
 static void move_input(const Session *session, Visit *visit) {
@@ -308,6 +299,8 @@ static bool start_is_over(const Visit *visit) {
 void requests_watch(const Session *session, Visit *visit, Turn *turn) {
     if (visit->state == VISIT_FEEDS && may_feed(session, visit))
         feed_watch(&visit->feed, visit->step->op.stdin_fd, turn);
+    else if (visit->state == VISIT_COMPARES)
+        repeat_watch(visit, turn);
 }
 
 void requests_advance(Session *session, Visit *visit) {
@@ -319,6 +312,8 @@ void requests_advance(Session *session, Visit *visit) {
 
     if (visit->state == VISIT_FEEDS)
         move_input(session, visit);
+    else if (visit->state == VISIT_COMPARES)
+        repeat_compare(visit);
     else if (visit->state == VISIT_AWAITS_START && start_is_over(visit))
         answer_start(visit);
     else if (visit->state == VISIT_AWAITS_OUTPUT &&
@@ -336,12 +331,14 @@ void requests_note_result(Step *step, const Json *result) {
     for (Visit *visit = TAILQ_FIRST(&step->session->visits); visit; visit = TAILQ_NEXT(visit, link)) {
         if (visit->step != step)
             continue;
-        if (visit->is_step)
+        if (visit->first)
+            repeat_conclude(visit);
+        else if (visit->is_step)
             visit_answer(visit, result);
         else if (visit->state == VISIT_AWAITS_OUTPUT)
             answer_with_output(visit, step->remembered);
         else if (visit->state == VISIT_FEEDS)
-            refuse_input(visit, REASON_STEP_ENDED, "the step has ended");
+            end_input_with_step(visit);
         else
             visit_refuse(visit, step->id, REASON_STEP_ENDED, "the step has ended");
     }

@@ -2,7 +2,7 @@
  *
  *   session.c    opens it, runs its loop, and ends it
  *   visit.c      reads one request from its socket, and sends the answer
- *   requests.c   decides what each request does
+ *   requests.c   decides what each request does; repeat.c answers a step whose id has been used
  *   step.c       takes one step from its admission to its result; step-io.c moves the step's bytes
  *   chain.c      has each result signed, in order
  *   save.c       freezes the steps, and saves the workspace

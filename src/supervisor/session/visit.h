@@ -18,6 +18,7 @@ typedef enum VisitState {
     VISIT_AWAITS_OUTPUT,
     VISIT_FEEDS,
 
+    VISIT_COMPARES,   /* the content of a repeated upload with the first's */
     VISIT_AWAITS_END, /* of the session */
     VISIT_ANSWERED,
 } VisitState;
@@ -45,6 +46,12 @@ typedef struct Visit {
     Feed feed;
     bool is_feeding; /* It is this feed's turn. */
     Buf decoded;
+
+    /* These are for a repeat. */
+    const struct Remembered *first;
+    Hash first_input;
+    Fed compared;
+
     TAILQ_ENTRY(Visit) link;
 } Visit;
 
