@@ -360,3 +360,28 @@ def test_dispatch_can_open_a_session(shell):
 def test_a_mistake_is_named(sandbox, line, status, words):
     done = sandbox.ctl(*line.split())
     assert (done.returncode, done.stdout) == (status, "") and words in done.stderr
+
+
+def test_input_does_not_reach_another_step_that_has_the_same_id(shell):
+    shell.open()
+    shell.python("print(input())", "--background", "--id", "taken", check=True)
+    refused = shell.python("print(1)", "--stdin", "--id", "taken", input="stray\n")
+    assert "duplicate_operation" in refused.stderr and "standard input is not passed on" in refused.stderr
+    shell.inside("step", "input", "taken", input="meant\n", check=True)
+    assert shell.inside("step", "wait", "taken", check=True).stdout == "meant\n"
+
+
+def test_input_succeeds_if_the_step_ends_after_it_has_taken_all(shell):
+    shell.open()
+    shell.python("input()", "--background", "--id", "reader", check=True)
+    arguments = ["step", *shell.target, "--session", shell.id, "input", "reader"]
+    feeder = shell.sandbox.spawn(*arguments, env=shell.env, stdin=subprocess.PIPE)
+    feeder.stdin.write("line\n")
+    feeder.stdin.flush()
+    shell.inside("step", "wait", "reader", check=True)
+    assert feeder.communicate(timeout=PATIENCE_S) == ("", "") and feeder.returncode == 0
+
+
+def test_deleting_the_whole_workspace_gets_no_advice_to_delete_the_run(shell):
+    refused = shell.open().inside("rm", ".")
+    assert refused.returncode == 1 and '"." is the whole workspace; delete the entries in it' in refused.stderr

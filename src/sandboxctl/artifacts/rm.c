@@ -12,6 +12,8 @@ static int ask_to_delete(const RunRef *run, const Json *control, Error *err) {
 static int delete_path(const RunRef *run, const char *path, Error *err) {
     autoptr(json) Json *control = run_ref_control(run, CONTROL_DELETE_ARTIFACT);
 
+    if (path_is_whole_run(path) && run->session)
+        return refuse(err, -EINVAL, "\"%s\" is the whole workspace; delete the entries in it instead", path);
     if (path_is_whole_run(path))
         return refuse(err, -EINVAL, "\"%s\" is the whole run; to delete it, give --whole-run and no path",
                       path);

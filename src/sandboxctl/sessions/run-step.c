@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
 #include "sandboxctl/outcome.h"
 #include "sandboxctl/run-options.h"
 #include "sandboxctl/sessions/relay.h"
@@ -89,6 +90,14 @@ static int print_event(const Json *event, void *context) {
     return outcome_print_event(event, &shown->was_dropped);
 }
 
+/* Input names its step by the id alone. If the id is taken, it would reach the step that has it. */
+static bool id_is_taken(const SessionRef *session, const char *id) {
+    autoptr(json) Json *control = session_read_new(id, INT64_C(1) << 50, 0), *state = NULL;
+    Error ignored;
+
+    return session_ref_call(session, control, NULL, &state, &ignored) >= 0 && json_get(state, "state");
+}
+
 static int run_in_foreground(const SessionRef *session, const Json *step, Error *err) {
     const Invocation *inv = session->inv;
     bool has_terminal = option_given(inv, "tty"),
@@ -98,6 +107,12 @@ static int run_in_foreground(const SessionRef *session, const Json *step, Error 
                         has_terminal || option_given(inv, "stdin") };
     autoptr(json) Json *result = NULL;
     LiveOutput shown = { 0 };
+
+    /* The step then runs nothing: it is a repeat, whose first has had the input, or it will be refused. */
+    if (relay.passes_input && option_given(inv, "id") && id_is_taken(session, relay.link.step_id)) {
+        log_notice("the session has had a step with this id, so standard input is not passed on");
+        relay.passes_input = relay.has_terminal = false;
+    }
 
     int r = relay_start(&relay, err);
     if (r >= 0) {

@@ -65,13 +65,11 @@ static int follow(const SessionRef *session, uint64_t offset, Json **ret_result,
         if (!option_given(session->inv, "json") && (r = print_output(state, offset, err)) < 0)
             return r;
 
-        /* One answer may not hold all that is kept, so the end is an answer with nothing new. */
-        uint64_t next = json_u64_or(json_get(state, "nextOffset"), offset);
-        if (next <= offset && json_is(json_get(state, "result"), JSON_OBJECT)) {
+        if (json_is(json_get(state, "result"), JSON_OBJECT)) {
             *ret_result = json_take(state, "result");
             return 0;
         }
-        offset = max_u64(offset, next);
+        offset = max_u64(offset, json_u64_or(json_get(state, "nextOffset"), 0));
     }
 }
 

@@ -48,6 +48,7 @@ static int read_chunk(const StepLink *link, Buf *chunk, Error *err) {
 
 int step_link_feed(const StepLink *link, bool closes, Error *err) {
     autodone(buf) Buf chunk = { .limit = CHUNK_MAX_BYTES };
+    bool has_fed = false;
 
     for (int at_end = 0; !at_end; buf_clear(&chunk)) {
         at_end = read_chunk(link, &chunk, err);
@@ -60,8 +61,12 @@ int step_link_feed(const StepLink *link, bool closes, Error *err) {
         int r = step_link_send(link, control, &reason, err);
         if (r < 0)
             return r;
+        /* A step that took all of its input may end before it is told that there is no more. */
+        if (reason == REASON_STEP_ENDED && has_fed && chunk.length == 0)
+            return 0;
         if (reason != REASON_NONE)
             return reason == REASON_STEP_ENDED || reason == REASON_SESSION_ENDED ? -EPIPE : -EIO;
+        has_fed = true;
     }
     return 0;
 }
