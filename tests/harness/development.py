@@ -1,6 +1,7 @@
 """The development backend, with state and configuration of its own for each test."""
 
 import contextlib
+import fcntl
 import os
 import random
 import resource
@@ -31,6 +32,7 @@ class DevelopmentSandbox(Sandbox):
         self._home = Path(tempfile.mkdtemp(prefix="sandbox-"))  # Short, because sockets lie below it.
         super().__init__(BUILD / "bin", self._home / "state", self._home / "state/run", self._home / "etc")
         self._tag = random.SystemRandom().randrange(1 << 40, 1 << 41)
+        self._holds_registry = False
         self._home.chmod(0o755)
         self.config_dir.mkdir()
         reports = self._home / "sanitizer"
@@ -52,7 +54,7 @@ class DevelopmentSandbox(Sandbox):
         self._end_all()
 
     def connect(self, env: Mapping[str, str] = {}) -> Connection:
-        if not self._registry_runs():
+        if not (self._registry_runs() and self._join_registry()):
             self._hold_registry()
         ours, theirs = socket.socketpair()
         activate = 'LISTEN_PID=$$ LISTEN_FDS=1 exec env "$@" 3<&0 </dev/null'
@@ -85,6 +87,18 @@ class DevelopmentSandbox(Sandbox):
             registry = self.programs / "humanwork-sandbox-registry"
             self.popen(["sh", "-c", activate, "sh", registry, "--standalone"], stdin=listener)
         wait_until(self._registry_runs, "the registry to start")
+        self._holds_registry = True
+
+    def _join_registry(self) -> bool:
+        """A registry that sandboxctl started exits once it is idle. This keeps it, or returns False if it is too late."""
+        if not self._holds_registry:
+            folder = os.open(self.runtime_dir, os.O_RDONLY)
+            with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as undo:
+                undo.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_EX)  # The registry takes this lock while it decides to exit.
+                self.undo.enter_context(socket.socket(socket.AF_UNIX)).connect(str(self.runtime_dir / "registry.sock"))
+                self._holds_registry = True
+        return self._holds_registry
 
     def _registry_runs(self) -> bool:
         return "humanwork-sandbox-registry" in self._tagged().values()
@@ -99,6 +113,7 @@ class DevelopmentSandbox(Sandbox):
         return found
 
     def _end_all(self) -> None:
+        self._holds_registry = False
         for signal_number in (signal.SIGTERM, signal.SIGKILL):
             for pid in self._tagged():
                 with contextlib.suppress(ProcessLookupError):

@@ -87,6 +87,7 @@ class Registry:
             self._listener.listen(1024)
             # Between a kill and the restart, the harness must not put a registry of its own in our place.
             sandbox.undo.enter_context(mock.patch.object(sandbox, "_registry_runs", lambda: True))
+            sandbox.undo.enter_context(mock.patch.object(sandbox, "_join_registry", lambda: True))
             self.start()
 
     def start(self) -> None:
