@@ -243,6 +243,22 @@ def test_steps_and_requests_at_once_have_limits(session):
     output(session.run(["true"], id="later"))
 
 
+def test_answers_that_nobody_reads_have_a_limit(session):
+    printer = exec_step(["python3", "-c", "print('x' * (4 << 20), end='')"], id="large", stdioMaxBytes=4 * MIB)
+    output(session.ask(printer))
+    unread = []
+    for _ in range(9):  # Each answer has the output twice: by itself, and in the result.
+        unread.append(session.send({"control": "readStep", "id": "large"}))
+        assert unread[-1].socket.recv(1)
+
+    for request in ({"control": "readStep", "id": "large"}, printer, exec_step(["true"])):
+        refusal = session.ask(request)
+        assert refusal["reason"] == "capacity_exhausted" and "yet to read" in refusal["message"]
+    for connection in unread:
+        connection.close()
+    wait_until(lambda: session.run(["true"])["status"] == "ok")
+
+
 def test_signals_have_a_limit_which_spares_sigkill(session):
     step_id = session.start(["sleep", "600"])
     answers = [session.control("signal", id=step_id, signal="SIGCONT") for _ in range(1001)]

@@ -15,6 +15,8 @@
 #define SESSION_CONNECTIONS_MAX 64
 /* The requests that a session is reading or running may together be this large. */
 #define SESSION_REQUESTS_MAX_BYTES (2 * REQUEST_MAX_BYTES)
+/* While clients have yet to read this much, a session takes no step and gives no result or output again. */
+#define SESSION_UNSENT_MAX_BYTES (64 * MIB)
 /* The latest finished steps that have an id keep their results and their output, within these two limits. */
 #define SESSION_KEPT_STEPS_MAX 256
 #define SESSION_KEPT_MAX_BYTES (32 * MIB)

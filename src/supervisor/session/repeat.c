@@ -25,6 +25,8 @@ static void answer_as_first(Visit *visit) {
         refuse_forgotten(visit, visit->first->id);
         return;
     }
+    if (!visit_find_room(visit, visit->first->id))
+        return;
 
     autoptr(json) Json *result = json_new_verbatim(visit->first->result);
     visit_answer(visit, result);

@@ -22,8 +22,10 @@ static Json *answer_about(const char *step_id) {
 }
 
 static void answer_with_output(Visit *visit, const Remembered *step) {
-    autoptr(json) Json *answer = answer_about(step->id);
+    if (!visit_find_room(visit, step->id))
+        return;
 
+    autoptr(json) Json *answer = answer_about(step->id);
     json_set_string(answer, "state", step->running ? "running" : "finished");
     output_log_read(&step->output, visit->control.offset, !step->running, answer);
     json_set(answer, "result", step->running ? json_new_null() : json_new_verbatim(step->result));
@@ -54,7 +56,7 @@ static void serve_step(Session *session, Visit *visit) {
         repeat_begin(visit, step, first);
     else if (chain_is_full(session))
         refuse_over_cap(visit, id);
-    else
+    else if (visit_find_room(visit, id))
         step_start(move_ptr(&step));
 }
 

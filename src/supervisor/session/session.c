@@ -112,7 +112,7 @@ static bool accept_visit(Session *session) {
     if (fd < 0)
         return false;
 
-    Visit *visit = visit_new(&session->address, fd);
+    Visit *visit = visit_new(&session->address, &session->visits, fd);
     TAILQ_INSERT_TAIL(&session->visits, visit, link);
     session->visit_count++;
     return true;

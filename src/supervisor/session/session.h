@@ -39,7 +39,7 @@ typedef struct Session {
     uint64_t opened_realtime_usec, expires_usec;
     uint64_t idle_timeout_ms, active_usec;
 
-    TAILQ_HEAD(, Visit) visits;
+    Visits visits;
     size_t visit_count;
     Step *steps[LANES_MAX]; /* by lane */
     size_t step_count;

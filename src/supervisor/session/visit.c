@@ -15,12 +15,16 @@
 /* A request this small is read even if large ones have taken all the room, so a close always gets through. */
 #define SMALL_REQUEST_BYTES (16 * KIB)
 
-Visit *visit_new(const SessionAddress *address, int fd) {
+Visit *visit_new(const SessionAddress *address, const Visits *all, int fd) {
     Visit *visit = new0(Visit);
 
-    *visit = (Visit){ address,           { fd },
-                      .events = POLLIN,  .deadline_usec = now_usec() + REQUEST_MAX_SEC * USEC_PER_SEC,
-                      .content_fd = -1,  .content_bytes = NOT_GIVEN,
+    *visit = (Visit){ address,
+                      all,
+                      { fd },
+                      .events = POLLIN,
+                      .deadline_usec = now_usec() + REQUEST_MAX_SEC * USEC_PER_SEC,
+                      .content_fd = -1,
+                      .content_bytes = NOT_GIVEN,
                       .feed = FEED_EMPTY };
     return visit;
 }
@@ -55,6 +59,18 @@ void visit_refuse(Visit *visit, const char *step_id, Reason reason, const char *
         visit_has_sent(visit, SESSION_ADDRESS) ? visit->address : &(SessionAddress){ 0 };
     autoptr(json) Json *refusal = session_refusal_new(address, step_id, reason, message);
     visit_answer(visit, refusal);
+}
+
+bool visit_find_room(Visit *visit, const char *step_id) {
+    size_t unsent = 0;
+
+    for (const Visit *other = TAILQ_FIRST(visit->all); other; other = TAILQ_NEXT(other, link))
+        unsent += connection_backlog(&other->connection);
+    if (unsent >= SESSION_UNSENT_MAX_BYTES)
+        visit_refuse(visit, step_id, REASON_CAPACITY_EXHAUSTED,
+                     "clients have yet to read over %s of this session's answers; try again shortly",
+                     format_bytes(SESSION_UNSENT_MAX_BYTES).text);
+    return unsent < SESSION_UNSENT_MAX_BYTES;
 }
 
 static int check_address(const Visit *visit, const SessionControl *control, Verdict *verdict) {

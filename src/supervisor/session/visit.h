@@ -23,8 +23,11 @@ typedef enum VisitState {
     VISIT_ANSWERED,
 } VisitState;
 
+typedef TAILQ_HEAD(Visits, Visit) Visits;
+
 typedef struct Visit {
     const SessionAddress *address;
+    const Visits *all; /* of its session */
     Connection connection;
     VisitState state;
     short events;
@@ -56,7 +59,7 @@ typedef struct Visit {
 } Visit;
 
 /* Takes over the connection. */
-Visit *visit_new(const SessionAddress *address, int fd);
+Visit *visit_new(const SessionAddress *address, const Visits *all, int fd);
 void visit_free(Visit *visit);
 
 void visit_watch(Visit *visit, Turn *turn);
@@ -71,5 +74,7 @@ static inline bool visit_has_sent(const Visit *visit, SessionControlKind control
     return visit->controls_seen & 1U << control;
 }
 
+/* Is called before work whose answer may be large. If there is no room for that, it refuses the visit. */
+bool visit_find_room(Visit *visit, const char *step_id);
 void visit_answer(Visit *visit, const Json *answer);
 PRINTF(4, 5) void visit_refuse(Visit *visit, const char *step_id, Reason reason, const char *format, ...);
