@@ -17,14 +17,6 @@ int buf_append(Buf *b, const void *data, size_t length);
 int buf_append_string(Buf *b, const char *s);
 PRINTF(2, 3) int buf_printf(Buf *b, const char *format, ...);
 
-static inline int buf_append_char(Buf *b, char c) {
-    if (b->limit > 0 || b->length + 1 >= b->allocated)
-        return buf_append(b, &c, 1);
-    b->data[b->length++] = c;
-    b->data[b->length] = '\0';
-    return 0;
-}
-
 /* Makes one read(). Returns the byte count, 0 at end-of-file, or -ENOBUFS if the buffer was already full. */
 ssize_t buf_read(Buf *b, int fd);
 /* Reads to end-of-file. -ENOBUFS if there is more than the limit. */

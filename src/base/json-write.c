@@ -1,5 +1,6 @@
-/* Signatures cover the canonical form, so its bytes must never change. They are those that yajl's generator
- * gives, which is not used because it takes twice as long, and every step writes several documents. */
+#include <assert.h>
+#include <yajl/yajl_gen.h>
+
 #include "base/alloc.h"
 #include "base/json.h"
 
@@ -15,94 +16,67 @@ Json **json_sorted_members(const Json *object) {
     return members;
 }
 
-/* For each byte that JSON requires to be escaped, this has the letter that follows the backslash. */
-static const char escapes[256] = {
-    [0 ... 7] = 'u', ['\b'] = 'b', ['\t'] = 't',          ['\n'] = 'n', ['\v'] = 'u',
-    ['\f'] = 'f',    ['\r'] = 'r', [0x0e ... 0x1f] = 'u', ['"'] = '"',  ['\\'] = '\\',
-};
+static void generate(yajl_gen gen, const Json *json, JsonFormat format) {
+    yajl_gen_status status = yajl_gen_status_ok;
 
-static void write_escape(unsigned char c, Buf *out) {
-    static const char hex[] = "0123456789ABCDEF";
-    const char escape[] = { '\\', escapes[c], '0', '0', hex[c >> 4], hex[c & 0xf] };
-
-    buf_append(out, escape, escapes[c] == 'u' ? sizeof escape : 2);
-}
-
-/* The text is followed by a NUL, and may hold others. */
-static void write_string(const char *text, size_t length, Buf *out) {
-    const unsigned char *at = (const unsigned char *) text, *end = at + length;
-
-    buf_append_char(out, '"');
-    for (;; write_escape(*at++, out)) {
-        const unsigned char *plain = at;
-        while (!escapes[*at])
-            at++;
-        buf_append(out, plain, (size_t) (at - plain));
-        if (at == end)
-            break;
-    }
-    buf_append_char(out, '"');
-}
-
-static void write_indent(unsigned depth, Buf *out) {
-    while (depth-- > 0)
-        buf_append_string(out, "  ");
-}
-
-static void write_value(const Json *json, JsonFormat format, unsigned depth, Buf *out);
-
-static void write_container(const Json *json, JsonFormat format, unsigned depth, Buf *out) {
-    bool is_object = json->type == JSON_OBJECT, is_pretty = format == JSON_PRETTY;
-    autofree Json **sorted = is_object && format == JSON_CANONICAL ? json_sorted_members(json) : NULL;
-
-    buf_append_char(out, is_object ? '{' : '[');
-    for (size_t i = 0; i < json->count; i++) {
-        const Json *item = sorted ? sorted[i] : json->items[i];
-        if (i > 0)
-            buf_append_char(out, ',');
-        if (is_pretty) {
-            buf_append_char(out, '\n');
-            write_indent(depth + 1, out);
-        }
-        if (is_object) {
-            write_string(item->key, strlen(item->key), out);
-            buf_append_char(out, ':');
-        }
-        if (is_object && is_pretty)
-            buf_append_char(out, ' ');
-        write_value(item, format, depth + 1, out);
-    }
-    if (is_pretty) {
-        buf_append_string(out, json->count > 0 ? "\n" : "\n\n");
-        write_indent(depth, out);
-    }
-    buf_append_char(out, is_object ? '}' : ']');
-}
-
-static void write_value(const Json *json, JsonFormat format, unsigned depth, Buf *out) {
     switch (json->type) {
     case JSON_NULL:
-        buf_append_string(out, "null");
+        status = yajl_gen_null(gen);
         break;
     case JSON_BOOL:
-        buf_append_string(out, json->boolean ? "true" : "false");
+        status = yajl_gen_bool(gen, json->boolean);
         break;
     case JSON_NUMBER:
-    case JSON_VERBATIM:
-        buf_append(out, json->text, json->length);
+    case JSON_VERBATIM: /* yajl copies the text of a number without looking at it. */
+        status = yajl_gen_number(gen, json->text, json->length);
         break;
     case JSON_STRING:
-        write_string(json->text, json->length, out);
+        status = yajl_gen_string(gen, (const unsigned char *) json->text, json->length);
         break;
     case JSON_ARRAY:
-    case JSON_OBJECT:
-        write_container(json, format, depth, out);
+        status = yajl_gen_array_open(gen);
+        JSON_FOREACH (item, json)
+            generate(gen, item, format);
+        yajl_gen_array_close(gen);
+        break;
+    case JSON_OBJECT: {
+        autofree Json **sorted = format == JSON_CANONICAL ? json_sorted_members(json) : NULL;
+        status = yajl_gen_map_open(gen);
+        for (size_t i = 0; i < json->count; i++) {
+            const Json *member = sorted ? sorted[i] : json->items[i];
+            yajl_gen_string(gen, (const unsigned char *) member->key, strlen(member->key));
+            generate(gen, member, format);
+        }
+        yajl_gen_map_close(gen);
         break;
     }
+    }
+    /* The generator fails only past 127 levels, and no reader lets in that many. */
+    assert(status == yajl_gen_status_ok);
+    (void) status;
+}
+
+static void print_to(const Json *json, JsonFormat format, yajl_print_t print, void *context) {
+    yajl_gen gen = yajl_gen_alloc(NULL);
+    yajl_gen_config(gen, yajl_gen_print_callback, print, context);
+    yajl_gen_config(gen, yajl_gen_beautify, format == JSON_PRETTY);
+    yajl_gen_config(gen, yajl_gen_indent_string, "  ");
+    generate(gen, json, format);
+    yajl_gen_free(gen);
+}
+
+static void print_to_buf(void *buf, const char *text, size_t length) {
+    buf_append(buf, text, length);
+}
+
+static void print_to_hasher(void *hasher, const char *text, size_t length) {
+    hasher_add(hasher, text, length);
 }
 
 void json_format(const Json *json, JsonFormat format, Buf *out) {
-    write_value(json, format, 0, out);
+    print_to(json, format, print_to_buf, out);
+    if (format == JSON_PRETTY)
+        out->data[--out->length] = '\0';
 }
 
 char *json_to_string(const Json *json, JsonFormat format) {
@@ -112,7 +86,7 @@ char *json_to_string(const Json *json, JsonFormat format) {
 }
 
 Hash json_hash(const Json *json) {
-    autodone(buf) Buf text = { 0 };
-    json_format(json, JSON_CANONICAL, &text);
-    return hash_bytes(text.data, text.length);
+    Hasher hasher = hasher_start();
+    print_to(json, JSON_CANONICAL, print_to_hasher, &hasher);
+    return hasher_finish(&hasher);
 }

@@ -1,5 +1,3 @@
-#include <yajl/yajl_gen.h>
-
 #include "base/json-fields.h"
 #include "support.h"
 
@@ -106,51 +104,6 @@ Test(json, writes_one_canonical_form) {
 
     cr_assert_str_eq(text, "{\"a\":\"\\u001B\\n\",\"b\":[1,{\"y\":true,\"z\":null}]}");
     cr_assert_str_eq(json_hash(json).text, hash_bytes(text, strlen(text)).text);
-}
-
-Test(json, writes_the_bytes_that_yajl_wrote_for_the_release) {
-    unsigned char text[0x80 + 2] = { [0x80] = 0xc3, 0xa9 };
-    const unsigned char key[] = "a \"key\"\n";
-
-    for (unsigned char c = 0; c < 0x80; c++)
-        text[c] = c;
-    autoptr(json) Json *json = json_new_object();
-    Json *list = json_set_array(json, (const char *) key);
-    json_append(list, json_new_bytes((const char *) text, sizeof text));
-    json_append(list, json_new_object());
-    json_append(list, json_new_array());
-    json_append(list, json_new_i64(-1));
-    json_append(list, json_new_null());
-    json_set_bool(json, "", false);
-
-    for (int is_pretty = 0; is_pretty <= 1; is_pretty++) {
-        yajl_gen gen = yajl_gen_alloc(NULL);
-        yajl_gen_config(gen, yajl_gen_beautify, is_pretty);
-        yajl_gen_config(gen, yajl_gen_indent_string, "  ");
-        yajl_gen_map_open(gen);
-        yajl_gen_string(gen, key, sizeof key - 1);
-        yajl_gen_array_open(gen);
-        yajl_gen_string(gen, text, sizeof text);
-        yajl_gen_map_open(gen);
-        yajl_gen_map_close(gen);
-        yajl_gen_array_open(gen);
-        yajl_gen_array_close(gen);
-        yajl_gen_integer(gen, -1);
-        yajl_gen_null(gen);
-        yajl_gen_array_close(gen);
-        yajl_gen_string(gen, key, 0);
-        yajl_gen_bool(gen, false);
-        yajl_gen_map_close(gen);
-
-        const unsigned char *theirs;
-        size_t length;
-        yajl_gen_get_buf(gen, &theirs, &length);
-        autofree char *ours = json_to_string(json, is_pretty ? JSON_PRETTY : JSON_COMPACT);
-        cr_assert_eq(strlen(ours),
-                     length - (size_t) is_pretty); /* yajl ends the pretty form with a newline. */
-        cr_assert_arr_eq(ours, theirs, strlen(ours));
-        yajl_gen_free(gen);
-    }
 }
 
 Test(json, two_values_are_equal_when_their_canonical_forms_are) {
