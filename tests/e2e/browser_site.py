@@ -57,6 +57,7 @@ PAGES = {
         c.getContext("2d").putImageData(pixels, 0, 0);
     </script>""",
     "/spin": "<title>Spin</title><script>for (;;);</script>",
+    "/busy": """<title>Idle</title><script>document.title = "Working"; onpageshow = () => { for (;;); }</script>""",
     "/greedy": "<script>for (const kept = []; ; ) kept.push(new Array(1e6).fill(0.5))</script>",
 }
 

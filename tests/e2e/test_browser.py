@@ -237,6 +237,12 @@ def test_a_page_that_hangs_times_out(net):
     net.sandbox.assert_nothing_left()
 
 
+def test_a_page_that_is_too_busy_to_answer_still_has_its_title(net):
+    result = browse(net, goto("/busy"))
+
+    assert entries(result)[0]["title"] == "Working"
+
+
 def test_a_page_that_eats_memory_meets_the_limit_and_earlier_steps_survive(net):
     result = browse(net, goto("/plain"), goto("/greedy"))
 

@@ -33,10 +33,11 @@ __attribute__((visibility("default"))) int __lsan_is_turned_off(void) {
 #define PATIENCE_DEFAULT_USEC (30 * USEC_PER_SEC)
 /* This much of the operation's time, but never more than a quarter, is kept for reporting a failure. */
 #define RESERVE_USEC (10 * USEC_PER_SEC)
-/* These limit the wait for a page's title and for the picture of a failure, since a page that hangs gives
- * neither. */
+/* These limit the wait for a page's title, for the picture of a failure, and for the title that the browser
+ * has kept. A page that hangs gives neither of the first two. */
 #define TITLE_USEC (5 * USEC_PER_SEC)
 #define PICTURE_USEC (20 * USEC_PER_SEC)
+#define HISTORY_USEC (20 * USEC_PER_SEC)
 
 typedef struct Instructions {
     const Json *steps, *viewport;
@@ -81,17 +82,35 @@ static void set_deadlines(Adapter *adapter, const BrowserStep *step) {
     adapter->page.patience_usec = min_u64(own, adapter->give_up_usec);
 }
 
+/* The browser keeps the last title that a page gave it, and can tell that however busy the page is. */
+static Json *last_known_title(Page *page, uint64_t limit_usec) {
+    autoptr(json) Json *history = NULL;
+    Error ignored;
+
+    page->deadline_usec = min_u64(now_usec() + HISTORY_USEC, limit_usec);
+    if (page_call(page, "Page.getNavigationHistory", NULL, &history, &ignored) < 0)
+        return NULL;
+    const Json *entries = json_get(history, "entries");
+    uint64_t current = json_u64_or(json_get(history, "currentIndex"), UINT64_MAX);
+    return json_is(entries, JSON_ARRAY) && current < entries->count
+               ? json_take(entries->items[current], "title")
+               : NULL;
+}
+
 static void describe_page(Page *page, uint64_t limit_usec, Json *entry) {
     autoptr(json) Json *title = NULL;
     Error ignored;
+    int r = 0;
 
     page->deadline_usec = min_u64(now_usec() + TITLE_USEC, limit_usec);
     const Tab *tab = tabs_current(&page->tabs);
     /* If the tab is closing, retry until it has gone, and describe the tab that the next step will see. */
     if (tab && !tab->navigating)
-        while (script_probe(page, "title", &(BrowserStep){ 0 }, &title, &ignored) == -EAGAIN)
-            if (page_pause(page, 10 * USEC_PER_MSEC, &ignored) < 0)
+        while ((r = script_probe(page, "title", &(BrowserStep){ 0 }, &title, &ignored)) == -EAGAIN)
+            if ((r = page_pause(page, 10 * USEC_PER_MSEC, &ignored)) < 0)
                 break;
+    if (r == -ETIMEDOUT)
+        title = last_known_title(page, limit_usec);
 
     tab = tabs_current(&page->tabs);
     autoptr(json) Json *url = json_new_string(tab ? tab->url : NULL);
