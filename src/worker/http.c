@@ -300,8 +300,8 @@ int http_start(int listen_fd, const HttpOptions *options, Http **ret, Error *err
 
 void http_drain(Http *http) {
     /* The socket is taken back from the daemon, which would otherwise shut it down for systemd and the next
-     * worker too. */
-    int listen_fd = MHD_quiesce_daemon(http->daemon);
+     * worker too. Asked again, the daemon would give the same number, which may be another file's by then. */
+    int listen_fd = http->draining ? -1 : MHD_quiesce_daemon(http->daemon);
     close_fd(&listen_fd);
 
     http->draining = true;
