@@ -1,5 +1,6 @@
 #include "base/hash.h"
 
+#include "base/alloc.h"
 Hasher hasher_start(void) {
     Hasher hasher;
     crypto_hash_sha256_init(&hasher.state);
@@ -47,4 +48,11 @@ int hash_fd(int fd, Hash *ret) {
 bool hash_is_valid(const char *text) {
     const char *hex = text ? startswith(text, HASH_PREFIX) : NULL;
     return hex && strspn(hex, "0123456789abcdef") == 64 && hex[64] == '\0';
+}
+
+char *random_hex(size_t bytes) {
+    autofree unsigned char *random = xmalloc(bytes);
+
+    randombytes_buf(random, bytes);
+    return sodium_bin2hex(xmalloc(2 * bytes + 1), 2 * bytes + 1, random, bytes);
 }

@@ -24,6 +24,9 @@ Hash hash_bytes(const void *data, size_t length);
 int hash_fd(int fd, Hash *ret);
 bool hash_is_valid(const char *text);
 
+/* Returns this many random bytes, as a new string of lower-case hex digits. They are fit to be a secret. */
+char *random_hex(size_t bytes);
+
 /* Returns the digits alone, as sha256sum prints them. */
 static inline const char *hash_hex(const Hash *hash) {
     return hash->text + strlen(HASH_PREFIX);

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/fs.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/socket.h"
 #include "sandboxctl/command.h"
@@ -175,14 +176,6 @@ static int end_sessions(const Stack *s, Error *err) {
     return r;
 }
 
-static char *token_generate(void) {
-    unsigned char random[TOKEN_RANDOM_BYTES];
-    char text[2 * TOKEN_RANDOM_BYTES + 1];
-
-    randombytes_buf(random, sizeof random);
-    return xstrdup(sodium_bin2hex(text, sizeof text, random, sizeof random));
-}
-
 /* The token is in our environment only while the worker starts, so that no other child inherits it. */
 static int start_worker(Stack *s, int listen_fd, const char *token, Error *err) {
     if (setenv(TOKEN_VARIABLE, token, true) < 0)
@@ -210,7 +203,7 @@ static int run_dev(const Invocation *inv, Error *err) {
 
     const char *given = getenv(TOKEN_VARIABLE);
     bool made_up = !given || !*given;
-    autofree char *token = made_up ? token_generate() : xstrdup(given), *url = NULL;
+    autofree char *token = made_up ? random_hex(TOKEN_RANDOM_BYTES) : xstrdup(given), *url = NULL;
     if (!token_is_valid(token))
         return refuse(err, -EINVAL, TOKEN_VARIABLE " " TOKEN_RULE);
     (void) unsetenv(TOKEN_VARIABLE);

@@ -75,10 +75,7 @@ int config_ensure_token(const char *path, Error *err) {
     if (token && *token)
         return 0;
 
-    unsigned char secret[32];
-    char hex[2 * sizeof secret + 1];
-    randombytes_buf(secret, sizeof secret);
-    sodium_bin2hex(hex, sizeof hex, secret, sizeof secret);
+    autofree char *hex = random_hex(32);
 
     /* The file held no secret until now, so everyone may be able to read it. */
     if (chmod(path, 0600) < 0 && errno != ENOENT)

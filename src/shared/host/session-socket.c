@@ -21,8 +21,7 @@ void session_socket_clear(const char *runtime_dir, unsigned slot) {
 
 int session_socket_listen(const char *runtime_dir, unsigned slot, char **ret_path) {
     autofree char *folder = xasprintf("%s/" SESSIONS_DIR, runtime_dir);
-    uint8_t random[RANDOM_BYTES];
-    char digits[2 * RANDOM_BYTES + 1];
+    autofree char *digits = random_hex(RANDOM_BYTES);
 
     /* On a host that is set up, systemd-tmpfiles has made the folder. */
     autoclose int dir_fd = dir_make_at(AT_FDCWD, folder, 0700);
@@ -30,8 +29,6 @@ int session_socket_listen(const char *runtime_dir, unsigned slot, char **ret_pat
         return dir_fd;
     session_socket_clear(runtime_dir, slot);
 
-    randombytes_buf(random, sizeof random);
-    *ret_path = xasprintf("%s/" SLOT_FORMAT "%s", folder, slot,
-                          sodium_bin2hex(digits, sizeof digits, random, sizeof random));
+    *ret_path = xasprintf("%s/" SLOT_FORMAT "%s", folder, slot, digits);
     return unix_listen(*ret_path, 0600);
 }

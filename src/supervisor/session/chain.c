@@ -33,14 +33,12 @@ static int sign(Session *session, ResultForm form, Result *result, Json **ret, E
 }
 
 Json *chain_open(Session *session, Result *result) {
-    uint8_t random[16];
-    char nonce[2 * sizeof random + 1];
+    autofree char *nonce = random_hex(16);
     Json *document = NULL;
     Error err;
 
     /* The nonce makes every chain different, even that of a later session with the same id. */
-    randombytes_buf(random, sizeof random);
-    result->nonce = sodium_bin2hex(nonce, sizeof nonce, random, sizeof random);
+    result->nonce = nonce;
     if (sign(session, FORM_OPENING, result, &document, &err) < 0)
         operation_fail(session->op, REASON_REGISTRY_UNAVAILABLE, "%s", err.message);
     result->nonce = NULL;
