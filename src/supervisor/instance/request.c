@@ -34,9 +34,7 @@ static int receive_object(Supervisor *s, Verdict *verdict) {
 
     while (!frame_scan(&c->frame, c->in.data, c->in.length)) {
         if (!c->at_end && now_usec() >= deadline_usec)
-            return reject(verdict, REASON_INVALID_REQUEST,
-                          "the request was still incomplete after %d s, at byte %zu", REQUEST_MAX_SEC,
-                          c->in.length);
+            return request_reject_incomplete(c, verdict);
 
         int r = c->at_end ? -ENOBUFS : connection_receive(c);
         if (r < 0) /* The request is cut off or too large, and the parser will say which. */
@@ -45,6 +43,11 @@ static int receive_object(Supervisor *s, Verdict *verdict) {
             return -ECANCELED;
     }
     return 0;
+}
+
+int request_reject_incomplete(const Connection *c, Verdict *verdict) {
+    return reject(verdict, REASON_INVALID_REQUEST, "the request was still incomplete after %d s, at byte %zu",
+                  REQUEST_MAX_SEC, c->in.length);
 }
 
 int request_take(Connection *c, Json **ret, Hash *ret_hash, Verdict *verdict) {

@@ -18,6 +18,8 @@ int request_read(Supervisor *s, Json **ret, Hash *ret_hash, Verdict *verdict);
 /* Is called after the last object, and refuses any text that has followed it. */
 int request_end(Connection *c, Verdict *verdict);
 
+/* Refuses a request that has not come whole within REQUEST_MAX_SEC. */
+int request_reject_incomplete(const Connection *c, Verdict *verdict);
 /* Parses the object that the connection's frame has found, or that can no longer be completed. */
 int request_take(Connection *c, Json **ret, Hash *ret_hash, Verdict *verdict);
 /* Takes the descriptor that came with the content control. */

@@ -83,7 +83,8 @@ static void begin_input(Visit *visit, Step *step) {
 
 /* Inputs go in whole, one after the other, in the order in which their connections came. */
 static bool may_feed(const Session *session, const Visit *visit) {
-    for (const Visit *other = TAILQ_FIRST(&session->visits); other; other = TAILQ_NEXT(other, link))
+    const Visit *other;
+    TAILQ_FOREACH (other, &session->visits, link)
         if (other != visit && other->state == VISIT_FEEDS && other->step == visit->step && other->is_feeding)
             return false;
     return !visit->step->is_being_fed && visit->step->terminal_socket_fd < 0;
@@ -223,7 +224,8 @@ static void serve_close(Session *session, Visit *visit) {
 static bool would_be_one_too_many(const Session *session, const Visit *visit) {
     size_t waiting = 0;
 
-    for (const Visit *other = TAILQ_FIRST(&session->visits); other; other = TAILQ_NEXT(other, link))
+    const Visit *other;
+    TAILQ_FOREACH (other, &session->visits, link)
         waiting += other->step != NULL;
     return waiting >= SESSION_CONNECTIONS_MAX &&
            (visit->is_step || visit->control.kind == SESSION_STDIN || visit->control.wait_ms > 0);
@@ -258,6 +260,15 @@ static void serve(Session *session, Visit *visit) {
         visit_answer(visit, answer);
 }
 
+/* Returns whether the visit was the step's owner. */
+static bool disown(Step *step, const Visit *visit) {
+    if (step->owner != visit)
+        return false;
+    step->owner = NULL;
+    step->op.connection = NULL;
+    return true;
+}
+
 static void answer_start(Visit *visit) {
     Step *step = visit->step;
 
@@ -268,10 +279,7 @@ static void answer_start(Visit *visit) {
 
     autoptr(json) Json *answer = answer_about(step->id);
     json_set_string(answer, "state", "running");
-    if (step->owner == visit) {
-        step->owner = NULL;
-        step->op.connection = NULL;
-    }
+    (void) disown(step, visit);
     visit_answer(visit, answer);
 }
 
@@ -279,12 +287,8 @@ static void answer_start(Visit *visit) {
 static void let_go(Visit *visit) {
     Step *step = visit->step;
 
-    if (step->owner == visit) {
-        step->owner = NULL;
-        step->op.connection = NULL;
-        if (!step->remembered)
-            step_cut_short(step, REASON_CLIENT_DISCONNECTED, "the client closed the connection");
-    }
+    if (disown(step, visit) && !step->remembered)
+        step_cut_short(step, REASON_CLIENT_DISCONNECTED, "the client closed the connection");
     visit->step = NULL;
     visit->state = VISIT_ANSWERED;
 }
@@ -330,7 +334,8 @@ void requests_advance(Session *session, Visit *visit) {
 }
 
 void requests_note_result(Step *step, const Json *result) {
-    for (Visit *visit = TAILQ_FIRST(&step->session->visits); visit; visit = TAILQ_NEXT(visit, link)) {
+    Visit *visit;
+    TAILQ_FOREACH (visit, &step->session->visits, link) {
         if (visit->step != step)
             continue;
         if (visit->first)

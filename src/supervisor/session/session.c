@@ -45,7 +45,7 @@ void session_end(Session *session, Ending ending, Reason reason, const char *for
     va_end(args);
 
     session->ending = ending;
-    session->saves_at_end = ending != ENDING_CANCEL;
+    session->saves_at_end = true;
     (void) reject(&session->why, reason, "%s", message);
     STEPS_FOREACH (step, session)
         step_cut_short(step, ending == ENDING_SHUTDOWN ? REASON_SHUTTING_DOWN : REASON_CANCELLED, message);
@@ -127,7 +127,8 @@ static void remove_visit(Session *session, Visit *visit) {
 static size_t room_for_requests(Session *session) {
     size_t used = 0;
 
-    for (const Visit *visit = TAILQ_FIRST(&session->visits); visit; visit = TAILQ_NEXT(visit, link))
+    const Visit *visit;
+    TAILQ_FOREACH (visit, &session->visits, link)
         used += visit->connection.in.length + visit->request_bytes;
     STEPS_FOREACH (step, session)
         used += step->request_bytes;
@@ -149,7 +150,8 @@ static void advance_visits(Session *session) {
 
 /* A session is idle while it has no request and no foreground step. */
 static uint64_t idle_deadline(Session *session) {
-    for (const Visit *visit = TAILQ_FIRST(&session->visits); visit; visit = TAILQ_NEXT(visit, link))
+    const Visit *visit;
+    TAILQ_FOREACH (visit, &session->visits, link)
         if (visit->step)
             return UINT64_MAX;
     STEPS_FOREACH (step, session)
@@ -183,7 +185,8 @@ static void keep_time(Session *session) {
 
 static void watch_visits(Session *session, Turn *turn, short *ret_knocks) {
     turn_watch(turn, session->visit_count < VISITS_MAX ? session->listener_fd : -1, POLLIN, ret_knocks);
-    for (Visit *visit = TAILQ_FIRST(&session->visits); visit; visit = TAILQ_NEXT(visit, link)) {
+    Visit *visit;
+    TAILQ_FOREACH (visit, &session->visits, link) {
         visit_watch(visit, turn);
         requests_watch(session, visit, turn);
     }
@@ -285,7 +288,8 @@ static void see_visits_off(Session *session, const Json *closing) {
         while (accept_visit(session))
             continue;
         advance_visits(session);
-        for (Visit *visit = TAILQ_FIRST(&session->visits); visit; visit = TAILQ_NEXT(visit, link))
+        Visit *visit;
+        TAILQ_FOREACH (visit, &session->visits, link)
             if (visit->state == VISIT_AWAITS_END)
                 answer_after_end(visit, closing);
         advance_visits(session);

@@ -64,7 +64,8 @@ void visit_refuse(Visit *visit, const char *step_id, Reason reason, const char *
 bool visit_find_room(Visit *visit, const char *step_id) {
     size_t unsent = 0;
 
-    for (const Visit *other = TAILQ_FIRST(visit->all); other; other = TAILQ_NEXT(other, link))
+    const Visit *other;
+    TAILQ_FOREACH (other, visit->all, link)
         unsent += connection_backlog(&other->connection);
     if (unsent >= SESSION_UNSENT_MAX_BYTES)
         visit_refuse(visit, step_id, REASON_CAPACITY_EXHAUSTED,
@@ -135,9 +136,7 @@ static int read_request(Visit *visit, size_t room_bytes, Verdict *verdict) {
             break;
     }
     if (visit->state == VISIT_ARRIVING && now_usec() >= visit->deadline_usec)
-        return reject(verdict, REASON_INVALID_REQUEST,
-                      "the request was still incomplete after %d s, at byte %zu", REQUEST_MAX_SEC,
-                      c->in.length);
+        return request_reject_incomplete(c, verdict);
     return 0;
 }
 
