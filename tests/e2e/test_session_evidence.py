@@ -13,6 +13,8 @@ from registry import INTERFACE, Registry
 
 OF_DEVELOPMENT = ("sandboxBackend", "limits.", "enforcement.", "cleanup.")
 
+pytestmark = pytest.mark.both_backends
+
 
 def play(sandbox, request):
     """Returns the opening, two steps, a save, a third step and the closing."""
@@ -151,7 +153,6 @@ def test_only_the_closing_result_passes_as_an_operations(shared_sandbox, dispatc
     assert ["eventType" in verdict["fields"] for verdict in verdicts] == [True] * 5 + [False], errors
 
 
-@pytest.mark.both_backends
 def test_busctl_lists_counts_and_cancels_a_session_whose_chain_then_holds(sandbox):
     registry = Registry(sandbox)
     before = registry.counters()
